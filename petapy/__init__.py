@@ -1,0 +1,1 @@
+"""petapy: a fast neural simulator that runs PetaVision's models."""

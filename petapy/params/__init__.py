@@ -1,0 +1,1 @@
+"""Model files: their readers and writers, and the declaration of parameters."""

@@ -1,0 +1,65 @@
+"""A model as it was written, before any keyword has given it meaning. Every reader produces this."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from petapy.errors import Location
+
+# What `infinity` means in a model file: the largest float32.
+INFINITY = 3.4028234663852886e38
+
+# None is NULL. A number and a boolean can stand for each other.
+Value = bool | int | float | str | tuple[float, ...] | None
+
+
+@dataclass(frozen=True)
+class Entry:
+    value: Value
+    location: Location
+    # An unquoted YAML scalar as it was spelt, so that `inputPath: 2024` can still be read as text.
+    spelling: str | None = None
+
+
+@dataclass
+class Group:
+    keyword: str
+    name: str
+    location: Location
+    entries: dict[str, Entry] = field(default_factory=dict)
+    # The YAML section that held it: "column", "layers", "connections" or "probes".
+    section: str | None = None
+
+
+@dataclass(frozen=True)
+class Sweep:
+    group: str
+    parameter: str
+    entries: tuple[Entry, ...]
+    location: Location
+
+
+@dataclass
+class Document:
+    """The groups in the order that decides their seeds. The column comes first."""
+
+    groups: list[Group]
+    source: Location
+    # The absolute folder of the model file.
+    folder: Path
+    # True for YAML: unknown parameters are errors, and input paths try `folder` first.
+    strict: bool
+    sweeps: list[Sweep] = field(default_factory=list)
+    # Python files that define further keywords.
+    plugins: list[Entry] = field(default_factory=list)
+
+    def find(self, path: str, beside: Path | None = None) -> Path:
+        """Locate an input. `beside` is the folder of the list that names it.
+
+        If it exists nowhere, return the place that was tried first.
+        """
+        candidates = [folder / Path(path).expanduser() for folder in self.search_folders(beside)]
+        return next((candidate for candidate in candidates if candidate.exists()), candidates[0])
+
+    def search_folders(self, beside: Path | None = None) -> list[Path]:
+        own = [self.folder] if beside is None else [beside, self.folder]
+        return [*own, Path()] if self.strict else [Path(), *own]
