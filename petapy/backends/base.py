@@ -1,0 +1,93 @@
+"""The seam: what every back end does."""
+
+import itertools
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petapy.program.fields import Field, View
+from petapy.program.ops import HostCall, Op
+
+# program(first_step, count) runs its ops once for each of `count` steps. It may return before they are done.
+Program = Callable[[int, int], None]
+
+
+class Backend(ABC):
+    """Owns the memory of fields, which it allocates when they are first used, and runs ops on them."""
+
+    name: str
+
+    def __init__(self) -> None:
+        # Told what the user is waiting for, such as the compiler.
+        self.announce: Callable[[str], None] = lambda message: None
+
+    @property
+    def description(self) -> str:
+        return self.name
+
+    @abstractmethod
+    def read(self, view: View, step: int = 0) -> np.ndarray:
+        """A copy of the values, as step `step` sees them."""
+
+    @abstractmethod
+    def write(self, view: View, values: ArrayLike, step: int = 0) -> None:
+        """Set the values, which are broadcast to the view's shape."""
+
+    @abstractmethod
+    def read_steps(self, field: Field, first_step: int, count: int) -> np.ndarray:
+        """What a ring holds for `count` steps in a row: shape (count, *field.shape)."""
+
+    @abstractmethod
+    def write_steps(self, field: Field, first_step: int, values: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def adopt(self, field: Field, array: Any) -> None:
+        """Use a dense array of this back end's own kind as the field's memory, in place of any before."""
+
+    @abstractmethod
+    def free_memory(self) -> int:
+        """Bytes that fields may take."""
+
+    @abstractmethod
+    def compile(self, ops: Sequence[Op]) -> Program:
+        """Bind ops, none of them a HostCall, to their kernels and memory."""
+
+    def close(self) -> None:  # noqa: B027 (optional)
+        """Give back threads and device memory."""
+
+    def bind(self, ops: Sequence[Op]) -> Program:
+        """Like `compile`, but the ops may call the host."""
+        parts: list[Program] = []
+        for on_host, run in itertools.groupby(ops, lambda op: isinstance(op, HostCall)):
+            parts.append(_host_program(list(run)) if on_host else self.compile(list(run)))
+        if len(parts) == 1:
+            return parts[0]
+
+        def step_by_step(first_step: int, count: int) -> None:
+            for step in range(first_step, first_step + count):
+                for part in parts:
+                    part(step, 1)
+
+        return step_by_step
+
+
+def _host_program(calls: list[Any]) -> Program:
+    def run(first_step: int, count: int) -> None:
+        for step in range(first_step, first_step + count):
+            for call in calls:
+                call.function(step)
+
+    return run
+
+
+def free_host_memory() -> int:
+    """The machine's memory, or the container's limit if that is lower."""
+    limit = Path("/sys/fs/cgroup/memory.max")
+    stated = limit.read_text().strip() if limit.exists() else ""
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min(physical, int(stated)) if stated.isdigit() else physical

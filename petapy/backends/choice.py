@@ -1,0 +1,67 @@
+"""Open a back end by name."""
+
+import importlib.util
+import logging
+import os
+from dataclasses import dataclass
+
+from petapy.backends.base import Backend
+from petapy.backends.names import BACKENDS, PRECISIONS
+from petapy.errors import PetapyError, suggestion
+
+log = logging.getLogger("petapy")
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class BackendChoice:
+    name: str = "auto"
+    threads: int | None = None
+    # A GPU's number. If it is None, `local_rank` takes the host's GPUs in turn.
+    device: int | None = None
+    local_rank: int = 0
+    precision: str = "float32"
+
+    def open(self) -> Backend:
+        for what, value, known in [
+            ("back end", self.name, BACKENDS),
+            ("precision", self.precision, PRECISIONS),
+        ]:
+            if value not in known:
+                raise PetapyError(
+                    f"unknown {what} {value!r}{suggestion(value, known)} Use {', '.join(known)}"
+                )
+        if self.name.startswith("cuda"):
+            return self._open_gpu()
+        if self.name == "auto" and (self.device is not None or importlib.util.find_spec("cupy")):
+            from petapy.backends.cuda import GpuUnusable, gpu_is_present
+
+            try:
+                if self.device is not None or gpu_is_present():
+                    return self._open_gpu()
+            except GpuUnusable as error:
+                if self.device is not None:
+                    raise
+                log.warning("using the CPU, because the GPU cannot be used: %s", error)
+        if self.precision != "float32":
+            log.warning("precision %s is for GPUs; the CPU computes in float32", self.precision)
+        if self.name == "numpy":
+            from petapy.backends.numpy import NumpyBackend
+
+            return NumpyBackend()
+        from petapy.backends.cpu import CpuBackend
+
+        return CpuBackend(self.threads or available_cores())
+
+    def _open_gpu(self) -> Backend:
+        from petapy.backends.cuda import open_cuda
+
+        return open_cuda(
+            emulated=self.name == "cuda-emulated",
+            device=self.device,
+            local_rank=self.local_rank,
+            precision=self.precision,
+        )

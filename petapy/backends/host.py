@@ -1,0 +1,60 @@
+"""Fields in the host's memory, for the back ends that compute there."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petapy.backends.base import Backend, free_host_memory
+from petapy.program.fields import Field, View
+
+CACHE_LINE = 64
+
+
+def aligned_zeros(count: int, dtype: np.dtype) -> np.ndarray:
+    raw = np.zeros(count * dtype.itemsize + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + count * dtype.itemsize].view(dtype)
+
+
+class HostBackend(Backend):
+    def __init__(self) -> None:
+        super().__init__()
+        self._storage: dict[Field, np.ndarray] = {}
+        # Rises whenever a field is written. A derived copy is stale if it was made at a lower count.
+        self.versions: Counter[Field] = Counter()
+
+    def storage(self, field: Field) -> np.ndarray:
+        """All slots of a field, flat."""
+        if field not in self._storage:
+            flat = self._storage[field] = aligned_zeros(field.slots * field.size, field.dtype)
+            if field.contents is not None:
+                flat.reshape(field.slots, *field.shape)[...] = field.contents()
+        return self._storage[field]
+
+    def array(self, view: View, step: int = 0) -> np.ndarray:
+        return view.select(self.storage(view.field), step)
+
+    def read(self, view: View, step: int = 0) -> np.ndarray:
+        return self.array(view, step).copy()
+
+    def write(self, view: View, values: ArrayLike, step: int = 0) -> None:
+        self.array(view, step)[...] = values
+        self.versions[view.field] += 1
+
+    def read_steps(self, field: Field, first_step: int, count: int) -> np.ndarray:
+        slots = np.arange(first_step, first_step + count) % field.slots
+        return self.storage(field).reshape(field.slots, *field.shape)[slots]
+
+    def write_steps(self, field: Field, first_step: int, values: np.ndarray) -> None:
+        slots = np.arange(first_step, first_step + len(values)) % field.slots
+        self.storage(field).reshape(field.slots, *field.shape)[slots] = values
+        self.versions[field] += 1
+
+    def adopt(self, field: Field, array: Any) -> None:
+        self._storage[field] = array.reshape(-1)
+        self.versions[field] += 1
+
+    def free_memory(self) -> int:
+        return free_host_memory()

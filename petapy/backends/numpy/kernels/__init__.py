@@ -1,0 +1,1 @@
+"""The definition of each op. Every module here is imported, and registers its kernels."""
