@@ -1,0 +1,1 @@
+"""Files: PVP, HDF5, images and other data sets."""

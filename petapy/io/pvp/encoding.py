@@ -1,0 +1,100 @@
+"""Headers and frames as bytes, exactly as PetaVision writes them."""
+
+import math
+
+import numpy as np
+
+from petapy.io.pvp.header import DTYPES, SPARSE_ENTRY, TIME, TIME_AND_COUNT, DataType, FileType, pack_header
+
+
+def activity_header(
+    shape_yxf: tuple[int, ...], frames: int, *, sparse: bool = False, random_state: bool = False
+) -> bytes:
+    """The header of an activity file that holds `frames` frames."""
+    data_type = DataType.RANDOM_STATE if random_state else DataType.FLOAT
+    return pack_header(
+        shape_yxf,
+        fileType=FileType.SPARSE if sparse else FileType.DENSE,
+        recordSize=0 if sparse else math.prod(shape_yxf),
+        dataSize=(SPARSE_ENTRY if sparse else DTYPES[data_type]).itemsize,
+        dataType=data_type,
+        nBands=frames,
+    )
+
+
+def activity_frame(time: float, values_yxf: np.ndarray, *, sparse: bool = False) -> bytes:
+    """One batch element at one time. Values of uint32 and shape (y, x, f, 4) are random state."""
+    is_random_state = values_yxf.ndim == 4 and values_yxf.dtype == np.uint32
+    values = np.asarray(values_yxf, "<u4" if is_random_state else "<f4")
+    if not sparse:
+        return TIME.pack(time) + values.tobytes()
+    values = values.ravel()
+    active = np.flatnonzero(values != 0)
+    entries = np.empty(len(active), SPARSE_ENTRY)
+    entries["index"] = active
+    entries["value"] = values[active]
+    return TIME_AND_COUNT.pack(time, len(active)) + entries.tobytes()
+
+
+def weight_frame(
+    time: float,
+    data: np.ndarray,
+    *,
+    shared: bool,
+    grid: tuple[int, ...],
+    margin: tuple[int, ...] = (0, 0),
+    compressed: bool = False,
+    in_use: np.ndarray | None = None,
+) -> bytes:
+    """One frame of weights, with its header.
+
+    `data` is (arbors, patches, nyp, nxp, nfp), `grid` is (ny, nx, nf) and `margin` is (my, mx).
+    `in_use` is (patches, nyp, nxp), and false where a patch hangs over the edge of the postsynaptic layer.
+    """
+    data = np.asarray(data, np.float32)
+    arbors, patch_count, nyp, nxp, nfp = data.shape
+    used = True if in_use is None else in_use[..., np.newaxis]
+    lowest = data.min(where=used, initial=np.finfo(np.float32).max)
+    highest = data.max(where=used, initial=np.finfo(np.float32).min)
+    data_type = DataType.BYTE if compressed else DataType.FLOAT
+
+    patch = np.dtype([("size", "<u2", 2), ("offset", "<u4"), ("values", DTYPES[data_type], (nyp, nxp, nfp))])
+    patches = np.zeros((arbors, patch_count), patch)
+    patches["size"] = np.array([nxp, nyp])
+    stored = compress(data, lowest, highest, to_nearest=shared) if compressed else data
+    np.copyto(patches["values"], stored, where=used)
+
+    header = pack_header(
+        grid,
+        fileType=FileType.SHARED_WEIGHTS if shared else FileType.LOCAL_WEIGHTS,
+        numRecords=arbors,
+        nBands=arbors,
+        dataSize=DTYPES[data_type].itemsize,
+        dataType=data_type,
+        nxExtended=grid[1] + 2 * margin[1],
+        nyExtended=grid[0] + 2 * margin[0],
+        timestamp=time,
+        nxp=nxp,
+        nyp=nyp,
+        nfp=nfp,
+        minVal=lowest,
+        maxVal=highest,
+        numPatches=patch_count,
+    )
+    return header + patches.data
+
+
+def compress(data: np.ndarray, lowest: np.float32, highest: np.float32, *, to_nearest: bool) -> np.ndarray:
+    """One byte a weight. PetaVision rounds shared weights to nearest, and the others down."""
+    if not highest > lowest:
+        return np.zeros(data.shape, np.uint8)
+    levels = (data - lowest) / (highest - lowest) * np.float32(255)
+    if to_nearest:
+        levels += np.float32(0.5)
+    return levels.clip(0, 255).astype(np.uint8)
+
+
+def decompress(levels: np.ndarray, lowest: float, highest: float) -> np.ndarray:
+    with np.errstate(all="ignore"):  # the extremes of a run that diverged are not finite
+        span = np.float32(highest) - np.float32(lowest)
+        return np.float32(lowest) + span * (levels.astype(np.float32) / np.float32(255))

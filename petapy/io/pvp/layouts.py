@@ -1,0 +1,192 @@
+"""Where the frames of each type of PVP file lie, and how to decode one.
+
+Sizes are compared with the file's length before anything is allocated.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from array import array
+from typing import BinaryIO
+
+import numpy as np
+
+from petapy.io.pvp.encoding import decompress
+from petapy.io.pvp.header import (
+    DTYPES,
+    SPARSE_ENTRY,
+    TIME,
+    TIME_AND_COUNT,
+    TIME_OFFSET,
+    WEIGHT_HEADER,
+    DataType,
+    FileType,
+    Header,
+    unpack_header,
+)
+
+# PetaVision counts the cells of a frame in an int32.
+MAX_FRAME_CELLS = 2**31 - 1
+
+
+class Damage(Exception):
+    """What is wrong at one byte of a file."""
+
+    def __init__(self, byte: int, reason: str) -> None:
+        super().__init__(f"at byte {byte}, {reason}")
+
+
+def read_exactly(file: BinaryIO, start: int, size: int) -> bytearray:
+    data = bytearray(size)
+    file.seek(start)
+    found = file.readinto(data)  # type: ignore[attr-defined]
+    if found < size:
+        raise Damage(start + found, "the file ends too soon")
+    return data
+
+
+def positive_fields(header: Header, *names: str) -> list[int]:
+    for name in names:
+        if header[name] < 1:
+            raise Damage(0, f"the header gives {name} = {header[name]}, which must be at least 1")
+    return [header[name] for name in names]
+
+
+def stored_dtype(header: Header, allowed: tuple[DataType, ...]) -> np.dtype:
+    data_type, data_size = header["dataType"], header["dataSize"]
+    if data_type not in allowed or DTYPES[data_type].itemsize != data_size:
+        raise Damage(0, f"the header gives dataType {data_type} with dataSize {data_size}, which is unknown")
+    return DTYPES[data_type]
+
+
+class Layout(ABC):
+    """`count` whole frames, which end at byte `end`."""
+
+    count: int
+    end: int
+    frame_shape: tuple[int, ...]
+    dtype = np.dtype(np.float32)
+
+    @abstractmethod
+    def read_times(self, file: BinaryIO) -> np.ndarray: ...
+
+    @abstractmethod
+    def read_frame(self, file: BinaryIO, number: int) -> np.ndarray: ...
+
+
+class EvenLayout(Layout):
+    """Frames of equal length, each with its time at the same place."""
+
+    def __init__(self, file_size: int, start: int, frame_size: int, first_time: int) -> None:
+        self.start, self.frame_size, self.first_time = start, frame_size, first_time
+        self.count = (file_size - start) // frame_size
+        self.end = start + self.count * frame_size
+
+    def read_times(self, file: BinaryIO) -> np.ndarray:
+        places = (self.first_time + number * self.frame_size for number in range(self.count))
+        times = (TIME.unpack(read_exactly(file, place, TIME.size))[0] for place in places)
+        return np.fromiter(times, np.float64, self.count)
+
+
+class DenseLayout(EvenLayout):
+    """Types 4 and 1. Files from before 2013 hold one tile for each rank that wrote them."""
+
+    def __init__(self, header: Header, file_size: int) -> None:
+        self.stored = stored_dtype(header, tuple(DataType))
+        ny, nx, nf = positive_fields(header, "ny", "nx", "nf")
+        rows, columns = max(header["nyProcs"], 1), max(header["nxProcs"], 1)
+        self.tiled_shape = (rows, columns, ny, nx, nf, *self.stored.shape)
+        self.frame_shape = (rows * ny, columns * nx, nf, *self.stored.shape)
+        if header["dataType"] == DataType.RANDOM_STATE:
+            self.dtype = np.dtype(np.uint32)
+        is_single = header["fileType"] == FileType.SINGLE_FRAME
+        self.time_size = 0 if is_single else TIME.size
+        start = header["headerSize"]
+        frame_size = self.time_size + rows * columns * ny * nx * nf * self.stored.itemsize
+        super().__init__(file_size, start, frame_size, first_time=TIME_OFFSET if is_single else start)
+        if is_single and self.count != 1:
+            raise Damage(min(file_size, start + frame_size), "a file of type 1 does not end with its frame")
+
+    def read_frame(self, file: BinaryIO, number: int) -> np.ndarray:
+        data = read_exactly(file, self.start + number * self.frame_size, self.frame_size)
+        tiles = np.frombuffer(data, self.stored.base, offset=self.time_size).reshape(self.tiled_shape)
+        return tiles.swapaxes(1, 2).reshape(self.frame_shape).astype(self.dtype, copy=False)
+
+
+class SparseLayout(Layout):
+    """Types 6 and 2. Frames differ in length, so opening the file walks through their counts."""
+
+    def __init__(self, header: Header, file_size: int, file: BinaryIO) -> None:
+        ny, nx, nf = positive_fields(header, "ny", "nx", "nf")
+        self.frame_shape = (ny * max(header["nyProcs"], 1), nx * max(header["nxProcs"], 1), nf)
+        self.cells = math.prod(self.frame_shape)
+        self.has_values = header["fileType"] == FileType.SPARSE
+        self.entry = SPARSE_ENTRY if self.has_values else np.dtype([("index", "<u4")])
+        self.bounds, self.times = array("q", [header["headerSize"]]), array("d")
+        while (start := self.bounds[-1]) + TIME_AND_COUNT.size <= file_size:
+            time, active = TIME_AND_COUNT.unpack(read_exactly(file, start, TIME_AND_COUNT.size))
+            end = start + TIME_AND_COUNT.size + active * self.entry.itemsize
+            if active < 0 or end > file_size:
+                break
+            self.bounds.append(end)
+            self.times.append(time)
+        self.count, self.end = len(self.times), self.bounds[-1]
+
+    def read_times(self, file: BinaryIO) -> np.ndarray:
+        return np.array(self.times, np.float64)
+
+    def read_entries(self, file: BinaryIO, number: int) -> tuple[np.ndarray, np.ndarray]:
+        start = self.bounds[number] + TIME_AND_COUNT.size
+        entries = np.frombuffer(read_exactly(file, start, self.bounds[number + 1] - start), self.entry)
+        indices = entries["index"]
+        if len(indices) and indices.max() >= self.cells:
+            byte = start + int(indices.argmax()) * self.entry.itemsize
+            raise Damage(byte, f"frame {number} names neuron {indices.max()} of only {self.cells}")
+        return indices, entries["value"] if self.has_values else np.ones(len(indices), np.float32)
+
+    def read_frame(self, file: BinaryIO, number: int) -> np.ndarray:
+        indices, values = self.read_entries(file, number)
+        frame = np.zeros(self.cells, np.float32)
+        frame[indices] = values
+        return frame.reshape(self.frame_shape)
+
+
+class WeightLayout(EvenLayout):
+    """Types 5 and 3. Every frame has its own header, and every patch a short head that is not needed."""
+
+    SAME_IN_EVERY_FRAME = ("headerSize", "fileType", "dataSize", "nxp", "nyp", "nfp", "numPatches")
+
+    def __init__(self, header: Header, file_size: int) -> None:
+        self.header = header
+        self.stored = stored_dtype(header, (DataType.BYTE, DataType.FLOAT))
+        is_shared = header["fileType"] == FileType.SHARED_WEIGHTS
+        if not is_shared and header["nxProcs"] * header["nyProcs"] > 1:
+            raise Damage(0, "the header describes non-shared weights in tiles, which petapy cannot read")
+        # Old files put other things in whichever of the two arbor counts is not used here.
+        arbor_field = "nBands" if is_shared else "numRecords"
+        self.frame_shape = tuple(positive_fields(header, arbor_field, "numPatches", "nyp", "nxp", "nfp"))
+        arbors, patches, *patch_shape = self.frame_shape
+        patch_size = math.prod(patch_shape) * self.stored.itemsize
+        self.head_size = self._patch_head_size(arbors, patches, patch_size, file_size)
+        frame_size = WEIGHT_HEADER.size + arbors * patches * (self.head_size + patch_size)
+        super().__init__(file_size, 0, frame_size, first_time=TIME_OFFSET)
+
+    def _patch_head_size(self, arbors: int, patches: int, patch_size: int, file_size: int) -> int:
+        """Heads had 4 bytes until 2012, when recordSize was never 0."""
+        if self.header["recordSize"] in (0, patches * (8 + patch_size)):
+            return 8
+        old_record = patches * (4 + patch_size)
+        fills_file = file_size == WEIGHT_HEADER.size + arbors * old_record
+        return 4 if fills_file or self.header["recordSize"] == old_record else 8
+
+    def read_frame(self, file: BinaryIO, number: int) -> np.ndarray:
+        start = number * self.frame_size
+        data = read_exactly(file, start, self.frame_size)
+        header = unpack_header(bytes(data[: WEIGHT_HEADER.size]))
+        for name in self.SAME_IN_EVERY_FRAME:
+            if header[name] != self.header[name]:
+                raise Damage(start, f"frame {number} has {name} = {header[name]}, not {self.header[name]}")
+        patches = np.frombuffer(data, np.uint8, offset=WEIGHT_HEADER.size).reshape(*self.frame_shape[:2], -1)
+        values = patches[..., self.head_size :].copy().view(self.stored).reshape(self.frame_shape)
+        if self.stored == np.uint8:
+            return decompress(values, header["minVal"], header["maxVal"])
+        return values
