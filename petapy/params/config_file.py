@@ -1,0 +1,88 @@
+"""Reads PetaVision's configuration file: the command line's options as ``Key:value`` lines."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from petapy.errors import Findings, Location, suggestion
+from petapy.params.document import Entry, Value
+from petapy.params.text import BadValueError, checked_text, quoted, read_text
+
+_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+_LARGEST_COUNT = 2**32 - 1
+
+
+def _boolean(text: str) -> bool:
+    if text.lower() not in _BOOLEANS:
+        raise BadValueError(f"expected true or false but found {quoted(text)}")
+    return _BOOLEANS[text.lower()]
+
+
+def _count(text: str, least: int = 0) -> int:
+    if not re.fullmatch(r"\+?[0-9]{1,10}", text) or not least <= int(text) <= _LARGEST_COUNT:
+        raise BadValueError(
+            f"expected a whole number from {least} to {_LARGEST_COUNT} but found {quoted(text)}"
+        )
+    return int(text)
+
+
+def _threads(text: str) -> int | None:
+    return None if text in ("", "-") else _count(text, least=1)
+
+
+def _text(text: str) -> str | None:
+    return checked_text(text) or None
+
+
+KEYS: dict[str, Callable[[str], Value]] = {
+    "ParamsFile": _text,
+    "NumThreads": _threads,
+    "OutputPath": _text,
+    "RandomSeed": _count,
+    "LogFile": _text,
+    "WorkingDirectory": _text,
+    "CheckpointReadDirectory": _text,
+    "Restart": _boolean,
+    "DryRun": _boolean,
+    "GPUDevices": _text,
+    "NumRows": _count,
+    "NumColumns": _count,
+    "BatchWidth": _count,
+    "CheckpointCellNumRows": _count,
+    "CheckpointCellNumColumns": _count,
+    "CheckpointCellBatchDimension": _count,
+    "ShuffleParamGroups": _count,
+    "RequireReturn": _boolean,
+}
+
+
+def read_config(path: Path) -> dict[str, Entry]:
+    """Return the settings by key, or raise ModelError with all the mistakes.
+
+    Empty text is None, and so is a NumThreads that asks for all cores. A repeated key takes its last value.
+    """
+    keys = {key.lower(): key for key in KEYS}
+    findings = Findings()
+    settings = {}
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        if not line.strip() or line.lstrip().startswith("#"):
+            continue
+        location = Location(str(path), number)
+        written_key, colon, text = (part.strip() for part in line.partition(":"))
+        if not colon:
+            # Probably not a configuration file at all, so the other lines would only repeat this.
+            hint = "a model's name ends in .yaml, .params or .lua, or follows -p"
+            findings.error(
+                location, "", f"a configuration file has Key:value lines, not {quoted(line)} ({hint})"
+            )
+            break
+        key = keys.get(written_key.lower())
+        if key is None:
+            findings.error(location, "", f"unknown key {quoted(written_key)}{suggestion(written_key, KEYS)}")
+            continue
+        try:
+            settings[key] = Entry(KEYS[key](text), location)
+        except BadValueError as error:
+            findings.error(location, key, str(error))
+    findings.raise_errors()
+    return settings

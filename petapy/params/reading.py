@@ -1,0 +1,42 @@
+"""The way in for a model file of any format."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from petapy.errors import Findings
+from petapy.params.document import Document
+from petapy.params.params_reader import parse_params
+from petapy.params.structure import check_structure
+from petapy.params.sweeps import check_sweeps
+from petapy.params.text import read_text
+
+YAML_SUFFIXES = (".yaml", ".yml")
+MODEL_SUFFIXES = (*YAML_SUFFIXES, ".params", ".lua")
+
+
+def read_model(path: Path, findings: Findings, overrides: Mapping[str, object] | None = None) -> Document:
+    """Read a model. Mistakes go to `findings`; ModelError means that nothing usable was read.
+
+    `overrides` maps ``GROUP.parameter`` or ``vars.name`` to command-line text or a Python value.
+    As in PetaVision, a file of unknown suffix is in the .params language.
+    """
+    # PyYAML and lupa are imported only for the files that need them.
+    if path.suffix.lower() in YAML_SUFFIXES:
+        from petapy.params.overrides import override_nodes
+        from petapy.params.yaml_reader import read_yaml
+
+        document = read_yaml(path, findings, override_nodes(overrides or {}, findings))
+    else:
+        document = parse_params(read_text(path), str(path), path.absolute().parent, findings)
+        if overrides:
+            _override(document, overrides, findings)
+    check_structure(document, findings)
+    check_sweeps(document, findings)
+    return document
+
+
+def _override(document: Document, overrides: Mapping[str, object], findings: Findings) -> None:
+    from petapy.params.overrides import apply_overrides, override_nodes
+    from petapy.params.yaml_values import Vars
+
+    apply_overrides(document, override_nodes(overrides, findings), Vars({}), findings)
