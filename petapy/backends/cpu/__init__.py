@@ -1,0 +1,1 @@
+"""The tuned CPU back end: compiled loops and equations, run by native threads."""

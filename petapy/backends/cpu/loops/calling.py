@@ -1,0 +1,45 @@
+"""What every loop needs: the decorator, and the way to hand over a finished tile."""
+
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+# For loops and their helpers. Without the runtime they cannot allocate, and dividing by zero does not raise.
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
+compiled: Any = numba.njit(**_OPTIONS)
+inlined: Any = numba.njit(forceinline=True, **_OPTIONS)
+
+
+@intrinsic
+def receive(
+    _: Any,
+    receiver: Any,
+    values: Any,
+    y: Any,
+    x: Any,
+    f: Any,
+    rows: Any,
+    columns: Any,
+    features: Any,
+    row_stride: Any,
+    column_stride: Any,
+) -> Any:
+    """Neuron (y + i, x + j, f + k) of the target gets values[i * row_stride + j * column_stride + k].
+
+    A call costs some 50 cycles, so a tile should hold hundreds of values. Whole dense rows
+    (features == column_stride == nf) run as one vector loop, however small nf is.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        builder.call(builder.inttoptr(builder.load(arguments[0]), kind.as_pointer()), arguments)
+
+    return types.void(receiver, values, *[types.int64] * 8), emit
