@@ -63,8 +63,9 @@ class Backend(ABC):
     def bind(self, ops: Sequence[Op]) -> Program:
         """Like `compile`, but the ops may call the host."""
         parts: list[Program] = []
-        for on_host, run in itertools.groupby(ops, lambda op: isinstance(op, HostCall)):
-            parts.append(_host_program(list(run)) if on_host else self.compile(list(run)))
+        for on_host, group in itertools.groupby(ops, lambda op: isinstance(op, HostCall)):
+            neighbours = list(group)
+            parts.append(_host_program(neighbours) if on_host else self.compile(neighbours))
         if len(parts) == 1:
             return parts[0]
 

@@ -58,7 +58,7 @@ class Field:
 
 @dataclass(frozen=True)
 class View:
-    """A strided window on one slot of a field. `offset` and `strides` count elements, and are not negative."""
+    """A strided window on one slot of a field. `offset` and `strides` count elements, never backwards."""
 
     field: Field
     lag: int

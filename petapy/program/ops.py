@@ -116,7 +116,7 @@ class Variables:
 
 
 def trace(equation: Callable[[Variables], None], **operands: Any) -> Map:
-    """Run an equation once to record it. Views and `Evolving` pairs can be assigned; the rest is only read."""
+    """Run an equation once to record it. Views and `Evolving` pairs can be assigned, the rest only read."""
     variables = Variables(operands)
     equation(variables)
     outputs = tuple(Output(target, value) for target, value in variables._assigned.items())
