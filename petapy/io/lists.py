@@ -1,0 +1,57 @@
+"""Lists of input files: written in a text file, or found in a folder or by a pattern."""
+
+import glob
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from petapy.errors import DataError
+
+
+def refuse_url(path: str) -> None:
+    if "://" in path:
+        raise DataError(f"{path} is a URL, and petapy does not download; fetch the file and give its path")
+
+
+def read_lines(path: Path) -> list[str]:
+    """The lines of a text file, without their ends. Bytes that are not UTF-8 still name the same files."""
+    try:
+        text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+    except OSError as error:
+        raise DataError(f"{path}: cannot be read: {error.strerror}") from None
+    if "\0" in text:
+        raise DataError(f"{path}: this is not UTF-8 text; if it is a list, save it as UTF-8")
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def read_list(path: Path, *, comments: bool = False) -> list[str]:
+    """The paths in a list file. With `comments`, a line that starts with `//` is none."""
+    entries = []
+    for number, line in enumerate(read_lines(path), start=1):
+        entry = line.strip()
+        if not entry or (comments and entry.startswith("//")):
+            continue
+        try:
+            refuse_url(entry)
+        except DataError as error:
+            raise DataError(f"{path}:{number}: {error}") from None
+        entries.append(entry)
+    if not entries:
+        raise DataError(f"{path}: the list names no files")
+    return entries
+
+
+def is_pattern(path: str) -> bool:
+    return any(character in path for character in "*?[")
+
+
+def matching_files(pattern: str, root: Path, suffixes: Collection[str]) -> list[str]:
+    """The files that match, relative to `root` and sorted, without hidden ones and other types."""
+    matches = glob.iglob(os.path.expanduser(pattern), root_dir=root, recursive=True)
+    wanted = (name for name in matches if os.path.splitext(name)[1].lower() in suffixes)
+    return sorted(name for name in wanted if not (root / name).is_dir())
+
+
+def folder_pattern(folder: str) -> str:
+    """The pattern for everything in a folder and below it."""
+    return os.path.join(glob.escape(folder), "**", "*")
