@@ -1,0 +1,107 @@
+"""From one item to a layer's values: resize, place, flip, normalise and pad."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from petapy.layers.inputs.jitter import Jitter
+from petapy.layers.inputs.resizing import fitted_size, resampling_taps
+
+# A picture whose range is a smaller part of its magnitude holds nothing but rounding noise.
+FLAT_RANGE = 1e-6
+
+
+class Picture(NamedTuple):
+    """An item's (y, x, channel) samples. Only those that are shown go through `to_features`."""
+
+    samples: np.ndarray
+    to_features: Callable[[np.ndarray], np.ndarray]
+
+
+class Framed(NamedTuple):
+    """The window's (y, x, f) values, and the rows and columns of it that the picture covers."""
+
+    values: np.ndarray
+    covered: tuple[slice, slice]
+
+
+@dataclass(frozen=True)
+class Framing:
+    """How items are shown in a window of (y, x, f) cells. `anchor` and `offset` are (y, x) too."""
+
+    window: tuple[int, int, int]
+    anchor: str = "tl"
+    offset: tuple[int, int] = (0, 0)
+    resize: Literal["crop", "pad"] | None = None
+    bicubic: bool = True
+    normalize: Literal["deviation", "range"] | None = None
+    invert: bool = False
+    pad_value: float = 0.0
+
+    def apply(self, picture: Picture, jitter: Jitter) -> Framed:
+        size = picture.samples.shape[:2]
+        if self.resize:
+            size = fitted_size(size, self.window[:2], crop=self.resize == "crop")
+        rows, picture_rows = self._place(0, size[0], jitter.shift_y)
+        columns, picture_columns = self._place(1, size[1], jitter.shift_x)
+        values = np.full(self.window, self.pad_value, np.float32)
+        if not (rows and columns):
+            return Framed(values, (slice(0, 0), slice(0, 0)))
+
+        shown = self._normalized(self._sample(picture, size, picture_rows, picture_columns))
+        if jitter.flip_y:
+            shown, rows = shown[::-1], _mirrored(rows, self.window[0])
+        if jitter.flip_x:
+            shown, columns = shown[:, ::-1], _mirrored(columns, self.window[1])
+        covered = (_as_slice(rows), _as_slice(columns))
+        values[covered] = shown
+        return Framed(values, covered)
+
+    def _place(self, axis: int, length: int, shift: int) -> tuple[range, range]:
+        """Along one axis: the window's cells that are covered, and the picture's cells that cover them."""
+        window = self.window[axis]
+        letter = self.anchor[axis]
+        anchor = 0 if letter in "tl" else length // 2 - window // 2 if letter == "c" else length - window
+        move = self.offset[axis] - shift
+        first, stop = max(0, -anchor - move), min(window, length - anchor - move)
+        if self.resize:
+            # A resized picture is cut to the window before it is moved.
+            first, stop = max(first, -move), min(stop, window - move)
+        return range(first, stop), range(first + anchor + move, stop + anchor + move)
+
+    def _sample(self, picture: Picture, size: tuple[int, ...], rows: range, columns: range) -> np.ndarray:
+        """The features of some rows and columns of the picture, once it has been resized to `size`."""
+        height, width = picture.samples.shape[:2]
+        if size == (height, width):
+            return picture.to_features(picture.samples[_as_slice(rows), _as_slice(columns)])
+        needed_rows, row_taps = resampling_taps(height, size[0], rows, bicubic=self.bicubic).compacted()
+        needed_columns, column_taps = resampling_taps(
+            width, size[1], columns, bicubic=self.bicubic
+        ).compacted()
+        features = picture.to_features(picture.samples.take(needed_rows, 0).take(needed_columns, 1))
+        return column_taps.apply(row_taps.apply(features, axis=0), axis=1)
+
+    def _normalized(self, values: np.ndarray) -> np.ndarray:
+        if not (self.normalize or self.invert):
+            return values
+        lowest, highest = values.min(), values.max()
+        if not self.normalize:
+            return highest + lowest - values
+        if highest - lowest <= FLAT_RANGE * max(abs(lowest), abs(highest)):
+            return np.zeros_like(values)
+        if self.normalize == "range":
+            result = (values - lowest) / (highest - lowest)
+        else:
+            result = values - values.mean(dtype=np.float64)
+            result /= np.sqrt(np.square(result).mean())
+        return -result if self.invert else result
+
+
+def _mirrored(cells: range, length: int) -> range:
+    return range(length - cells.stop, length - cells.start)
+
+
+def _as_slice(cells: range) -> slice:
+    return slice(cells.start, cells.stop)

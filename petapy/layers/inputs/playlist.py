@@ -1,0 +1,52 @@
+"""Which item each batch element shows next."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from petapy.layers.inputs.twister import WORD, shuffled
+
+
+class Playlist:
+    """A position for each element of the whole batch, and under "random" the shuffle that they share."""
+
+    def __init__(
+        self,
+        count: int,
+        method: str,
+        starts: Sequence[int],
+        skips: Sequence[int],
+        *,
+        return_to_start: bool = False,
+        seed: int = 0,
+    ) -> None:
+        elements = np.arange(len(starts))
+        if method == "bySpecified":
+            natural_starts, self._strides = 0 * elements, np.maximum(skips, 1)
+        elif method == "byList":
+            natural_starts, self._strides = elements * (count // len(starts)), np.ones_like(elements)
+        else:
+            natural_starts, self._strides = elements, np.full_like(elements, len(starts))
+        self.count = count
+        self._starts = (natural_starts + starts) % count
+        self._return_to_start = return_to_start and method == "bySpecified"
+        self.positions = self._starts.copy()
+        # The seed of the present shuffle. Every wrap of any element adds one.
+        self.seed = seed % WORD if method == "random" else None
+        self._order_seed: int | None = None
+        self._order = np.empty(0, np.int32)
+
+    def indices(self) -> list[int]:
+        """The item at each element's position."""
+        if self.seed is None:
+            return self.positions.tolist()
+        if self._order_seed != self.seed:
+            self._order_seed, self._order = self.seed, shuffled(self.count, self.seed)
+        return self._order[self.positions].tolist()
+
+    def advance(self) -> None:
+        moved = self.positions + self._strides
+        wraps = moved >= self.count
+        self.positions = np.where(wraps, self._starts, moved) if self._return_to_start else moved % self.count
+        if self.seed is not None:
+            self.seed = (self.seed + int(wraps.sum())) % WORD
