@@ -70,6 +70,10 @@ class PvpFile:
                 yield file
         except OSError as error:
             raise DataError(f"{self.path}: cannot be read: {error.strerror}") from None
+        except MemoryError:
+            raise DataError(
+                f"{self.path}: frames of shape {self.values.shape[1:]} exceed the memory"
+            ) from None
         except Damage as damage:
             whole = len(self) if frame is None else frame
             frames = "1 whole frame comes" if whole == 1 else f"{whole} whole frames come"
