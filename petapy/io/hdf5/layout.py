@@ -1,0 +1,127 @@
+"""What petapy's HDF5 files hold: a group for each layer or connection. See docs/files.md."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from petapy.errors import DataError
+from petapy.io.pvp.header import Kind
+
+FORMAT = "petapy"
+FORMAT_VERSION = 1
+
+# By the number of axes of a frame: activity, random state and weights.
+AXES = {
+    3: ("frame", "y", "x", "feature"),
+    4: ("frame", "y", "x", "feature", "word"),
+    5: ("frame", "arbor", "patch", "y", "x", "feature"),
+}
+# Small frames share a chunk, and large ones are split into several.
+SMALL_CHUNK_VALUES, LARGE_CHUNK_VALUES = 2**13, 2**20
+
+
+def is_ours(hdf5: Any, path: Path) -> bool:
+    if str(hdf5.attrs.get("format")) != FORMAT:
+        return False
+    if (version := hdf5.attrs["format_version"]) > FORMAT_VERSION:
+        raise DataError(f"{path} has format version {version}, which needs a newer petapy")
+    return True
+
+
+def require_ours(hdf5: Any, path: Path) -> None:
+    if not is_ours(hdf5, path):
+        raise DataError(f"{path} is an HDF5 file that petapy did not write")
+
+
+def frame_dtype(frame_shape: Sequence[int]) -> np.dtype:
+    return np.dtype(np.uint32 if AXES[len(frame_shape)][-1] == "word" else np.float32)
+
+
+def create_group(hdf5: Any, name: str, kind: Kind, frame_shape: tuple[int, ...]) -> Any:
+    group = hdf5.create_group(name)
+    axes = AXES[len(frame_shape)]
+    group.attrs.update(kind=kind, frame_shape=frame_shape, axes=axes)
+    times = _create_dataset(group, "times", np.float64, ("frame",))
+    if kind == "sparse":
+        _create_dataset(group, "data", np.float32, ("entry",))
+        _create_dataset(group, "indices", np.uint32, ("entry",))
+        _extend(_create_dataset(group, "indptr", np.int64, ("frame",)), [0])
+    else:
+        times.make_scale("time")
+        _create_dataset(group, "values", frame_dtype(frame_shape), axes, frame_shape).dims[0].attach_scale(
+            times
+        )
+    return group
+
+
+def _create_dataset(
+    group: Any, name: str, dtype: DTypeLike, axes: Sequence[str], frame_shape: tuple[int, ...] = ()
+) -> Any:
+    chunk = [max(SMALL_CHUNK_VALUES // math.prod(frame_shape), 1), *frame_shape]
+    for axis in range(1, len(chunk)):
+        chunk[axis] = min(chunk[axis], max(LARGE_CHUNK_VALUES // math.prod(chunk[axis + 1 :]), 1))
+    dataset = group.create_dataset(
+        name,
+        shape=(0, *frame_shape),
+        maxshape=(None, *frame_shape),
+        dtype=dtype,
+        chunks=tuple(chunk),
+        shuffle=True,
+        compression="gzip",
+        compression_opts=1,
+    )
+    for dimension, label in zip(dataset.dims, axes, strict=True):
+        dimension.label = label
+    return dataset
+
+
+def stored_form(frame: np.ndarray, kind: Kind) -> tuple[np.ndarray, ...]:
+    """A copy of a frame as `append_frames` takes it: its values, or its non-zero values and their indices."""
+    if kind != "sparse":
+        return (np.array(frame, frame_dtype(frame.shape)),)
+    values = np.asarray(frame, np.float32).ravel()
+    indices = np.flatnonzero(values != 0).astype(np.uint32)
+    return values[indices], indices
+
+
+def append_frames(group: Any, times: Sequence[float], frames: Sequence[tuple[np.ndarray, ...]]) -> None:
+    _extend(group["times"], times)
+    if group.attrs["kind"] != "sparse":
+        _extend(group["values"], np.stack([values for (values,) in frames]))
+        return
+    values, indices = zip(*frames, strict=True)
+    _extend(group["indptr"], len(group["data"]) + np.cumsum([len(frame) for frame in values]))
+    _extend(group["data"], np.concatenate(values))
+    _extend(group["indices"], np.concatenate(indices))
+
+
+def _extend(dataset: Any, rows: Any) -> None:
+    start = len(dataset)
+    dataset.resize(start + len(rows), axis=0)
+    dataset[start:] = rows
+
+
+def cut_back(group: Any, frames: int) -> None:
+    lengths = {"times": frames, "values": frames}
+    if group.attrs["kind"] == "sparse":
+        entries = int(group["indptr"][frames])
+        lengths = {"times": frames, "indptr": frames + 1, "data": entries, "indices": entries}
+    for name, length in lengths.items():
+        group[name].resize(length, axis=0)
+
+
+def read_frames(group: Any, start: int, stop: int) -> np.ndarray:
+    if group.attrs["kind"] != "sparse":
+        return group["values"][start:stop]
+    shape = tuple(group.attrs["frame_shape"])
+    bounds = group["indptr"][start : stop + 1]
+    entries = slice(bounds[0], bounds[-1])
+    frames = np.zeros((len(bounds) - 1, math.prod(shape)), np.float32)
+    frames[np.repeat(np.arange(len(frames)), np.diff(bounds)), group["indices"][entries]] = group["data"][
+        entries
+    ]
+    return frames.reshape(-1, *shape)

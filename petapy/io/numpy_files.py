@@ -1,0 +1,115 @@
+"""NumPy's .npy and .npz files, read and written a frame at a time."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from petapy.errors import DataError
+from petapy.io.frames import LazyFrames
+from petapy.io.pvp import PvpFile
+from petapy.io.pvp.header import Kind
+from petapy.io.recording import Recording, as_activity, choose_member, patch_grid, size_fields
+from petapy.io.replacing import replacing
+
+# The arrays that stand beside `values` in an .npz file.
+COMPANIONS = ("times", "kind", "grid", "margin")
+
+
+@contextmanager
+def _reported(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except DataError:
+        raise
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise DataError(f"{path}: cannot be read as a NumPy file: {reason}") from None
+
+
+def read_npy(path: Path) -> Recording:
+    absolute_path = path.absolute()
+
+    def mapped() -> np.ndarray:
+        """A new mapping for each frame keeps the pages that were read from adding up."""
+        with _reported(path):
+            return npy_format.open_memmap(absolute_path, mode="r")
+
+    array = mapped()
+    return Recording.of_array(path, LazyFrames(array.shape, array.dtype, lambda n: np.array(mapped()[n])))
+
+
+def npz_names(path: Path) -> list[str]:
+    """The recordings in an archive: "values" if it has one, their names if several, or bare arrays' names."""
+    with _reported(path), zipfile.ZipFile(path) as archive:
+        keys = [name.removesuffix(".npy") for name in archive.namelist()]
+    return [key.removesuffix("/values") for key in keys if key.rpartition("/")[2] not in COMPANIONS]
+
+
+def read_npz(path: Path, name: str | None = None) -> Recording:
+    name = choose_member(path, name, npz_names(path))
+    with _reported(path), np.load(path) as archive:
+        prefix = f"{name}/" if f"{name}/values" in archive.files else ""
+        values = _archived_frames(path, f"{prefix}values" if prefix else name)
+        found = {key: archive[prefix + key] for key in COMPANIONS if prefix + key in archive.files}
+        if values.ndim not in (5, 6) or (values.ndim == 5 and values.dtype != np.uint32):
+            values = as_activity(values, str(path))
+        kind = str(found.get("kind", "shared weights" if values.ndim == 6 else "dense"))
+        if kind not in get_args(Kind) or ("weights" in kind) != (values.ndim == 6):
+            raise DataError(f"{path}: values of shape {values.shape} cannot be of the kind {kind!r}")
+        times = np.asarray(found.get("times", np.arange(len(values))), np.float64)
+        if times.shape != (len(values),):
+            raise DataError(f"{path}: there are {len(values)} frames but {times.size} times")
+        header = size_fields(values.shape[1:], found.get("grid"), found.get("margin", (0, 0)))
+    return Recording(path, kind, times, values, header)  # type: ignore[arg-type]
+
+
+def _archived_frames(path: Path, key: str) -> LazyFrames:
+    """Quick only in order, since the archive may be compressed."""
+    with zipfile.ZipFile(path) as archive:
+        member = archive.open(f"{key}.npy")
+        size = archive.getinfo(f"{key}.npy").file_size
+    is_first_version = npy_format.read_magic(member) == (1, 0)
+    read_header = npy_format.read_array_header_1_0 if is_first_version else npy_format.read_array_header_2_0
+    shape, is_fortran_order, dtype = read_header(member)
+    start, frame_size = member.tell(), math.prod(shape[1:]) * dtype.itemsize
+    if start + math.prod(shape) * dtype.itemsize > size:
+        raise DataError(f"{path}: {key} claims the shape {shape}, which is more than the file holds")
+    if is_fortran_order:
+        return LazyFrames(
+            shape, dtype, np.frombuffer(member.read(), dtype).reshape(shape, order="F").__getitem__
+        )
+
+    def read_frame(number: int) -> np.ndarray:
+        with _reported(path):
+            member.seek(start + number * frame_size)
+            return np.frombuffer(member.read(frame_size), dtype).reshape(shape[1:])
+
+    return LazyFrames(shape, dtype, read_frame)
+
+
+def write_npz(path: Path, recordings: Mapping[str, Recording | PvpFile]) -> None:
+    """One recording is stored as `values`, `times` and so on; several as `NAME/values`."""
+    with (
+        replacing(path) as temporary,
+        zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        for name, recording in recordings.items():
+            prefix = f"{name}/" if len(recordings) > 1 else ""
+            values = recording.values
+            with archive.open(f"{prefix}values.npy", "w", force_zip64=True) as member:
+                header = {"descr": values.dtype.str, "fortran_order": False, "shape": values.shape}
+                npy_format.write_array_header_1_0(member, header)
+                member.writelines(frame.tobytes() for frame in values)
+            grid_and_margin = patch_grid(recording.header) if "weights" in recording.kind else ()
+            for key, companion in zip(
+                COMPANIONS, (recording.times, recording.kind, *grid_and_margin), strict=False
+            ):
+                with archive.open(f"{prefix}{key}.npy", "w") as member:
+                    npy_format.write_array(member, np.asarray(companion))
