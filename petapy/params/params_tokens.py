@@ -20,9 +20,10 @@ _TOKEN = re.compile(
     | (?P<block_comment>/\*(?s:(?!/\*(?!/)).)*?\*/)
     | (?P<slash_comment>/.*)
     | (?P<open_string>"[^;\n]*)
+    | (?P<reminder>^!)
     | (?P<stray>.)
     """,
-    re.VERBOSE,
+    re.VERBOSE | re.MULTILINE,
 )
 _MORE_ON_THE_LINE = re.compile(r"[ \t]*[^\s/]")
 
@@ -49,6 +50,9 @@ def tokenize(text: str, file: str, findings: Findings) -> Iterator[Token]:
                 findings.warn(Location(file, line), "", "the text after */ is read; PetaVision ignores it")
         elif kind == "slash_comment":
             findings.warn(Location(file, line), "", "a single / makes the rest of the line a comment")
+        elif kind == "reminder":
+            # PetaVision's tutorial marks the lines to be edited in this way.
+            findings.warn(Location(file, line), "", "the ! in front of this line is ignored; the line counts")
         elif kind == "stray_point":
             findings.warn(Location(file, line), "", f"the last point of {spelling} is ignored")
             yield Token("number", match["number"], line, column)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from petapy.errors import Findings
 from petapy.params.document import Document
+from petapy.params.legacy.translation import translate
 from petapy.params.params_reader import parse_params
 from petapy.params.structure import check_structure
 from petapy.params.sweeps import check_sweeps
@@ -27,12 +28,22 @@ def read_model(path: Path, findings: Findings, overrides: Mapping[str, object] |
 
         document = read_yaml(path, findings, override_nodes(overrides or {}, findings))
     else:
-        document = parse_params(read_text(path), str(path), path.absolute().parent, findings)
+        document = _read_params_or_lua(path, findings)
         if overrides:
             _override(document, overrides, findings)
     check_structure(document, findings)
     check_sweeps(document, findings)
+    if not document.strict:
+        translate(document, findings)
     return document
+
+
+def _read_params_or_lua(path: Path, findings: Findings) -> Document:
+    if path.suffix.lower() == ".lua":
+        from petapy.params.lua_reader import read_lua
+
+        return read_lua(path, findings)
+    return parse_params(read_text(path), str(path), path.absolute().parent, findings)
 
 
 def _override(document: Document, overrides: Mapping[str, object], findings: Findings) -> None:

@@ -1,7 +1,7 @@
 """Writes groups as a .params file or as a Lua script. Numbers are written in full."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from petapy.params.document import Group, Sweep, Value
 from petapy.params.text import value_text
@@ -24,14 +24,16 @@ def params_text(groups: Iterable[Group], comment: str = "", sweeps: Iterable[Swe
     return "\n".join(lines) + "\n"
 
 
-def lua_text(groups: Iterable[Group]) -> str:
+def lua_text(groups: Sequence[Group]) -> str:
     """A script that petapy runs directly, and that prints the model when Lua runs it."""
     lines = ['local pv = require "PVModule"', "NULL = function() end", "", "local model = {"]
     for group in groups:
         lines += [f"    {_lua_key(group.name)} = {{", f'        {"groupType":<35} = "{group.keyword}";']
         lines += [f"        {_lua_key(name):<35} = {_lua_value(value)};" for name, value in _values(group)]
         lines += ["    };"]
-    lines += ["}", "", "paramsFileString = pv.createParamsFileString(model)", "io.write(paramsFileString)"]
+    order = ", ".join(_lua_value(group.name) for group in groups)
+    lines += ["}", f"setmetatable(model, {{ order = {{ {order} }} }})"]
+    lines += ["", "paramsFileString = pv.createParamsFileString(model)", "io.write(paramsFileString)"]
     return "\n".join(lines) + "\n"
 
 

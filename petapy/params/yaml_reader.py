@@ -6,6 +6,7 @@ from pathlib import Path
 from petapy.errors import Findings, Location, suggestion
 from petapy.params.document import Document, Entry, Group, Sweep
 from petapy.params.overrides import OVERRIDE_LOCATION, SHORT_FORMS, apply_overrides, find_target
+from petapy.params.sweeps import check_sweeps, collapse, one_run
 from petapy.params.text import BadValueError, fatal, quoted, read_text
 from petapy.params.yaml_nodes import Mapping, Node, Scalar, Sequence, parse_yaml
 from petapy.params.yaml_values import Vars
@@ -21,9 +22,7 @@ _VAR_PREFIX = "vars."
 def read_yaml(path: Path, findings: Findings, overrides: dict[str, Node]) -> Document:
     root = parse_yaml(read_text(path), str(path), findings)
     if not isinstance(root, Mapping):
-        raise fatal(
-            root.location, "a model is made of the sections column:, layers:, connections: and probes:"
-        )
+        raise fatal(root.location, "expected the sections column:, layers:, connections: and probes:")
     return _Reader(path, root, overrides, findings).read()
 
 
@@ -41,15 +40,16 @@ class _Reader:
                 hint = suggestion(name, SECTIONS) or f"; the sections are {', '.join(SECTIONS)}"
                 self.findings.error(location, "", f"unknown section {quoted(name)}{hint}")
         for target, node in self.overrides.items():
-            if target.startswith(_VAR_PREFIX) and (name := self.var_name(target, OVERRIDE_LOCATION)):
-                self.var_nodes[name] = node
+            if target.startswith(_VAR_PREFIX) and (var := self.var_name(target, OVERRIDE_LOCATION)):
+                self.var_nodes[var] = node
         variables = Vars(self.var_nodes)
         for name, location, node in self.section("vars"):
             self.entry(variables, "vars", name, self.var_nodes[name], location)
             if not name.isidentifier():
                 self.findings.error(node.location, "vars", f"{quoted(name)} must be letters, digits and _")
         document = self.document(variables)
-        document.sweeps += self.sweeps_through_vars(document)
+        if swept := self.swept_vars():
+            self.sweep_vars(document, swept)
         return document
 
     def document(self, variables: Vars) -> Document:
@@ -66,8 +66,8 @@ class _Reader:
             location, node = self.sections["column"]
             column = self.group("column", location, node, "column", variables)
             column.keyword = column.keyword or "HyPerCol"
-            if name := column.entries.pop("name", None):
-                column.name = name.spelling or str(name.value or "")
+            if given := column.entries.pop("name", None):
+                column.name = given.spelling or str(given.value or "")
             yield column
         for section in self.sections:
             for name, location, node in self.section(section) if section in GROUP_SECTIONS else ():
@@ -115,29 +115,22 @@ class _Reader:
             except BadValueError as error:
                 self.findings.error(location, target, str(error))
 
-    def sweeps_through_vars(self, document: Document) -> list[Sweep]:
+    def sweep_vars(self, document: Document, swept: dict[str, list[Node]]) -> None:
         """Turn sweeps of vars into sweeps of the parameters that use them."""
-        swept = self.swept_vars()
-        if not swept:
-            return []
-        location = self.sections["sweeps"][0]
+        check_sweeps(document, self.findings)
         lengths = {len(values) for values in swept.values()} | {len(each.entries) for each in document.sweeps}
         if len(lengths) > 1 or not 0 < max(lengths) <= MAX_VAR_SWEEP_RUNS:
-            message = (
-                f"sweeps advance together: give each the same number of values, 1 to {MAX_VAR_SWEEP_RUNS}"
-            )
-            self.findings.error(location, "", message)
-            return []
-        runs = [
-            self.document(Vars(self.var_nodes | dict(zip(swept, values, strict=True))))
-            for values in zip(*swept.values(), strict=True)
-        ]
-        if self.findings.errors:
-            return []
-        sweeps = list(_differences(document, runs, location))
-        if not sweeps and len(runs) > 1:
-            self.findings.error(location, "", f"sweeping {', '.join(swept)} changes no parameter")
-        return sweeps
+            message = f"all sweeps need the same number of values, from 1 to {MAX_VAR_SWEEP_RUNS}"
+            self.findings.error(self.sections["sweeps"][0], "", message)
+            return
+        runs = []
+        for number, values in enumerate(zip(*swept.values(), strict=True)):
+            if self.findings.errors:
+                return
+            version = self.document(Vars(self.var_nodes | dict(zip(swept, values, strict=True))))
+            runs.append(one_run(version, number))
+        if not self.findings.errors:
+            collapse(runs, document, self.findings)
 
     def swept_vars(self) -> dict[str, list[Node]]:
         swept = {}
@@ -190,19 +183,3 @@ def _is_empty(node: Node) -> bool:
     if isinstance(node, Scalar):
         return node.unquoted and node.text.lower() in ("", "~", "null")
     return not node.items
-
-
-def _differences(document: Document, runs: list[Document], location: Location) -> Iterator[Sweep]:
-    """A sweep for each parameter that some run changes. A parameter's own sweep goes before that."""
-    for index, sweep in enumerate(document.sweeps):
-        entries = tuple(run.sweeps[index].entries[number] for number, run in enumerate(runs))
-        document.sweeps[index] = Sweep(sweep.group, sweep.parameter, entries, sweep.location)
-    already_swept = {(sweep.group, sweep.parameter) for sweep in document.sweeps}
-    for index, group in enumerate(document.groups):
-        if any(run.groups[index].keyword != group.keyword for run in runs):
-            raise fatal(group.location, f"the type of {group.name} cannot be swept")
-        for parameter, entry in group.entries.items():
-            entries = tuple(run.groups[index].entries[parameter] for run in runs)
-            changes = any(each.value != entry.value for each in entries)
-            if changes and (group.name, parameter) not in already_swept:
-                yield Sweep(group.name, parameter, entries, location)

@@ -1,0 +1,33 @@
+import pytest
+
+from petapy.errors import ModelError
+from petapy.params.config_file import read_config
+
+
+def test_settings_are_typed_and_the_last_one_holds(tmp_path):
+    path = tmp_path / "run.cfg"
+    lines = [
+        "\ufeff# A comment",
+        "",
+        " OutputPath : a:b ",
+        "NumThreads:-",
+        "Restart:T",
+        "NumRows:1",
+        "numrows:2",
+    ]
+    path.write_bytes("\r\n".join(lines).encode())
+    settings = {key: entry.value for key, entry in read_config(path).items()}
+    assert settings == {"OutputPath": "a:b", "NumThreads": None, "Restart": True, "NumRows": 2}
+
+
+def test_all_mistakes_are_reported(tmp_path):
+    path = tmp_path / "run.cfg"
+    path.write_text("NumThread:1\nNumThreads:0\nDryRun:maybe\nRandomSeed:-1\nno colon\n")
+    with pytest.raises(ModelError, match="did you mean NumThreads") as caught:
+        read_config(path)
+    assert [problem.location.line for problem in caught.value.problems] == [1, 2, 3, 4, 5]
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(ModelError, match=r"absent\.cfg: cannot be read"):
+        read_config(tmp_path / "absent.cfg")
