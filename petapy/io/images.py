@@ -5,14 +5,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from petapy.errors import DataError
-
-if TYPE_CHECKING:
-    from PIL.ImageFile import ImageFile
 
 MAX_PIXELS = 150_000_000
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "PSD", "TGA")
@@ -48,9 +45,9 @@ class Pixels:
 
     @classmethod
     def of(cls, samples: np.ndarray, white: float | None = None) -> "Pixels":
-        """By default, unsigned integers span their whole range, and other numbers are taken as they are."""
+        """By default, unsigned samples of 8 or 16 bits span their range, and others are taken as they are."""
         if white is None:
-            white = np.iinfo(samples.dtype).max if samples.dtype.kind == "u" else 1
+            white = np.iinfo(samples.dtype).max if samples.dtype.name in ("uint8", "uint16") else 1
         return cls(np.atleast_3d(samples), white)
 
 
@@ -99,18 +96,18 @@ def _pillow() -> ModuleType:
     return Image
 
 
-def _decode(image: "ImageFile", path: Path) -> Pixels:
+def _decode(image: Any, path: Path) -> Pixels:
     """Pillow narrows colour samples to 8 bits, so files that have more go another way."""
     if image.format == "PNG" and (";16" in str(image.tile[0][3]) or _has_colour_key(image)):
         import imagecodecs
 
         return Pixels.of(imagecodecs.png_decode(path.read_bytes()))
-    if image.format == "TIFF" and max(image.tag_v2.get(TIFF_BITS, (1,))) > 8:  # type: ignore[attr-defined]
+    if image.format == "TIFF" and max(image.tag_v2.get(TIFF_BITS, (1,))) > 8:
         return _deep_tiff(image, path)
     if image.format == "PPM" and image.mode == "I":
         return Pixels.of(np.asarray(image), white=2**16 - 1)
     if image.format == "PPM" and image.mode == "RGB" and image.tile[0][0] == "ppm":
-        _, _, start, (_, white) = image.tile[0]  # type: ignore[misc]
+        _, _, start, (_, white) = image.tile[0]
         dtype = ">u2" if white > 255 else "u1"
         samples = np.fromfile(path, dtype, count=3 * image.width * image.height, offset=start)
         return Pixels.of(samples.reshape(image.height, image.width, 3), white)
@@ -119,12 +116,12 @@ def _decode(image: "ImageFile", path: Path) -> Pixels:
     return Pixels.of(np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")))
 
 
-def _has_colour_key(image: "ImageFile") -> bool:
+def _has_colour_key(image: Any) -> bool:
     return "transparency" in image.info and image.mode != "P"
 
 
-def _deep_tiff(image: "ImageFile", path: Path) -> Pixels:
-    tags = image.tag_v2  # type: ignore[attr-defined]
+def _deep_tiff(image: Any, path: Path) -> Pixels:
+    tags = image.tag_v2
     if image.mode in ("RGB", "RGBA"):
         import imagecodecs
 

@@ -64,7 +64,7 @@ class Layout(ABC):
     count: int
     end: int
     frame_shape: tuple[int, ...]
-    dtype = np.dtype(np.float32)
+    dtype: np.dtype = np.dtype(np.float32)
 
     @abstractmethod
     def read_times(self, file: BinaryIO) -> np.ndarray: ...

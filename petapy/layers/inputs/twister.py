@@ -29,7 +29,7 @@ class Twister:
 
     @state.setter
     def state(self, saved: np.ndarray) -> None:
-        self._generator.set_state(("MT19937", saved[:-1], min(int(saved[-1]), len(saved) - 1)))
+        self._generator.set_state(("MT19937", saved[:-1], min(int(saved[-1]), len(saved) - 1), 0, 0.0))
 
 
 def shuffled(count: int, seed: int) -> np.ndarray:
