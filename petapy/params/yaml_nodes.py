@@ -103,7 +103,9 @@ class _Composer:
             self.findings.error(location, "", f"the YAML tag {quoted(str(tag))} is not supported; remove it")
         node: Node
         if isinstance(event, yaml.ScalarEvent):
-            node = Scalar(location, event.value, unquoted=not event.style and tag is None)
+            # Text pasted from a web page brings no-break spaces, which YAML does not strip.
+            text = event.value if event.style else event.value.strip()
+            node = Scalar(location, text, unquoted=not event.style and tag is None)
         elif isinstance(event, yaml.SequenceStartEvent):
             node = Sequence(location, list(self.children(depth)))
         else:
