@@ -1,0 +1,89 @@
+"""Binds ops to compiled stages, and keeps packed weights fresh."""
+
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from petapy.backends.base import Program
+from petapy.backends.cpu import machine
+from petapy.backends.cpu.lowering import Compiled, lower
+from petapy.backends.cpu.schedule import Group, Tables, group_stages
+from petapy.backends.cpu.stages import Packing
+from petapy.backends.cpu.team import Team
+from petapy.backends.host import HostBackend
+from petapy.program.fields import Field
+from petapy.program.ops import Op
+
+
+class CpuBackend(HostBackend):
+    name = "cpu"
+
+    def __init__(self, threads: int = 1) -> None:
+        super().__init__()
+        self.threads = threads
+        self._team = Team(threads)
+        self._lowered: WeakKeyDictionary[Op, list[Compiled]] = WeakKeyDictionary()
+        # For each packed copy, the version of its source that it holds.
+        self._packed: dict[Packing, int] = {}
+        self._adoptions = 0
+        self._has_announced = False
+
+    @property
+    def description(self) -> str:
+        return f"cpu ({self.threads} thread{'s' * (self.threads > 1)}, {32 * machine.LANES}-bit vectors)"
+
+    def adopt(self, field: Field, array: Any) -> None:
+        super().adopt(field, array)
+        self._adoptions += 1
+
+    def close(self) -> None:
+        self._team.close()
+
+    def compile(self, ops: Sequence[Op]) -> Program:
+        written = {view.field for op in ops for view in op.writes()}
+        packers: dict[Packing, Program] = {}
+        in_each_step = []
+        for op in ops:
+            if op not in self._lowered:
+                self._lowered[op] = lower(op, self._announce_compiling)
+            stages = self._lowered[op]
+            for packing in dict.fromkeys(stage.packing for stage in stages if stage.packing):
+                if packing.source in written:
+                    written.add(packing.packed)
+                elif packing not in packers:
+                    packers[packing] = self._program([Group([s]) for s in stages if s.packing == packing])
+            in_each_step.append([stage for stage in stages if stage.packing not in packers])
+        run_steps = self._program(group_stages(ops, in_each_step, self.threads))
+        versions, packed = self.versions, self._packed
+
+        def run(first_step: int, count: int) -> None:
+            for packing, pack in packers.items():
+                if packed.get(packing) != versions[packing.source]:
+                    pack(first_step, 1)
+                    packed[packing] = versions[packing.source]
+                    versions[packing.packed] += 1
+            # Beforehand, because Ctrl-C raises as soon as the steps return.
+            versions.update(written)
+            run_steps(first_step, count)
+
+        return run
+
+    def _program(self, groups: Sequence[Group]) -> Program:
+        tables = Tables(groups)
+        run_groups = self._team.runner(tables.groups, tables.scratch_bytes, self._announce_compiling)
+        located_at = -1
+
+        def run(first_step: int, count: int) -> None:
+            nonlocal located_at
+            with self._team.lock:
+                if located_at != self._adoptions:
+                    tables.locate(lambda field: self.storage(field).ctypes.data)
+                    located_at = self._adoptions
+                run_groups(first_step, count)
+
+        return run
+
+    def _announce_compiling(self) -> None:
+        if not self._has_announced:
+            self._has_announced = True
+            self.announce("compiling for this processor; later runs will start at once")

@@ -1,0 +1,199 @@
+"""The block of 64-bit words from which compiled code takes its arguments.
+
+Adding an argument gives its slot, which says where the words are and writes the code that reads them.
+Slots know types but no values, so they are all that compiled code depends on.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from petapy.backends.cpu.codegen.assembly import ADDRESS, Function, Value, Variable
+from petapy.backends.cpu.stages import Scratch
+from petapy.backends.host import CACHE_LINE
+from petapy.program.fields import Field, View
+
+# The signature of every stage.
+STAGE_PARAMETERS = {
+    "block": ADDRESS,
+    "step": np.int64,
+    "element": np.int64,
+    "task": np.int64,
+    "scratch": ADDRESS,
+}
+
+
+class Call(NamedTuple):
+    """What a stage is called with."""
+
+    block: Value
+    step: Value
+    element: Value
+    task: Value
+
+    @classmethod
+    def of(cls, code: Function) -> "Call":
+        return cls(*(code.parameters[name] for name in cls._fields))
+
+    def word(self, position: int, dtype: Any = np.int64) -> Value:
+        return self.block.offset(position, np.int64).load(dtype)
+
+
+class NumberSlot(NamedTuple):
+    position: int
+    dtype: np.dtype
+
+    def read(self, call: Call) -> Value:
+        return call.word(self.position, self.dtype)
+
+
+class TableSlot(NamedTuple):
+    position: int
+    dtype: np.dtype
+
+    def read(self, call: Call) -> Value:
+        return call.word(self.position, ADDRESS)
+
+
+class ScratchSlot(NamedTuple):
+    position: int
+    dtype: np.dtype
+
+    def read(self, call: Call) -> Value:
+        return call.block.code.parameters["scratch"].offset(call.word(self.position), np.uint8)
+
+
+class FieldSlot(NamedTuple):
+    """Four words: the address, the number of slots, the lag, and the size of a slot."""
+
+    position: int
+    dtype: np.dtype
+
+    def read(self, call: Call) -> Value:
+        code = call.block.code
+        address, slots = Variable(call.word(self.position, ADDRESS)), call.word(self.position + 1)
+        with code.when(slots > 1):
+            slot = (call.step - call.word(self.position + 2)) % slots
+            slot = code.where(slot < 0, slot + slots, slot)
+            address.set(address.get().offset(slot * call.word(self.position + 3), self.dtype))
+        return address.get()
+
+
+class ViewSlot(NamedTuple):
+    start: FieldSlot
+    shape: tuple[NumberSlot, ...]
+    strides: tuple[NumberSlot, ...]
+
+    def read(self, call: Call) -> Value:
+        """Where the call's batch element begins."""
+        return self.start.read(call).offset(call.element * self.strides[0].read(call), self.start.dtype)
+
+
+class CallbackSlot(NamedTuple):
+    """Two words: the address of a function, and that of its own block."""
+
+    position: int
+
+    def read(self, call: Call) -> Value:
+        """The address of five words: the function, then its Call."""
+        record = call.block.code.reserve("[5 x i64]")
+        function, block = call.word(self.position), call.word(self.position + 1)
+        for position, value in enumerate([function, block, call.step, call.element, call.task]):
+            record.offset(position, np.int64).store(value)
+        return record
+
+    @staticmethod
+    def call_in(record: Value) -> Call:
+        block, *numbers = (record.offset(position, np.int64) for position in range(1, 5))
+        return Call(block.load(ADDRESS), *(number.load(np.int64) for number in numbers))
+
+
+class TupleSlot(NamedTuple):
+    items: tuple[Any, ...]
+    names: tuple[str, ...] | None
+    named_tuple: type | None
+
+
+class Callback(NamedTuple):
+    """An argument that a loop can call."""
+
+    function: int
+    block: "Block"
+
+
+class Block:
+    def __init__(self) -> None:
+        self.scratch_bytes = 0
+        self._words: list[bytes] = []
+        self._memory = np.empty(0, np.uint64)
+        self._tables: list[np.ndarray] = []
+        self._views: list[tuple[int, View]] = []
+        self._whole_fields: list[tuple[int, Field]] = []
+        self._callbacks: list[tuple[int, Block]] = []
+
+    def views(self) -> list[View]:
+        """The views of which a call is given its own batch element."""
+        return [view for _, view in self._views] + [v for _, block in self._callbacks for v in block.views()]
+
+    def whole_fields(self) -> list[Field]:
+        return [field for _, field in self._whole_fields]
+
+    def add(self, value: Any) -> Any:
+        position = len(self._words)
+        if isinstance(value, int | np.integer | np.bool_):
+            return self.add_number(np.int64(value))
+        if isinstance(value, float | np.floating):
+            return self.add_number(value if isinstance(value, np.float64) else np.float32(value))
+        if isinstance(value, View):
+            self._views.append((position, value))
+            strides = (0 if value.shape[0] == 1 else value.strides[0], *value.strides[1:])
+            start = self._add_field(value.field, value.lag)
+            return ViewSlot(start, tuple(map(self.add, value.shape)), tuple(map(self.add, strides)))
+        if isinstance(value, Field):
+            self._whole_fields.append((position, value))
+            return self._add_field(value, 0)
+        if isinstance(value, np.ndarray):
+            self._tables.append(np.ascontiguousarray(value))
+            return TableSlot(self.add(self._tables[-1].ctypes.data).position, value.dtype)
+        if isinstance(value, Scratch):
+            self.add(self.scratch_bytes)
+            lines = -(-value.count * np.dtype(value.dtype).itemsize // CACHE_LINE)
+            self.scratch_bytes += lines * CACHE_LINE
+            return ScratchSlot(position, np.dtype(value.dtype))
+        if isinstance(value, Callback):
+            self._callbacks.append((position + 1, value.block))
+            self.add((value.function, 0))
+            return CallbackSlot(position)
+        return self._add_tuple(value)
+
+    def add_number(self, number: np.generic) -> NumberSlot:
+        self._words.append(number.tobytes().ljust(8, b"\0"))
+        return NumberSlot(len(self._words) - 1, number.dtype)
+
+    def _add_field(self, field: Field, lag: int) -> FieldSlot:
+        slot = FieldSlot(len(self._words), field.dtype)
+        self.add((0, field.slots, lag, field.size))
+        return slot
+
+    def _add_tuple(self, value: Any) -> TupleSlot:
+        if dataclasses.is_dataclass(value):
+            names = tuple(field.name for field in dataclasses.fields(value))
+            return TupleSlot(tuple(self.add(getattr(value, name)) for name in names), names, None)
+        if not isinstance(value, tuple):
+            raise TypeError(f"a loop cannot take {value!r}")
+        fields = getattr(value, "_fields", None)
+        return TupleSlot(tuple(map(self.add, value)), fields, type(value) if fields else None)
+
+    def locate(self, address_of: Callable[[Field], int]) -> int:
+        """Fill in where the fields are now. The block's own address, which is returned, never changes."""
+        if not len(self._memory):
+            self._memory = np.frombuffer(bytearray().join(self._words), np.uint64)
+        for position, view in self._views:
+            self._memory[position] = address_of(view.field) + view.offset * view.dtype.itemsize
+        for position, field in self._whole_fields:
+            self._memory[position] = address_of(field)
+        for position, block in self._callbacks:
+            self._memory[position] = block.locate(address_of)
+        return self._memory.ctypes.data

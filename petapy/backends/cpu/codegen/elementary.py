@@ -1,0 +1,116 @@
+"""float32 exp, log and log1p within about one unit in the last place, and float16, all without branches.
+
+Scalars and vectors take the same steps, so a value does not depend on which of them computed it.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from petapy.backends.cpu import machine
+from petapy.backends.cpu.codegen.assembly import Value
+
+_FRACTION_BITS = 23
+_ONE = 127 << _FRACTION_BITS
+_ROOT_OF_HALF = int(np.float32(math.sqrt(0.5)).view(np.int32))
+# log(2) in two parts. The first is so short that its product with any exponent is exact.
+_LOG2_HIGH = math.floor(math.log(2) * 2**15) / 2**15
+_LOG2_LOW = math.log(2) - _LOG2_HIGH
+# Adding this rounds a small float to a whole number, which then stands in the last bits.
+_ROUNDER = np.float32(1.5 * 2**_FRACTION_BITS)
+# float16 and float32 differ by this factor in the bias of their exponents.
+_HALF_SCALE = 2.0**112
+
+
+def _multiply_add(a: Value, b: Any, c: Any) -> Value:
+    return a.code.intrinsic("fma", a, b, c) if machine.has("fma") or not machine.IS_X86 else a * b + c
+
+
+def _polynomial(x: Value, coefficients: list[float]) -> Value:
+    """The constant term comes first."""
+    result: Any = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        result = _multiply_add(x, result, coefficient)
+    return result
+
+
+def _power_of_two(exponent: Value) -> Value:
+    return ((exponent << _FRACTION_BITS) + _ONE).view(np.float32)
+
+
+def exp(x: Value) -> Value:
+    code = x.code
+    # Beyond these the result is zero or infinite.
+    x = code.where(x < -104.0, -104.0, x)
+    x = code.where(x > 89.0, 89.0, x)
+    rounded = _multiply_add(x, 1 / math.log(2), _ROUNDER)
+    doublings = rounded - _ROUNDER
+    rest = _multiply_add(doublings, -_LOG2_LOW, _multiply_add(doublings, -_LOG2_HIGH, x))
+    series = _polynomial(rest, [1 / math.factorial(order) for order in range(2, 8)])
+    near_one = _multiply_add(rest * rest, series, rest) + 1.0
+    # Two factors, because at either end of the range the whole power is not a float32.
+    exponent = rounded.view(np.int32) - int(_ROUNDER.view(np.int32))
+    half = exponent >> 1
+    return near_one * _power_of_two(half) * _power_of_two(exponent - half)
+
+
+def _log_of_normal(x: Value, extra_exponent: Value | None, correction: Value | None) -> Value:
+    """With x = 2**n (1 + f) and s = f / (2 + f), log(1 + f) is 2 artanh(s), whose series is short."""
+    bits = x.view(np.int32) - _ROOT_OF_HALF
+    exponent = (bits >> _FRACTION_BITS).convert("sitofp", np.float32)
+    if extra_exponent is not None:
+        exponent = exponent + extra_exponent
+    f = ((bits & (1 << _FRACTION_BITS) - 1) + _ROOT_OF_HALF).view(np.float32) - 1.0
+    s = f / (f + 2.0)
+    square, half_f_squared = s * s, f * f * 0.5
+    series = _multiply_add(square, _polynomial(square, [2 / 3, 2 / 5, 2 / 7, 2 / 9]), half_f_squared)
+    low = exponent * _LOG2_LOW if correction is None else _multiply_add(exponent, _LOG2_LOW, correction)
+    return _multiply_add(exponent, _LOG2_HIGH, _multiply_add(s, series, low) - half_f_squared + f)
+
+
+def _with_special_cases(x: Value, logarithm: Value) -> Value:
+    code = x.code
+    outside = code.where(x.equals(0.0), code.constant(-np.inf, np.float32), np.nan)
+    return code.where(x > 0.0, code.where(x < np.inf, logarithm, x), outside)
+
+
+def log(x: Value) -> Value:
+    code = x.code
+    subnormal = x < np.finfo(np.float32).tiny
+    extra_exponent = code.where(subnormal, code.constant(-24, np.float32), 0.0)
+    normal = code.where(subnormal, x * 2.0**24, x)
+    return _with_special_cases(x, _log_of_normal(normal, extra_exponent, None))
+
+
+def log1p(x: Value) -> Value:
+    total = x + 1.0
+    lost_in_rounding = x - (total - 1.0)
+    return _with_special_cases(total, _log_of_normal(total, None, lost_in_rounding / total))
+
+
+def round_to_half(x: Value) -> Value:
+    """The float16 nearest to a float32 or float64, as a float32."""
+    code, limits = x.code, np.finfo(x.dtype)
+    size = code.intrinsic("fabs", x)
+    bits = size.view(f"i{x.dtype.itemsize}")
+    leading = (bits >> limits.nmant << limits.nmant).view(x.dtype)
+    leading = code.where(leading < 2.0**-14, 2.0**-14, code.where(leading > 2.0**16, 2.0**16, leading))
+    rounder = leading * 2.0 ** (limits.nmant - 10)
+    rounded = size + rounder - rounder
+    rounded = code.where(rounded > np.finfo(np.float16).max, np.inf, rounded)
+    return code.intrinsic("copysign", rounded, x).convert("fptrunc", np.float32)
+
+
+def half_from_bits(bits: Value) -> Value:
+    wide = bits.convert("zext", np.uint32)
+    size = (wide & 0x7FFF) << 13
+    finite = (size.view(np.float32) * _HALF_SCALE).view(np.uint32)
+    size = bits.code.where((wide & 0x7C00).equals(0x7C00), size | 0x7F800000, finite)
+    return (size | (wide & 0x8000) << 16).view(np.float32)
+
+
+def half_to_bits(x: Value) -> Value:
+    """For a float32 that float16 holds exactly."""
+    bits = (x * (1 / _HALF_SCALE)).view(np.uint32)
+    return (bits >> 13 & 0x7FFF | bits >> 16 & 0x8000).convert("trunc", np.uint16)

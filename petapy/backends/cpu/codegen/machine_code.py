@@ -1,0 +1,110 @@
+"""From LLVM IR to the address of a function, by way of the disk cache."""
+
+import ctypes
+import functools
+import re
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from petapy.backends.cache import cached, digest
+from petapy.backends.cpu import machine
+from petapy.backends.cpu.stages import Loop
+
+_PACKAGE = Path(machine.__file__).parent
+_IMPORT = re.compile(r"^from petapy\.backends\.cpu\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
+# What decides how a loop is called, besides its own modules.
+_CALLING = ("codegen.entries", "codegen.arguments", "codegen.assembly", "codegen.machine_code", "machine")
+_lock = threading.RLock()
+_addresses: dict[str, int] = {}
+
+
+def function_of_source(source: str, on_compile: Callable[[], None]) -> int:
+    return _function("map", source, lambda: llvm.parse_assembly(source), on_compile)
+
+
+def function_of_loop(loop: Loop, slots: Mapping[str, Any], on_compile: Callable[[], None]) -> int:
+    def build() -> llvm.ModuleRef:
+        from petapy.backends.cpu.codegen.entries import loop_module
+
+        return loop_module(loop, slots)
+
+    identity = f"{loop} {slots} {_fingerprint(loop.module)}"
+    return _function(loop.function, identity, build, on_compile)
+
+
+@functools.cache
+def _source(module: str) -> str:
+    path = _PACKAGE.joinpath(*module.split(".")).with_suffix(".py")
+    return path.read_text(encoding="utf-8") if path.exists() else ""
+
+
+@functools.cache
+def _fingerprint(loop_module: str) -> str:
+    """Of a module of loops and of those that it imports, found without importing any."""
+    modules = [f"loops.{loop_module}"]
+    for module in modules:
+        for parent, names in _IMPORT.findall(_source(module)):
+            named = [f"loops.{name}" for name in re.findall(r"\w+", names)] if parent == "loops" else [parent]
+            modules += [name for name in named if name not in modules]
+    return digest(*map(_source, [*modules, *_CALLING]))
+
+
+def _function(
+    label: str, identity: str, build: Callable[[], llvm.ModuleRef], on_compile: Callable[[], None]
+) -> int:
+    key = digest(identity, llvmlite.__version__, machine.TRIPLE, machine.NAME, machine.FEATURES)
+    symbol = f"{label}_{key}"
+
+    def make() -> bytes:
+        on_compile()
+        return _object_code(build(), symbol)
+
+    with _lock:
+        if symbol not in _addresses:
+            engine = _engine()
+            engine.add_object_file(llvm.ObjectFileRef.from_data(cached(f"cpu-{symbol}.o", make)))
+            engine.finalize_object()
+            _addresses[symbol] = engine.get_function_address(symbol)
+        return _addresses[symbol]
+
+
+def _target() -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.Target.from_triple(machine.TRIPLE).create_target_machine(
+        machine.NAME, machine.FEATURES, opt=3, reloc="static" if machine.IS_X86 else "default", jit=True
+    )
+
+
+@functools.cache
+def _engine() -> llvm.ExecutionEngine:
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target())
+    # Never freed: threads may be running its code while the interpreter shuts down.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
+    return engine
+
+
+def _object_code(module: llvm.ModuleRef, symbol: str) -> bytes:
+    """Everything but the function `entry` becomes private, and goes if it is not used."""
+    target = _target()
+    module.triple, module.data_layout = machine.TRIPLE, str(target.target_data)
+    for value in [*module.functions, *module.global_variables]:
+        if value.name == "entry":
+            value.name = symbol
+        elif not value.is_declaration and not value.name.startswith("llvm."):
+            value.linkage = "internal"
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_unrolling = options.loop_vectorization = options.loop_interleaving = False
+    options.slp_vectorization = False
+    passes = llvm.create_pass_builder(target, options)
+    passes.getModulePassManager().run(module, passes)
+    process = ctypes.CDLL(None)
+    for value in [*module.functions, *module.global_variables]:
+        if value.is_declaration and not value.name.startswith("llvm.") and not hasattr(process, value.name):
+            raise TypeError(f"{symbol} uses {value.name}, which does not exist without Numba")
+    return target.emit_object(module)

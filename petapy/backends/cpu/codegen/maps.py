@@ -1,0 +1,224 @@
+"""Turns a map into stages, and a receiver into a function of tiles. Shapes are arguments of both."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from petapy.backends.cpu import machine
+from petapy.backends.cpu.codegen.arguments import STAGE_PARAMETERS, Block, Call, CallbackSlot
+from petapy.backends.cpu.codegen.assembly import ADDRESS, Function, Value
+from petapy.backends.cpu.codegen.memory import Spacing
+from petapy.backends.cpu.codegen.sweep import Operand, Sweep, neutral
+from petapy.backends.cpu.stages import Receiver
+from petapy.backends.host import CACHE_LINE
+from petapy.program.expressions import Apply, Expression, Load, Take, cast, rewrite
+from petapy.program.fields import Field, Shape, View
+from petapy.program.ops import Map, Output
+
+# Long enough to hide the cost of starting a task, and short enough to share out evenly.
+_CYCLES_PER_TASK = 8000
+_CYCLES_PER_VECTOR = {"exp": 10, "log": 12, "log1p": 15, "divide": 3, "power": 200, "sin": 150, "cos": 150}
+_TILE_PARAMETERS = ("y", "x", "f", "rows", "columns", "features", "row_stride", "column_stride")
+
+
+class Generated(NamedTuple):
+    """A stage whose code is LLVM IR. The last three fields are those of a Stage."""
+
+    source: str
+    block: Block
+    elements: int = 1
+    tasks: int = 1
+    work: float = 0.0
+
+
+class _Axis(NamedTuple):
+    length: int
+    is_reduced: bool
+    # One for each walked view.
+    strides: tuple[int, ...]
+
+
+def _walked(op: Map) -> dict[int, View]:
+    """What each Load, Take and Output walks through, with a stride of zero where it is broadcast."""
+    views = {id(node): node.view for node in op.nodes if isinstance(node, Load)}
+    views |= {id(node): node.view[:, :1, :1, :1] for node in op.nodes if isinstance(node, Take)}
+    views |= {id(output): output.target for output in op.outputs}
+    return {
+        key: replace(view, strides=tuple(s * (n > 1) for n, s in zip(view.shape, view.strides, strict=True)))
+        for key, view in views.items()
+    }
+
+
+def _simplified(op: Map) -> Map:
+    """With one Load for each view, and each value of the type that its output needs."""
+    loads: dict[View, Expression] = {}
+    values = rewrite(
+        [output.value for output in op.outputs],
+        lambda node: loads.setdefault(node.view, node) if isinstance(node, Load) else node,
+    )
+    types = {"sum": np.float64, "any": np.bool_}
+    outputs = [
+        replace(output, value=cast(value, types.get(output.reduction or "", output.target.dtype)))
+        for output, value in zip(op.outputs, values, strict=True)
+    ]
+    return Map(op.shape, tuple(outputs))
+
+
+def _reduced_shape(op: Map) -> Shape:
+    return next((output.target.shape for output in op.outputs if output.reduction), op.shape)
+
+
+def _reduces_whole_elements(op: Map) -> bool:
+    return all(output.target.shape[1:] == (1, 1, 1) for output in op.outputs if output.reduction)
+
+
+def _axes(op: Map, views: Sequence[View]) -> list[_Axis]:
+    """The axis of the elements, then one for each loop: as few as possible, and the reduced ones last."""
+    axes = [
+        _Axis(length, kept == 1 and length != 1, tuple(view.strides[axis] for view in views))
+        for axis, (length, kept) in enumerate(zip(op.shape, _reduced_shape(op), strict=True))
+    ]
+    axes[1:] = [axis for axis in axes[1:] if axis.length != 1]
+    if not _reduces_whole_elements(op):
+        axes.sort(key=lambda axis: axis.is_reduced)
+    loops: list[_Axis] = []
+    for axis in axes[1:]:
+        whole = tuple(stride * axis.length for stride in axis.strides)
+        if loops and (loops[-1].is_reduced, loops[-1].strides) == (axis.is_reduced, whole):
+            axis = axis._replace(length=loops.pop().length * axis.length)
+        loops.append(axis)
+    reduces = any(output.reduction for output in op.outputs)
+    if not loops or (reduces and not loops[-1].is_reduced):
+        loops.append(_Axis(1, reduces, (0,) * len(views)))
+    return [axes[0], *loops]
+
+
+def _cycles_per_neuron(op: Map) -> float:
+    functions = [node.function for node in op.nodes if isinstance(node, Apply)]
+    accesses = len(op.reads()) + len(op.outputs)
+    return (accesses + sum(_CYCLES_PER_VECTOR.get(function, 0.4) for function in functions)) / 8
+
+
+def _spacing(stride: int) -> Spacing:
+    return "broadcast" if stride == 0 else "dense" if stride == 1 else "general"
+
+
+def _operand(call: Call, block: Block, view: View, corner: Sequence[Value]) -> Operand:
+    """The view has the axis of the elements, then those of the loops."""
+    slot = block.add(view)
+    start, strides = slot.read(call), [stride.read(call) for stride in slot.strides[1:]]
+    for coordinate, stride in zip(corner, strides, strict=False):
+        start = start.offset(coordinate * stride, view.dtype)
+    return Operand(start, strides, _spacing(view.strides[-1]), varies=any(view.strides[1:]))
+
+
+def _with_partial_results(op: Map, tasks: int) -> tuple[Map, list[Generated]]:
+    """The map with a result of its own for each element and task, and the stage that combines those."""
+    batch, outputs, combining = op.shape[0], [], []
+    across_batch = _reduced_shape(op)[0] != batch
+    for output in op.outputs:
+        if output.reduction in (None, "any"):
+            outputs.append(output)
+            continue
+        dtype, start = output.value.dtype, neutral(output)
+        # A cache line for each, because different threads write them.
+        shape = (batch, 1, tasks, CACHE_LINE // dtype.itemsize)
+        results = Field("partial results", shape, dtype, contents=np.array(start).copy).view()[:, :, :, :1]
+        outputs.append(replace(output, target=results[:, :, :1]))
+        if across_batch:
+            results = results.transpose(1, 0, 2, 3)
+        combining += [replace(output, value=Load(results)), Output(results, cast(start, dtype))]
+    if not combining:
+        return op, []
+    shape = combining[-1].target.shape
+    return Map(op.shape, tuple(outputs)), map_stages(Map(shape, tuple(combining)), split=False)
+
+
+def _at_own_task(call: Call, op: Map, operands: dict[int, Operand]) -> None:
+    for output in op.outputs:
+        if output.reduction not in (None, "any"):
+            operand = operands[id(output)]
+            start = operand.start.offset(call.task * CACHE_LINE, np.uint8)
+            operands[id(output)] = operand._replace(start=start)
+
+
+def map_stages(op: Map, split: bool = True) -> list[Generated]:
+    """Tasks share out the outermost loop."""
+    if not op.outputs or not math.prod(_reduced_shape(op)):
+        return []
+    op = _simplified(op)
+    elements, *loops = _axes(op, list(_walked(op).values()))
+    work = _cycles_per_neuron(op) * math.prod(axis.length for axis in loops)
+    unit = CACHE_LINE if len(loops) == 1 else 1
+    tasks = max(1, round(work / _CYCLES_PER_TASK)) if split else 1
+    share = max(1, math.ceil(loops[0].length / tasks / unit)) * unit
+    tasks = max(1, math.ceil(loops[0].length / share))
+    combining: list[Generated] = []
+    if elements.is_reduced or (loops[0].is_reduced and tasks > 1):
+        op, combining = _with_partial_results(op, tasks)
+
+    code, block = Function(**STAGE_PARAMETERS), Block()
+    call = Call.of(code)
+    walked = _walked(op)
+    axes = _axes(op, list(walked.values()))
+    lengths = [block.add(axis.length).read(call) for axis in axes[1:]]
+    most = block.add(share).read(call)
+    first = call.task * most
+    lengths[0] = code.intrinsic("smin", most, lengths[0] - first)
+    operands = {}
+    for number, (key, view) in enumerate(walked.items()):
+        shape, strides = tuple(axis.length for axis in axes), tuple(axis.strides[number] for axis in axes)
+        operands[key] = _operand(call, block, replace(view, shape=shape, strides=strides), [first])
+    if combining:
+        _at_own_task(call, op, operands)
+    width = 1 if axes[-1].length == 1 else machine.LANES
+    kept = sum(not axis.is_reduced for axis in axes[1:])
+    Sweep(call, block, op.outputs, operands, width=width, kept=kept).write(lengths)
+    return [Generated(code.text(), block, elements.length, tasks, work + 50), *combining]
+
+
+def _map_of_tiles(receiver: Receiver, tile: Load) -> tuple[Map, list[Generated]]:
+    """What to do with each tile, and the stages of an epilogue that has to wait for the whole target."""
+    target, epilogue = receiver.target, receiver.epilogue
+    delivered = Load(target) + tile if receiver.accumulate else tile
+    if epilogue is None or not _reduces_whole_elements(epilogue):
+        return Map(target.shape, (Output(target, delivered),)), map_stages(epilogue) if epilogue else []
+    values = rewrite(
+        [output.value for output in epilogue.outputs],
+        lambda node: delivered if isinstance(node, Load) and node.view == target else node,
+    )
+    outputs = (replace(output, value=value) for output, value in zip(epilogue.outputs, values, strict=True))
+    return Map(target.shape, tuple(outputs)), []
+
+
+def receiver_stages(receiver: Receiver, tasks: int) -> tuple[Generated, list[Generated]]:
+    """The function that `receive` calls, and the stages that follow the last tile."""
+    tile = Load(Field("tile", receiver.target.shape, receiver.target.dtype).view())
+    op, later = _map_of_tiles(receiver, tile)
+    op, combining = _with_partial_results(_simplified(op), tasks)
+    walked = {key: view for key, view in _walked(op).items() if key != id(tile)}
+
+    code, block = (
+        Function(record=ADDRESS, values=ADDRESS, **dict.fromkeys(_TILE_PARAMETERS, np.int64)),
+        Block(),
+    )
+    record, values, y, x, f, rows, columns, features, row_stride, column_stride = code.parameters.values()
+    call = CallbackSlot.call_in(record)
+    operands = {
+        id(tile): Operand(values, [row_stride, column_stride, code.constant(1, np.int64)], "dense", True)
+    }
+    _, _, nx, nf = op.shape
+    if nf == 1:
+        walked = {key: replace(v, strides=(*v.strides[:3], v.strides[2])) for key, v in walked.items()}
+    operands |= {key: _operand(call, block, view, [y, x, f]) for key, view in walked.items()}
+    _at_own_task(call, op, operands)
+    rows_are_runs = nx == 1 or all(view.strides[2] == nf * view.strides[3] for view in walked.values())
+    joining_width = block.add(nf if rows_are_runs else -1).read(call)
+    joined = features.equals(joining_width) & column_stride.equals(joining_width)
+    lengths = [rows, code.where(joined, 1, columns), code.where(joined, columns * features, features)]
+    Sweep(call, block, op.outputs, operands, width=machine.LANES, partial=True).write(lengths)
+    work = _cycles_per_neuron(op) * math.prod(op.shape[1:])
+    return Generated(code.text(), block, work=work), combining + later

@@ -1,0 +1,179 @@
+"""The loops of a map over a box of neurons: vectors along the last axis, and the rest hoisted out of it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from petapy.backends.cpu.codegen import arithmetic, memory
+from petapy.backends.cpu.codegen.arguments import Block, Call
+from petapy.backends.cpu.codegen.assembly import Value, Variable
+from petapy.backends.cpu.codegen.memory import Lanes, Spacing
+from petapy.program.expressions import Apply, Constant, Expression, Load, Take, in_order
+from petapy.program.ops import Output
+
+# How often a node is computed.
+PER_CALL, PER_RUN, PER_VECTOR = range(3)
+_COMBINE: dict[Any, Any] = {
+    "sum": Value.__add__,
+    "min": arithmetic.smaller,
+    "max": arithmetic.larger,
+    "any": Value.__or__,
+}
+
+
+class Operand(NamedTuple):
+    """Memory that is walked: where the box begins in it, and a stride for each loop."""
+
+    start: Value
+    strides: Sequence[Value]
+    spacing: Spacing
+    varies: bool
+
+    @property
+    def frequency(self) -> int:
+        return PER_VECTOR if self.spacing != "broadcast" else PER_RUN if self.varies else PER_CALL
+
+
+def neutral(output: Output) -> Any:
+    """What a reduction starts from."""
+    dtype = output.value.dtype
+    if output.reduction in ("sum", "any"):
+        return 0
+    if dtype.kind in "fb":
+        low, high = (-np.inf, np.inf) if dtype.kind == "f" else (False, True)
+        return high if output.reduction == "min" else low
+    return np.iinfo(dtype).max if output.reduction == "min" else np.iinfo(dtype).min
+
+
+class Sweep:
+    """Writes the loops. `operands` has an entry for the id of each Load, Take and Output.
+
+    Reductions start anew inside the first `kept` loops. If they are `partial`, they are combined with what
+    their targets hold.
+    """
+
+    def __init__(
+        self,
+        call: Call,
+        block: Block,
+        outputs: Sequence[Output],
+        operands: dict[int, Operand],
+        *,
+        width: int,
+        kept: int = 0,
+        partial: bool = False,
+    ) -> None:
+        self.call, self.code, self.block = call, call.block.code, block
+        self.outputs, self.operands = outputs, operands
+        self.width, self.kept, self.partial = width, kept, partial
+        self.nodes = in_order(output.value for output in outputs)
+        self.values: dict[int, Value] = {}
+        self.totals: dict[Output, Variable] = {}
+        self.take_strides: dict[int, list[Value]] = {}
+        self.frequencies: dict[int, int] = {}
+        for node in self.nodes:
+            own = self.operands[id(node)].frequency if isinstance(node, Load | Take) else PER_CALL
+            self.frequencies[id(node)] = max([own, *(self.frequencies[id(x)] for x in node.operands)])
+            if isinstance(node, Take):
+                self.take_strides[id(node)] = [block.add(n).read(call) for n in node.view.strides[1:]]
+
+    def write(self, lengths: Sequence[Value]) -> None:
+        self._compute(PER_CALL, [], Lanes(1))
+        self._loops(lengths, [])
+
+    def _loops(self, lengths: Sequence[Value], point: list[Value]) -> None:
+        reductions = [output for output in self.outputs if output.reduction and len(point) == self.kept]
+        for output in reductions:
+            # A vector of flags is cheaper to carry through a loop as integers.
+            dtype = np.int32 if output.reduction == "any" else arithmetic.register_type(output.value.dtype)
+            self.totals[output] = Variable(self.code.constant(neutral(output), dtype, self.width))
+        if len(point) == len(lengths) - 1:
+            self._run(lengths[-1], point)
+        else:
+            with self.code.loop(self.code.constant(0, np.int64), lengths[len(point)]) as index:
+                self._loops(lengths, [*point, index])
+        for output in reductions:
+            self._finish(output, point)
+
+    def _run(self, length: Value, point: list[Value]) -> None:
+        code = self.code
+        self._compute(PER_RUN, point, Lanes(1))
+        whole = length & -self.width
+        with code.loop(code.constant(0, np.int64), whole, self.width) as index:
+            self._body([*point, index], Lanes(self.width))
+        if self.width > 1:
+            with code.when(whole < length):
+                left = (length - whole).convert("trunc", np.int32)
+                mask = code.vector(list(range(self.width)), np.int32) < left
+                self._body([*point, whole], Lanes(self.width, mask))
+
+    def _body(self, point: list[Value], lanes: Lanes) -> None:
+        self._compute(PER_VECTOR, point, lanes)
+        for output in self.outputs:
+            value, dtype = self.values[id(output.value)], output.target.dtype
+            if output.reduction is None:
+                memory.store(self._address(output, dtype, point), dtype, lanes, value)
+                continue
+            if output.reduction == "any":
+                value = value.convert("sext", np.int32)
+            if lanes.mask is not None:
+                value = self.code.where(lanes.mask, value, neutral(output))
+            total = self.totals[output]
+            total.set(_COMBINE[output.reduction](value, total.get()))
+
+    def _finish(self, output: Output, point: list[Value]) -> None:
+        combine, total = _COMBINE[output.reduction], self.totals[output].get()
+        while total.lanes > 1:
+            every, half = list(range(total.lanes)), total.lanes // 2
+            total = combine(total.pick(every[:half]), total.pick(every[half:]))
+        dtype = output.target.dtype
+        address = self._address(output, dtype, point)
+        if output.reduction == "any":
+            with self.code.when(total.differs(0)):
+                address.store(self.code.constant(1, dtype))
+            return
+        if self.partial:
+            total = combine(total, memory.load(address, dtype, Lanes(1)))
+        memory.store(address, dtype, Lanes(1), arithmetic.cast(total, dtype))
+
+    def _index(self, owner: Expression | Output, point: list[Value]) -> Value:
+        """How far a point is from the operand's start. A point may lack its inner coordinates."""
+        operand = self.operands[id(owner)]
+        index = self.code.constant(0, np.int64)
+        for coordinate, stride in zip(point, operand.strides[:-1], strict=False):
+            index = index + coordinate * stride
+        if len(point) < len(operand.strides) or operand.spacing == "broadcast":
+            return index
+        if operand.spacing == "dense" and not isinstance(owner, Take):
+            return index + point[-1]
+        lanes = self.code.vector(list(range(self.width)), np.int64) if self.width > 1 else 0
+        return index + point[-1] * operand.strides[-1] + operand.strides[-1] * lanes
+
+    def _address(self, owner: Expression | Output, dtype: np.dtype, point: list[Value]) -> Value:
+        return self.operands[id(owner)].start.offset(self._index(owner, point), dtype)
+
+    def _compute(self, frequency: int, point: list[Value], lanes: Lanes) -> None:
+        for node in self.nodes:
+            if self.frequencies[id(node)] == frequency:
+                self.values[id(node)] = self._value(node, point, lanes)
+
+    def _value(self, node: Expression, point: list[Value], lanes: Lanes) -> Value:
+        operands = [self.values[id(operand)] for operand in node.operands]
+        if isinstance(node, Constant):
+            return self.block.add_number(node.value.astype(arithmetic.register_type(node.dtype))).read(
+                self.call
+            )
+        if isinstance(node, Load):
+            return memory.load(self._address(node, node.dtype, point), node.dtype, lanes)
+        if isinstance(node, Take):
+            index = self._index(node, point)
+            for coordinate, stride in zip(operands, self.take_strides[id(node)], strict=True):
+                index = index + coordinate.convert("sext", np.int64) * stride
+            address = self.operands[id(node)].start.offset(index.spread(lanes.count), node.dtype)
+            return memory.load(address, node.dtype, lanes)
+        assert isinstance(node, Apply)
+        # Shifts are much faster by a count that is in the instruction.
+        if node.function.endswith("_shift") and isinstance(count := node.operands[1], Constant):
+            operands[1] = self.code.constant(count.value, count.dtype)
+        return arithmetic.apply(node, operands)

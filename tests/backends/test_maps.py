@@ -1,0 +1,215 @@
+"""Maps on every back end, against plain NumPy."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from petapy.program.expressions import cast, load, take
+from petapy.program.fields import Field
+from petapy.program.ops import Map, Output, assign, reduce
+from tests.support.backends import open_backend
+
+SHAPES = [(1, 1, 1, 1), (3, 1, 1, 1), (2, 5, 7, 3), (1, 9, 33, 1), (4, 3, 2, 37), (2, 61, 59, 13)]
+SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan]
+
+
+@pytest.fixture
+def backend(backend_name):
+    opened = open_backend(backend_name)
+    yield opened
+    opened.close()
+
+
+def holding(values):
+    values = np.asarray(values)
+    values = values.reshape((1,) * (4 - values.ndim) + values.shape)
+    return Field("values", values.shape, values.dtype, contents=lambda: values).view()
+
+
+def evaluate(backend, function, *arrays):
+    value = function(*(load(holding(array)) for array in arrays))
+    target = Field("result", value.shape, value.dtype).view()
+    backend.compile([assign(target, value)])(0, 1)
+    return backend.read(target).reshape(-1)
+
+
+def random_view(rng, shape, dtype=np.float32):
+    """Dense, inside margins, every second neuron, or transposed; in a ring half of the time."""
+    layout = rng.choice(["dense", "margins", "spaced", "transposed"])
+    order = (0, *rng.permutation([1, 2, 3])) if layout == "transposed" else (0, 1, 2, 3)
+    grow = {"margins": lambda n: n + 3, "spaced": lambda n: 2 * n}.get(layout, lambda n: n)
+    stored = (shape[0], *(grow(shape[axis]) for axis in order[1:]))
+    values = (rng.standard_normal(stored) * 4).astype(dtype)
+    slots = int(rng.choice([1, 3]))
+    view = Field("random", stored, dtype, slots=slots, contents=lambda: values).view(int(rng.integers(slots)))
+    part = {"margins": np.s_[1:-2], "spaced": np.s_[::2]}.get(layout, np.s_[:])
+    return view[:, part, part, part].transpose(*np.argsort(order))
+
+
+def random_equation(rng, inputs):
+    """A function of arrays that uses only operations that are rounded exactly."""
+    steps = [
+        lambda a, b, c: a + b,
+        lambda a, b, c: a - 0.3 * b,
+        lambda a, b, c: a * b + c,
+        lambda a, b, c: a / (np.abs(b) + 1),
+        lambda a, b, c: np.where((a > b) | ~(c <= 0.5), -a, c),
+        lambda a, b, c: np.maximum(a, b) - np.minimum(c, 0.25),
+        lambda a, b, c: np.sqrt(np.abs(a)) + np.floor(b) - np.rint(c),
+        lambda a, b, c: (a.astype(np.float64) * 0.1 + b).astype(np.float32),
+        lambda a, b, c: (np.clip(a, -99, 99).astype(np.int32) * 3 - (b != c)).astype(np.float32),
+    ]
+    chosen = [(rng.choice(steps), rng.integers(count, size=3)) for count in range(inputs, inputs + 8)]
+
+    def equation(values):
+        for step, operands in chosen:
+            values = [*values, step(*(values[index] for index in operands))]
+        return values[-1] + values[-2] + values[0], values[-3]
+
+    return equation
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_random_equations_on_random_views_have_the_bits_of_numpy(backend, seed):
+    rng = np.random.default_rng(seed)
+    shape = SHAPES[seed % len(SHAPES)]
+    state, other = random_view(rng, shape), random_view(rng, shape)
+    shapes = [tuple(length if rng.random() < 0.6 else 1 for length in shape) for _ in range(3)]
+    inputs = [state, *(random_view(rng, broadcast) for broadcast in shapes)]
+    for view, step in itertools.product(inputs, range(3)):
+        backend.write(view, rng.standard_normal(view.shape), step)
+    equation = random_equation(rng, len(inputs))
+    outputs = tuple(map(Output, (state, other), equation([load(view) for view in inputs])))
+    program = backend.compile([Map(shape, outputs)])
+    for step in (0, 4, 5):
+        expected = equation([backend.read(view, step) for view in inputs])
+        program(step, 1)
+        for view, values in zip((state, other), expected, strict=True):
+            np.testing.assert_array_equal(backend.read(view, step), np.broadcast_to(values, shape))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8, np.float16, bool])
+@pytest.mark.parametrize("part", [np.s_[:, 1:3, 2:13], np.s_[:, :, 1:12:2, 1:2]])
+def test_a_map_writes_nothing_outside_its_target(backend, dtype, part):
+    whole = Field("whole", (2, 4, 14, 3), dtype).view()
+    backend.compile([assign(whole[part], 1)])(0, 1)
+    expected = np.zeros(whole.shape, dtype)
+    expected[part] = 1
+    np.testing.assert_array_equal(backend.read(whole), expected)
+
+
+@pytest.mark.parametrize("shape", [(3, 1, 1, 1), (3, 5, 7, 11), (2, 150, 3, 131)])
+@pytest.mark.parametrize("axes", [(1, 2, 3), (0, 1, 2, 3), (3,), (1, 2), (0,), (0, 2), (0, 1, 2), ()])
+def test_reductions_over_any_axes(backend, shape, axes):
+    source = random_view(np.random.default_rng(len(axes)), shape)
+    values = backend.read(source)
+    kept = tuple(1 if axis in axes else length for axis, length in enumerate(shape))
+    types = {"sum": np.float64, "min": np.float32, "max": np.float32, "any": np.int32}
+    targets = {name: Field(name, kept, dtype).view() for name, dtype in types.items()}
+    x = load(source)
+    reduced = {"sum": x, "min": x, "max": x, "any": x > 6}
+    outputs = [reduce(name, targets[name], reduced[name]).outputs[0] for name in targets]
+    backend.compile([Map(shape, tuple(outputs))])(0, 2)
+    found = {name: backend.read(target, 1) for name, target in targets.items()}
+    np.testing.assert_allclose(found["sum"], values.sum(axes, np.float64, keepdims=True), atol=1e-9)
+    np.testing.assert_array_equal(found["min"], values.min(axes, keepdims=True))
+    np.testing.assert_array_equal(found["max"], values.max(axes, keepdims=True))
+    np.testing.assert_array_equal(found["any"], (values > 6).any(axes, keepdims=True))
+
+
+def test_a_flag_stays_raised_and_ignores_what_is_past_the_end(backend):
+    source, flag = holding(np.ones((2, 1, 1, 13), np.float32)), Field("flag", (1, 1, 1, 1), np.int32).view()
+    watch = backend.compile([reduce("any", flag, np.isnan(load(source) / load(source)))])
+    seen = []
+    for last in (1, 0, 1):
+        backend.write(source[1:, :, :, 12:], last)
+        watch(0, 1)
+        seen.append(backend.read(flag).item())
+    assert seen == [0, 1, 1]
+
+
+@pytest.mark.parametrize("name", ["exp", "log", "log1p"])
+def test_float32_functions_are_right_to_the_last_places(backend, backend_name, name):
+    rng, function = np.random.default_rng(0), getattr(np, name)
+    every_size = rng.integers(0x00800000, 0x7F800000, 20_000).astype(np.uint32).view(np.float32)
+    ranges = [every_size, -every_size, rng.uniform(-87, 88.7, 20_000), rng.uniform(-1, 2, 20_000), SPECIAL]
+    x = np.concatenate(ranges).astype(np.float32)
+    with np.errstate(all="ignore"):
+        exact = function(x.astype(np.float64))
+        rounded = exact.astype(np.float32)
+    found, finite = evaluate(backend, function, x), np.isfinite(rounded)
+    np.testing.assert_array_equal(found[~finite], rounded[~finite])
+    units = np.abs(found[finite] - exact[finite]) / np.spacing(np.abs(rounded[finite]))
+    assert units.max() < (1.1 if backend_name == "cpu" else 4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_library_functions(backend, dtype):
+    def formula(x):
+        return np.sin(x) + np.cos(x) * x**1.7 + np.exp(-x) * np.log(x) + np.log1p(x) + np.tanh(x) + 20
+
+    x = np.random.default_rng(0).uniform(0.1, 3, 45).astype(dtype)
+    np.testing.assert_allclose(evaluate(backend, formula, x), formula(x), rtol=4 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [np.maximum, np.minimum, lambda a, b: np.maximum(a, 0.5), lambda a, b: np.minimum(0.5, b), np.not_equal],
+)
+def test_nan_is_passed_on(backend, function):
+    a, b = np.array(list(itertools.product(SPECIAL, SPECIAL)), np.float32).T
+    np.testing.assert_array_equal(evaluate(backend, function, a, b), function(a, b))
+
+
+@pytest.mark.parametrize("dtype", [np.uint32, np.int32, np.int64])
+def test_integer_operations_wrap_as_in_numpy(backend, dtype):
+    def mix(a, b):
+        stirred = ((a & 0x7FFFFFFE) << 12) ^ (((a << 13) ^ a) >> 19) | (~b >> (a & 7))
+        return np.maximum(stirred, b) * 69069 + (a & 0xFFFF) % 37 - np.where(a < b, a, b)
+
+    a, b = np.random.default_rng(0).integers(2**32, size=(2, 77)).astype(dtype)
+    np.testing.assert_array_equal(evaluate(backend, mix, a, b), mix(a, b))
+    as_float = evaluate(backend, lambda a: a.astype(np.float32), a)
+    np.testing.assert_array_equal(as_float, a.astype(np.float32))
+
+
+def test_every_float16_is_read_exactly(backend):
+    halves = np.arange(2**16).astype(np.uint16).view(np.float16)
+    np.testing.assert_array_equal(evaluate(backend, lambda x: cast(x, np.float32), halves), halves)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rounding_to_float16_goes_to_the_nearest_even(backend, dtype):
+    halves = np.arange(0x7C00).astype(np.uint16).view(np.float16).astype(dtype)
+    ties = (halves[:-1] + halves[1:]) / 2
+    x = np.concatenate([ties, -ties * 1.0001, ties * 0.9999, [65519, 65520, 1e30], SPECIAL]).astype(dtype)
+    with np.errstate(over="ignore"):
+        expected = x.astype(np.float16)
+    np.testing.assert_array_equal(evaluate(backend, lambda x: cast(x, np.float16), x), expected)
+
+
+def test_casts_to_int8_truncate(backend):
+    x = np.linspace(-127.9, 127.9, 101, dtype=np.float32)
+    np.testing.assert_array_equal(evaluate(backend, lambda x: cast(x, np.int8), x), x.astype(np.int8))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_take_gathers_within_each_batch_element(backend, seed):
+    rng = np.random.default_rng(seed)
+    source = random_view(rng, (3 if seed % 2 else 1, 4, 6, 5))
+    shape = (3, 7, 11, 1 if seed < 3 else 9)
+    varying = [[(1, 7, 1, 1), (1, 1, 11, 1), (1, 1, 1, shape[3])], [shape] * 3, [(3, 1, 1, 1)] * 3][seed % 3]
+    indices = [rng.integers(n, size=size, dtype=np.int32) for n, size in zip((4, 6, 5), varying, strict=True)]
+    target = Field("target", shape).view()
+    backend.compile([assign(target, take(source, *map(holding, indices)))])(0, 1)
+    expected = backend.read(source)[(np.arange(source.shape[0]).reshape(-1, 1, 1, 1), *indices)]
+    np.testing.assert_array_equal(backend.read(target), np.broadcast_to(expected, shape))
+
+
+def test_a_ring_carries_values_from_step_to_step(backend):
+    ring = Field("fibonacci", (4, 1, 1, 3), np.float64, slots=5, contents=lambda: 1)
+    program = backend.compile([assign(ring.view(), load(ring.view(1)) + load(ring.view(2)))])
+    program(0, 7)
+    program(7, 2)
+    assert backend.read_steps(ring, 5, 4)[:, 3, 0, 0, 2].tolist() == [21, 34, 55, 89]
