@@ -16,7 +16,7 @@ from petapy.backends.host import CACHE_LINE
 from petapy.program.fields import Field, View
 
 # The signature of every stage.
-STAGE_PARAMETERS = {
+STAGE_PARAMETERS: dict[str, Any] = {
     "block": ADDRESS,
     "step": np.int64,
     "element": np.int64,

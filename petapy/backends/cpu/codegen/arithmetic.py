@@ -97,7 +97,7 @@ _FOR_ALL: dict[str, Callable[..., Any]] = {
     "not_equal": Value.differs,
     "isnan": lambda x: x.differs(x),
 }
-_FOR_INTEGERS = _FOR_ALL | {
+_FOR_INTEGERS: dict[str, Callable[..., Any]] = _FOR_ALL | {
     "bitwise_and": operator.and_,
     "bitwise_or": operator.or_,
     "bitwise_xor": operator.xor,
@@ -111,7 +111,7 @@ _FOR_INTEGERS = _FOR_ALL | {
     "floor": lambda x: x,
 }
 _FOR_BOOLEANS = _FOR_INTEGERS | {"add": operator.or_, "multiply": operator.and_, "invert": lambda x: x ^ 1}
-_FOR_FLOAT64 = _FOR_ALL | {
+_FOR_FLOAT64: dict[str, Callable[..., Any]] = _FOR_ALL | {
     "negative": lambda x: x.code.emit(f"fneg {x}", x.dtype, x.lanes),
     "absolute": _intrinsic("fabs"),
     "power": _intrinsic("pow"),
@@ -120,7 +120,7 @@ _FOR_FLOAT64 = _FOR_ALL | {
     **{name: _intrinsic(name) for name in ("sqrt", "exp", "log", "sin", "cos", "floor", "rint")},
 }
 _FOR_FLOAT32 = _FOR_FLOAT64 | {"exp": elementary.exp, "log": elementary.log, "log1p": elementary.log1p}
-_FUNCTIONS = {"bool": _FOR_BOOLEANS, "float32": _FOR_FLOAT32, "float64": _FOR_FLOAT64}
+_FUNCTIONS: dict[str, Any] = {"bool": _FOR_BOOLEANS, "float32": _FOR_FLOAT32, "float64": _FOR_FLOAT64}
 
 
 def apply(node: Apply, operands: list[Value]) -> Value:

@@ -142,10 +142,7 @@ class Function:
 
     def constant(self, number: Any, dtype: DTypeLike, lanes: int = 1) -> Value:
         dtype = np.dtype(dtype)
-        if dtype.kind == "f":
-            text = "0x" + struct.pack(">d", dtype.type(number)).hex()
-        else:
-            text = str(int(number))
+        text = "0x" + struct.pack(">d", dtype.type(number)).hex() if dtype.kind == "f" else str(int(number))
         return Value(self, text if lanes == 1 else f"splat ({type_name(dtype)} {text})", dtype, lanes)
 
     def vector(self, numbers: list[int], dtype: DTypeLike) -> Value:

@@ -91,7 +91,7 @@ def log1p(x: Value) -> Value:
 
 def round_to_half(x: Value) -> Value:
     """The float16 nearest to a float32 or float64, as a float32."""
-    code, limits = x.code, np.finfo(x.dtype)
+    code, limits = x.code, np.finfo(x.dtype.name)
     size = code.intrinsic("fabs", x)
     bits = size.view(f"i{x.dtype.itemsize}")
     leading = (bits >> limits.nmant << limits.nmant).view(x.dtype)

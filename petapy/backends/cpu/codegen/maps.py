@@ -133,8 +133,9 @@ def _with_partial_results(op: Map, tasks: int) -> tuple[Map, list[Generated]]:
         combining += [replace(output, value=Load(results)), Output(results, cast(start, dtype))]
     if not combining:
         return op, []
-    shape = combining[-1].target.shape
-    return Map(op.shape, tuple(outputs)), map_stages(Map(shape, tuple(combining)), split=False)
+    return Map(op.shape, tuple(outputs)), map_stages(
+        Map(combining[-1].target.shape, tuple(combining)), split=False
+    )
 
 
 def _at_own_task(call: Call, op: Map, operands: dict[int, Operand]) -> None:

@@ -170,7 +170,7 @@ class Sweep:
             index = self._index(node, point)
             for coordinate, stride in zip(operands, self.take_strides[id(node)], strict=True):
                 index = index + coordinate.convert("sext", np.int64) * stride
-            address = self.operands[id(node)].start.offset(index.spread(lanes.count), node.dtype)
+            address = self.operands[id(node)].start.offset(index.spread(lanes.width), node.dtype)
             return memory.load(address, node.dtype, lanes)
         assert isinstance(node, Apply)
         # Shifts are much faster by a count that is in the instruction.

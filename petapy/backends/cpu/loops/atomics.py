@@ -5,9 +5,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from petapy.backends.cpu import machine
+from petapy.backends.cpu.loops.calling import intrinsic
 
 _WORDS = types.CPointer(types.int64)
 

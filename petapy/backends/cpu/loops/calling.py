@@ -4,8 +4,7 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from numba import extending, types
 
 # For loops and their helpers. Without the runtime they cannot allocate, and dividing by zero does not raise.
 _OPTIONS: dict[str, Any] = {
@@ -16,6 +15,8 @@ _OPTIONS: dict[str, Any] = {
 }
 compiled: Any = numba.njit(**_OPTIONS)
 inlined: Any = numba.njit(forceinline=True, **_OPTIONS)
+# Its functions are called without their first parameter, which a type checker cannot know.
+intrinsic: Any = extending.intrinsic
 
 
 @intrinsic

@@ -1,0 +1,94 @@
+"""The cache of compiled code, as whole processes meet it."""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import petapy
+from petapy.backends.cache import cache_folder, cached
+from petapy.backends.cpu import machine
+
+# It ends without closing the back end, whose worker is still waiting.
+SCRIPT = """
+import sys
+import numpy as np
+from petapy.backends.cpu import CpuBackend
+from petapy.program.expressions import load
+from petapy.program.fields import Field
+from petapy.program.ops import assign
+
+backend = CpuBackend(2)
+backend.announce = lambda message: print(message.split()[0])
+length, gain = int(sys.argv[1]), float(sys.argv[2])
+view = Field("values", (2, 1, length, 3)).view()
+backend.compile([assign(view, np.exp(load(view)) * gain)])(0, 1)
+print(*np.unique(backend.read(view)), "numba" in sys.modules)
+"""
+ROOT = Path(petapy.__file__).parents[1]
+
+
+def start(folder, length=50_000, gain=2.0):
+    environment = os.environ | {"PETAPY_CACHE_DIR": str(folder)}
+    command = [sys.executable, "-c", SCRIPT, str(length), str(gain)]
+    return subprocess.Popen(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True)
+
+
+def printed(process):
+    output, _ = process.communicate(timeout=300)
+    assert process.returncode == 0
+    return output.split()
+
+
+@pytest.fixture(scope="module")
+def warm(tmp_path_factory):
+    """A cache that two first runs filled at once."""
+    folder = tmp_path_factory.mktemp("cache")
+    outputs = [printed(process) for process in [start(folder), start(folder)]]
+    assert ["compiling", "2.0", "True"] in outputs
+    assert [output[-2] for output in outputs] == ["2.0", "2.0"]
+    return folder
+
+
+def test_other_shapes_and_numbers_need_neither_the_compiler_nor_numba(warm):
+    assert printed(start(warm, length=7, gain=0.5)) == ["0.5", "False"]
+
+
+def test_damaged_code_is_compiled_again(warm, tmp_path):
+    shutil.copytree(warm, tmp_path, dirs_exist_ok=True)
+    (entry,) = tmp_path.glob("cpu-map*")
+    entry.write_bytes(entry.read_bytes()[:-100])
+    assert printed(start(tmp_path)) == ["compiling", "2.0", "False"]
+    assert printed(start(tmp_path)) == ["2.0", "False"]
+
+
+def test_a_cache_that_cannot_be_written_costs_one_warning(tmp_path, monkeypatch, caplog):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("PETAPY_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    assert [cached(name, name.encode) for name in "ab"] == [b"a", b"b"]
+    assert caplog.text.count("PETAPY_CACHE_DIR") == 1
+
+
+def test_the_most_specific_variable_names_the_folder(monkeypatch):
+    monkeypatch.setenv("HOME", "/h")
+    variables = {"PETAPY_CACHE_DIR": "/p", "NUMBA_CACHE_DIR": "/n", "XDG_CACHE_HOME": "/x"}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    folders = []
+    for name in variables:
+        folders.append(str(cache_folder()))
+        monkeypatch.delenv(name)
+    assert [*folders, str(cache_folder())] == ["/p", "/n/petapy", "/x/petapy", "/h/.cache/petapy"]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64" or machine.NAME == "generic", reason="nothing new to test")
+def test_maps_are_right_without_avx_too():
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    maps = Path(__file__).with_name("test_maps.py")
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", str(maps), "-k", "cpu"]
+    finished = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stdout
