@@ -1,0 +1,164 @@
+"""Puts together the source of a kernel and the arguments of its launch, so that the two cannot disagree."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from petapy.errors import PetapyError
+from petapy.program.delivery import Axis
+from petapy.program.fields import Field, Shape, View
+
+INCLUDE = Path(__file__).with_name("include")
+C_TYPES = {
+    "bool": "bool",
+    "int8": "signed char",
+    "uint8": "unsigned char",
+    "int16": "short",
+    "uint16": "unsigned short",
+    "int32": "int",
+    "uint32": "unsigned",
+    "int64": "long long",
+    "uint64": "unsigned long long",
+    "float16": "Half",
+    "float32": "float",
+    "float64": "double",
+}
+WARP = 32
+BLOCK = 256
+# A kernel whose numbers all stay below this indexes with 32 bits, which is faster.
+NARROW_INDEX_LIMIT = 2**30
+
+
+def c_type(dtype: np.dtype) -> str:
+    if dtype.name not in C_TYPES:
+        raise PetapyError(f"the GPU cannot compute with {dtype.name}; use one of {', '.join(C_TYPES)}")
+    return C_TYPES[dtype.name]
+
+
+def ceil_div(amount: int, unit: int) -> int:
+    return -(-amount // unit)
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    """One call of a kernel.
+
+    The source says SIZE(n) for `sizes[n]`. A GPU compiles the numbers in, so that index arithmetic folds
+    away. The emulator looks them up, so that one build serves all shapes. After `arguments`, every kernel
+    takes the address of the clock, and how many steps its own step is ahead of that clock.
+    """
+
+    name: str
+    source: str
+    sizes: tuple[int, ...]
+    arguments: tuple[Field | np.generic, ...]
+    blocks: int
+    threads: int
+    # If set, the launch only refreshes a copy of this field, and is needed only after that was written.
+    copies: Field | None = None
+
+    def specialised_source(self) -> str:
+        return re.sub(r"\bSIZE\((\d+)\)", lambda match: f"({self.sizes[int(match[1])]}LL)", self.source)
+
+
+@cache
+def _header(name: str) -> str:
+    return (INCLUDE / name).read_text(encoding="utf-8")
+
+
+class KernelCode:
+    """Declares C++ variables at the top of a kernel. `headers` are files in `include/`, in order."""
+
+    def __init__(self, name: str, *headers: str) -> None:
+        self.name = name
+        self._headers = ["prelude.cuh", *headers]
+        self._parameters: list[str] = []
+        self._arguments: list[Field | np.generic] = []
+        self._sizes: list[int] = []
+        self._declarations: list[str] = []
+        self._largest_index = 0
+
+    def include(self, header: str) -> None:
+        if header not in self._headers:
+            self._headers.append(header)
+
+    def declare(self, statement: str) -> None:
+        self._declarations.append(statement)
+
+    def fixed(self, value: int) -> str:
+        """C++ for a whole number that is known before the run, as a long long."""
+        self._sizes.append(int(value))
+        return f"SIZE({len(self._sizes) - 1})"
+
+    def indices(self, values: Iterable[int]) -> str:
+        """C++ for a list of lengths or positions."""
+        values = list(values)
+        self._largest_index = max(self._largest_index, *map(abs, values))
+        return ", ".join(f"Index({self.fixed(value)})" for value in values)
+
+    def sizes(self, **values: int) -> None:
+        for name, value in values.items():
+            self.declare(f"const Index {name} = {self.indices([value])};")
+
+    def extent(self, name: str, shape: Shape) -> None:
+        self._largest_index = max(self._largest_index, math.prod(shape))
+        self.declare(f"const Extent {name}{{{self.indices(shape)}}};")
+
+    def axes(self, y: Axis, x: Axis) -> None:
+        """Declare `along_y` and `along_x`."""
+        for name, axis in [("along_y", y), ("along_x", x)]:
+            members = self.indices([axis.source_step, axis.target_step, axis.taps, axis.offset])
+            self.declare(f"const Axis {name}{{{members}}};")
+
+    def number(self, name: str, value: np.generic) -> None:
+        """An argument: another value compiles nothing."""
+        self._parameters.append(f"const {c_type(value.dtype)} {name}")
+        self._arguments.append(value)
+
+    def view(self, name: str, view: View) -> None:
+        """A view that the kernel only reads, in the slot of the present step."""
+        self._declare_view(name, view, f"const {c_type(view.dtype)}")
+
+    def output(self, name: str, view: View) -> None:
+        """A view that the kernel may read and write."""
+        self._declare_view(name, view, c_type(view.dtype))
+
+    def _declare_view(self, name: str, view: View, element: str) -> None:
+        field = view.field
+        self._parameters.append(f"{element} *{name}_memory")
+        self._arguments.append(field)
+        self._largest_index = max(self._largest_index, field.size)
+        slot = f"ring_slot(clock, steps_ahead, {self.fixed(view.lag)}, {self.fixed(field.slots)})"
+        start = f"{name}_memory + {slot} * {self.fixed(field.size)} + {self.fixed(view.offset)}"
+        layout = f"{{{self.indices(view.shape)}}}, {{{self.indices(view.strides)}}}"
+        self.declare(f"const View<{element}> {name}{{{start}, {layout}}};")
+
+    def launch(self, blocks: int, threads: int, statements: Sequence[str]) -> Launch:
+        """The grid and its blocks have one dimension."""
+        narrow = max(self._largest_index, blocks * threads) < NARROW_INDEX_LIMIT
+        parameters = ", ".join([*self._parameters, "const long long *clock", "const int steps_ahead"])
+        lines = [
+            f"typedef {'int' if narrow else 'long long'} Index;",
+            f"typedef unsigned {'int' if narrow else 'long long'} UnsignedIndex;",
+            *map(_header, self._headers),
+            f'extern "C" __global__ void __launch_bounds__({threads}) {self.name}({parameters}) {{',
+            *(f"    {line}" for line in [*self._declarations, *statements]),
+            "}\n",
+        ]
+        return Launch(
+            self.name, "\n".join(lines), tuple(self._sizes), tuple(self._arguments), blocks, threads
+        )
+
+    def launch_per_point(self, shape: Shape, statements: Sequence[str]) -> Launch:
+        """Run the statements in one thread for each point `at` of the shape."""
+        self.extent("points", shape)
+        opening = [
+            "if (thread_number() >= points.size()) return;",
+            "const Point at = points.point(thread_number());",
+        ]
+        return self.launch(ceil_div(math.prod(shape), BLOCK), BLOCK, [*opening, *statements])

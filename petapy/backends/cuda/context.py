@@ -1,0 +1,73 @@
+"""What the kernels of one back end share: the precision, workspace and packed weights."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from petapy.backends.cuda.code import KernelCode, Launch
+from petapy.backends.registry import select
+from petapy.program.delivery import Filter
+from petapy.program.fields import Field, Shape, View
+from petapy.program.ops import Op
+
+
+class Workspace(Field):
+    """A field that starts with undefined contents."""
+
+
+class Context:
+    """It holds no memory, so ops can be turned into kernels where there is no device."""
+
+    def __init__(self, precision: str = "float32") -> None:
+        self.precision = precision
+        self._shared: dict[tuple, Field] = {}
+        self._packed: dict[tuple, tuple[View, Launch]] = {}
+
+    def lower(self, op: Op) -> list[Launch]:
+        return [launch for launch in select(op, "cuda").lower(op, self) if launch.blocks]
+
+    def workspace(self, purpose: str, shape: Shape, dtype: DTypeLike = np.float32) -> View:
+        """Memory that keeps its values only within one op, so that ops can share it."""
+        key = (purpose, shape, np.dtype(dtype))
+        return self._shared.setdefault(key, Workspace(purpose, shape, dtype)).view()
+
+    def counters(self, count: int) -> View:
+        """Counters that are zero when a kernel starts, and that it must leave at zero."""
+        return self._shared.setdefault((count,), Field("counters", (1, 1, 1, count), np.uint32)).view()
+
+    def packed(
+        self, weights: Filter, layout: tuple, shape: Shape, indices: Callable[[], np.ndarray]
+    ) -> tuple[View, Launch]:
+        """A copy of the weights in the order that a kernel likes, and the launch that keeps it fresh.
+
+        `indices()` gives each element's place in the flat field, or -1 for a zero. `layout` tells this
+        order from others of the same filter.
+        """
+        if (weights, layout) not in self._packed:
+            field = weights.field
+            places = Field(f"order of {field.name}", shape, _index_type(field), contents=indices)
+            copy = Workspace(f"packed {field.name}", shape).view()
+            code = KernelCode("pack_weights")
+            code.view("weights", flat(field))
+            code.view("places", places.view())
+            code.output("packed", copy)
+            statement = "packed(at) = places(at) < 0 ? 0.0f : weights[places(at)];"
+            launch = replace(code.launch_per_point(shape, [statement]), copies=field)
+            self._packed[weights, layout] = copy, launch
+        return self._packed[weights, layout]
+
+
+def _index_type(field: Field) -> type:
+    return np.int32 if field.size <= np.iinfo(np.int32).max else np.int64
+
+
+def flat(field: Field) -> View:
+    """A view that a kernel indexes with one number, as `view[n]`."""
+    return field.view().reshape(1, 1, 1, field.size)
+
+
+def offsets(name: str, values: np.ndarray) -> View:
+    """A constant list of places in a field, to be indexed like `flat`."""
+    return Field(name, (1, 1, 1, len(values)), np.int64, contents=lambda: values).view()

@@ -1,0 +1,153 @@
+"""A real GPU. Every call into CuPy is here or in compiler.py; none of them computes anything."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import cupy
+import numpy as np
+
+from petapy.backends.cache import cache_folder
+from petapy.backends.cuda.code import KernelCode, Launch
+from petapy.backends.cuda.compiler import architecture_for, cache_name, cached_image
+from petapy.backends.cuda.device import Buffer, Device, Start
+from petapy.backends.cuda.presence import GpuUnusable, choose_device
+
+# Uploads wait in pinned memory for their turn on the stream, in pieces of at most this size.
+PIECE_BYTES = 2**23
+MOST_PIECES_IN_FLIGHT = 32
+FIRST_WITH_TF32 = 80
+
+
+class CupyDevice(Device):
+    """All work goes to one stream of its own. The caller's current device and stream stay as they are."""
+
+    def __init__(self, number: int | None, local_rank: int) -> None:
+        try:
+            self._start(choose_device(number, local_rank, cupy.cuda.runtime.getDeviceCount()))
+        except (RuntimeError, OSError, ImportError) as error:
+            raise GpuUnusable(
+                f"CuPy {cupy.__version__} cannot use the GPU: {str(error).strip()}. Check that nvidia-smi "
+                "works, and install petapy[cuda12] or petapy[cuda13] to match the CUDA version that it shows"
+            ) from None
+
+    def _start(self, number: int) -> None:
+        self._gpu = cupy.cuda.Device(number)
+        capability = int(self._gpu.compute_capability)
+        self.description = f"GPU {number}, {cupy.cuda.runtime.getDeviceProperties(number)['name'].decode()}"
+        self.has_tensor_cores = capability >= FIRST_WITH_TF32
+        self._architecture = architecture_for(capability)
+        self._kernels: dict[str, Any] = {}
+        self._uploads: deque[tuple[Any, Any]] = deque()
+        with self._gpu:
+            self._stream = cupy.cuda.Stream(non_blocking=True)
+        self._pool = cupy.cuda.MemoryPool()
+        # A compiler and a driver that do not fit together should show now, while another choice is open.
+        self.load([KernelCode("nothing").launch(1, 1, [])], lambda message: None)
+
+    def allocate(self, nbytes: int) -> Buffer:
+        # The pool gives freed memory only to the stream that had it, so no kernel can still be using it.
+        with self._gpu, self._stream:
+            memory = self._pool.malloc(max(nbytes, 1))
+        return Buffer(memory.ptr, nbytes, memory)
+
+    def wrap(self, array: Any) -> Buffer:
+        if not isinstance(array, cupy.ndarray) or array.device.id != self._gpu.id:
+            raise ValueError(f"the array must be a CuPy array on {self.description}")
+        return Buffer(array.data.ptr, array.nbytes, array.data)
+
+    def clear(self, buffer: Buffer) -> None:
+        with self._gpu:
+            buffer.owner.memset_async(0, buffer.nbytes, self._stream)
+
+    def upload(self, buffer: Buffer, offset: int, values: np.ndarray) -> None:
+        raw = values.reshape(-1).view(np.uint8)
+        with self._gpu:
+            for first in range(0, raw.size, PIECE_BYTES):
+                self._upload_piece(buffer.owner + (offset + first), raw[first : first + PIECE_BYTES])
+
+    def _upload_piece(self, destination: Any, piece: np.ndarray) -> None:
+        while self._uploads and (len(self._uploads) >= MOST_PIECES_IN_FLIGHT or self._uploads[0][0].done):
+            self._uploads[0][0].synchronize()
+            self._uploads.popleft()
+        pinned = cupy.cuda.alloc_pinned_memory(piece.size)
+        np.frombuffer(pinned, np.uint8, piece.size)[:] = piece
+        destination.copy_from_host_async(pinned.ptr, piece.size, self._stream)
+        self._uploads.append((self._mark(self._stream), pinned))
+
+    def download(self, buffer: Buffer, offset: int, values: np.ndarray) -> None:
+        with self._gpu:
+            (buffer.owner + offset).copy_to_host_async(values.ctypes.data, values.nbytes, self._stream)
+        self.synchronize()
+
+    def load(self, launches: Sequence[Launch], announce: Callable[[str], None]) -> list[Any]:
+        sources = [launch.specialised_source() for launch in launches]
+        new = {s: launch.name for s, launch in zip(sources, launches, strict=True) if s not in self._kernels}
+        if not all((cache_folder() / cache_name(source, self._architecture)).exists() for source in new):
+            announce("compiling GPU kernels for this model's shapes; later runs reuse them")
+        # NVRTC releases the interpreter's lock.
+        with ThreadPoolExecutor() as pool:
+            images = list(pool.map(partial(cached_image, architecture=self._architecture), new))
+        with self._gpu:
+            for (source, name), image in zip(new.items(), images, strict=True):
+                module = cupy.cuda.Module()
+                module.load(image)
+                self._kernels[source] = module.get_function(name)
+        return [self._kernels[source] for source in sources]
+
+    def prepare(self, kernel: Any, launch: Launch, arguments: Sequence[np.generic]) -> Start:
+        # CuPy passes an array of one element by value, byte for byte.
+        values = tuple(map(np.array, arguments))
+
+        def start() -> None:
+            with self._gpu:
+                kernel((launch.blocks,), (launch.threads,), values, stream=self._stream)
+
+        return start
+
+    def capture(self, starts: Sequence[Start]) -> Start:
+        with self._gpu:
+            self._stream.begin_capture()
+            try:
+                for start in starts:
+                    start()
+            finally:
+                graph = self._stream.end_capture()
+
+        def replay() -> None:
+            with self._gpu:
+                graph.launch(self._stream)
+
+        return replay
+
+    def synchronize(self) -> None:
+        with self._gpu:
+            self._stream.synchronize()
+        self._uploads.clear()
+
+    def free_memory(self) -> int:
+        with self._gpu:
+            return cupy.cuda.runtime.memGetInfo()[0] + self._pool.free_bytes()
+
+    @contextmanager
+    def in_turn_with_caller(self) -> Iterator[None]:
+        with self._gpu:
+            callers = cupy.cuda.get_current_stream()
+            self._stream.wait_event(self._mark(callers))
+            try:
+                yield
+            finally:
+                callers.wait_event(self._mark(self._stream))
+
+    @staticmethod
+    def _mark(stream: Any) -> Any:
+        """An event that is done when the stream has got this far."""
+        return stream.record(cupy.cuda.Event(disable_timing=True))
+
+    def close(self) -> None:
+        self.synchronize()
+        with self._gpu:
+            self._pool.free_all_blocks()

@@ -1,0 +1,161 @@
+"""Dense delivery as an implicit matrix product, with the epilogue fused. See include/convolution.cuh."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from petapy.backends.cuda.code import KernelCode, Launch, ceil_div
+from petapy.backends.cuda.context import Context
+from petapy.backends.cuda.kernels.gather import as_rows
+from petapy.backends.cuda.pointwise import Equation, plain_store, totals
+from petapy.backends.registry import kernel
+from petapy.program.delivery import Axis, Deliver
+from petapy.program.fields import Shape, View
+
+# As in include/tile_product.cuh. The depth is a multiple of both kinds of slice.
+TILE_ROWS, TILE_THREADS, TILE_DEPTH = 64, 128, 32
+TILE_COLUMNS = (16, 32, 64)
+# With fewer columns or less depth than this, most of a tile would be padding.
+FEWEST_COLUMNS, LEAST_DEPTH = 8, 16
+
+
+def tile_width(columns: int) -> int:
+    return next((width for width in TILE_COLUMNS if width >= columns), TILE_COLUMNS[-1])
+
+
+@dataclass(frozen=True)
+class CellAxis:
+    """Groups the targets along one axis into cells, whose `sites` all see the same `window` sources."""
+
+    axis: Axis
+
+    @property
+    def sites(self) -> int:
+        return self.axis.source_step
+
+    @property
+    def window(self) -> int:
+        return ceil_div(self.axis.taps, self.sites)
+
+    @property
+    def shift(self) -> int:
+        """How many sites of the first cell lie before the first target."""
+        return self.axis.offset % self.sites
+
+    def cells(self, targets: int) -> int:
+        return ceil_div(targets + self.shift, self.sites)
+
+    def taps(self) -> np.ndarray:
+        """The tap between each source of the window and each site. The highest may not exist."""
+        return np.arange(self.window * self.sites).reshape(self.window, self.sites)[::-1]
+
+    def declare(self, code: KernelCode, name: str) -> None:
+        origin = self.axis.offset // self.sites - (self.window - 1)
+        members = code.indices([self.axis.target_step, origin, self.sites, self.shift])
+        code.declare(f"const CellAxis {name}{{{members}}};")
+
+
+@dataclass(frozen=True)
+class Convolution:
+    """The shapes of a convolution, and the kernel that follows from them."""
+
+    source: View
+    target_shape: Shape
+    y: CellAxis
+    x: CellAxis
+
+    @property
+    def depth(self) -> int:
+        return self.y.window * self.x.window * self.source.shape[3]
+
+    @property
+    def columns(self) -> int:
+        return self.y.sites * self.x.sites * self.target_shape[3]
+
+    @property
+    def padded_shape(self) -> Shape:
+        """Of the matrix of weights."""
+        width = tile_width(self.columns)
+        return (1, 1, ceil_div(self.depth, TILE_DEPTH) * TILE_DEPTH, ceil_div(self.columns, width) * width)
+
+    def pad(self, indices: np.ndarray) -> np.ndarray:
+        padded = np.full(self.padded_shape, -1)
+        padded[0, 0, : self.depth, : self.columns] = indices.reshape(self.depth, self.columns)
+        return padded
+
+    @property
+    def cells(self) -> Shape:
+        """Of one group of tiles: one batch element, or all of them if one would not fill a tile."""
+        batch, height, width, _ = self.target_shape
+        down, across = self.y.cells(height), self.x.cells(width)
+        return (batch if self.tiles_span_batch else 1, down, across, 1)
+
+    @property
+    def tiles_span_batch(self) -> bool:
+        return self.y.cells(self.target_shape[1]) * self.x.cells(self.target_shape[2]) < TILE_ROWS
+
+    def launch(self, op: Deliver, weights: View, context: Context) -> Launch:
+        """`op` gives the target and the epilogue, whose totals must be over whole batch elements."""
+        width = tile_width(self.columns)
+        groups = 1 if self.tiles_span_batch else self.target_shape[0]
+        tiles = (groups, 1, ceil_div(math.prod(self.cells), TILE_ROWS), ceil_div(self.columns, width))
+        features = self.source.shape[3]
+        code = KernelCode("convolution", "tile_product.cuh", "convolution.cuh")
+        code.view("source", as_rows(self.source))
+        code.sizes(features=features)
+        code.extent("window", (1, self.y.window, 1, self.x.window * features))
+        code.view("weights", weights)
+        self.y.declare(code, "along_y")
+        self.x.declare(code, "along_x")
+        code.extent("cells", self.cells)
+        code.extent("tiles", tiles)
+        code.extent("target", self.target_shape)
+        equation = Equation(code, op.epilogue or plain_store(op), op)
+        sums = "TensorSums" if context.precision == "tf32" else "FloatSums"
+        statements = [
+            f"convolve<{sums}<{width}>>(source, features, window, weights, along_y, along_x,",
+            "                           cells, tiles, target, fetch, finish);",
+            *equation.store_shared_totals(
+                "tiles.point(blockIdx.x).b, 0, 0, 0", groups, math.prod(tiles[1:]), context
+            ),
+        ]
+        return code.launch(math.prod(tiles), TILE_THREADS, statements)
+
+
+def _shapes(op: Deliver) -> Convolution:
+    return Convolution(op.source, op.target.shape, CellAxis(op.y), CellAxis(op.x))
+
+
+def _fills_tiles(op: Deliver) -> bool:
+    shapes = _shapes(op)
+    return shapes.columns >= FEWEST_COLUMNS and shapes.depth >= LEAST_DEPTH
+
+
+def _matrix_indices(op: Deliver, shapes: Convolution) -> np.ndarray:
+    """(window y, window x, source feature) by (site y, site x, target feature)"""
+    taps_y, taps_x = shapes.y.taps(), shapes.x.taps()
+    missing = ((0, 0), (0, taps_y.size - op.y.taps), (0, taps_x.size - op.x.taps), (0, 0))
+    indices = np.pad(op.weights.indices(), missing, constant_values=-1)[:, taps_y][:, :, :, taps_x]
+    return shapes.pad(indices.transpose(1, 3, 0, 2, 4, 5))
+
+
+@kernel(
+    Deliver,
+    "cuda",
+    shapes=f"at least {FEWEST_COLUMNS} neurons share a window of at least {LEAST_DEPTH}",
+    accepts=_fills_tiles,
+    cost=lambda op: 4,
+)
+def convolution(op: Deliver, context: Context) -> list[Launch]:
+    shapes = _shapes(op)
+    layout = ("by cell", op.y.source_step, op.x.source_step)
+    weights, packing = context.packed(
+        op.weights, layout, shapes.padded_shape, lambda: _matrix_indices(op, shapes)
+    )
+    if op.epilogue and (reductions := totals(op.epilogue)):
+        by_batch_element = reductions[0].target.shape == (op.target.shape[0], 1, 1, 1)
+        if shapes.tiles_span_batch or not by_batch_element:
+            delivery = shapes.launch(replace(op, epilogue=None), weights, context)
+            return [packing, delivery, *context.lower(op.epilogue)]
+    return [packing, shapes.launch(op, weights, context)]

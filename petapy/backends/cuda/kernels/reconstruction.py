@@ -1,0 +1,98 @@
+"""Delivery from many features to few, as when a sparse code is turned back into an image.
+
+First each source site adds up its features' patches. Then each target neuron adds up the patches that cover
+it. The first half comes in two twins: from lists of active features, and as a dense matrix product.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from petapy.backends.cuda.code import BLOCK, WARP, KernelCode, Launch, ceil_div
+from petapy.backends.cuda.context import Context
+from petapy.backends.cuda.kernels.convolution import TILE_COLUMNS, CellAxis, Convolution
+from petapy.backends.cuda.pointwise import deliver_by_point
+from petapy.backends.registry import kernel
+from petapy.program.delivery import Axis, Deliver
+from petapy.program.fields import View
+
+FEWEST_FEATURES = 16
+# The sites' patches are kept in memory, and may take this many times the room of the source.
+MOST_GROWTH = 16
+VECTOR = 4
+# A lane keeps at most this many vectors of a patch in its registers.
+MOST_VECTORS = 3
+ONE_TO_ONE = CellAxis(Axis(1, 1, 1, 0))
+
+
+def _patch_size(op: Deliver) -> int:
+    return op.y.taps * op.x.taps * op.target.shape[3]
+
+
+def _has_small_patches(op: Deliver) -> bool:
+    features = op.source.shape[3]
+    unstrided = op.y.target_step == op.x.target_step == 1
+    return unstrided and features >= FEWEST_FEATURES and _patch_size(op) <= MOST_GROWTH * features
+
+
+def _has_narrow_cells(op: Deliver) -> bool:
+    """Whether `convolution` would leave part of its widest tile empty, where this kernel fills more."""
+    columns = op.y.source_step * op.x.source_step * op.target.shape[3]
+    return columns < TILE_COLUMNS[-1] and _patch_size(op) > columns and op.target.shape[3] < FEWEST_FEATURES
+
+
+def _pointwise(op: Deliver, context: Context) -> tuple[Convolution, View, View, Launch]:
+    """The first half, which is a 1 x 1 convolution: its shapes, result and weights, and their packing."""
+    shape = (*op.source.shape[:3], ceil_div(_patch_size(op), VECTOR) * VECTOR)
+    shapes = Convolution(op.source, shape, ONE_TO_ONE, ONE_TO_ONE)
+
+    def indices() -> np.ndarray:
+        by_feature = op.weights.indices().reshape(op.source.shape[3], -1)
+        return shapes.pad(np.pad(by_feature, ((0, 0), (0, shape[3] - _patch_size(op))), constant_values=-1))
+
+    weights, packing = context.packed(op.weights, ("by feature",), shapes.padded_shape, indices)
+    return shapes, context.workspace("patches that sites send", shape), weights, packing
+
+
+def _overlap(op: Deliver, sent: View, context: Context) -> list[Launch]:
+    code = KernelCode("overlap", "gather.cuh")
+    code.view("sent", sent)
+    code.sizes(features=op.target.shape[3])
+    code.axes(op.y, op.x)
+    return deliver_by_point(code, op, "overlap_patches(sent, features, along_y, along_x, at)", context)
+
+
+@kernel(
+    Deliver,
+    "cuda",
+    shapes=f"a sparse source of at least {FEWEST_FEATURES} features, not strided",
+    accepts=lambda op: op.expect_sparse and _has_small_patches(op),
+    cost=lambda op: 1,
+)
+def sparse_reconstruction(op: Deliver, context: Context) -> list[Launch]:
+    _, sent, weights, packing = _pointwise(op, context)
+    vectors_per_lane = ceil_div(sent.shape[3], VECTOR * WARP)
+    pieces = (*sent.shape[:3], ceil_div(vectors_per_lane, MOST_VECTORS))
+    code = KernelCode("send_active", "active_lists.cuh")
+    code.view("source", op.source)
+    code.view("weights", weights)
+    code.output("sent", sent)
+    code.extent("pieces", pieces)
+    vectors = ceil_div(vectors_per_lane, pieces[3])
+    statement = f"send_active_patches<{BLOCK // WARP}, {vectors}>(source, weights, sent, pieces);"
+    sending = code.launch(ceil_div(math.prod(pieces) * WARP, BLOCK), BLOCK, [statement])
+    return [packing, sending, *_overlap(op, sent, context)]
+
+
+@kernel(
+    Deliver,
+    "cuda",
+    shapes=f"from at least {FEWEST_FEATURES} features to fewer, not strided",
+    accepts=lambda op: _has_small_patches(op) and _has_narrow_cells(op),
+    cost=lambda op: 3,
+)
+def dense_reconstruction(op: Deliver, context: Context) -> list[Launch]:
+    shapes, sent, weights, packing = _pointwise(op, context)
+    sending = shapes.launch(replace(op, target=sent, accumulate=False, epilogue=None), weights, context)
+    return [packing, sending, *_overlap(op, sent, context)]

@@ -1,0 +1,96 @@
+"""Runs a list of launches for many steps, as CUDA graphs, without waiting for the device."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from petapy.backends.cuda.code import KernelCode, Launch
+from petapy.backends.cuda.context import flat
+from petapy.backends.cuda.device import Start
+from petapy.program.fields import Field
+from petapy.program.ops import Op
+
+if TYPE_CHECKING:
+    from petapy.backends.cuda.backend import CudaBackend
+
+# A graph's arguments are frozen, so its kernels read the step from the device's clock. That is set once for
+# each replay. Longer graphs save little more, and take longer to record.
+STEPS_PER_GRAPH = (16, 4, 1)
+
+
+def clock_launch(clock: Field) -> Launch:
+    """A kernel that sets the clock to its first argument."""
+    code = KernelCode("set_clock")
+    code.number("step", np.int64(0))
+    code.output("hand", flat(clock))
+    return code.launch(1, 1, ["hand[0] = step;"])
+
+
+class Replay:
+    """The program that `CudaBackend.compile` returns."""
+
+    def __init__(self, backend: "CudaBackend", ops: Sequence[Op]) -> None:
+        self._backend = backend
+        self._written = {view.field for op in ops for view in op.writes()}
+        launches = [launch for op in ops for launch in backend.context.lower(op)]
+        kernels = backend.device.load(launches, backend.announce)
+        self._kernels = dict(zip(launches, kernels, strict=True))
+        self._each_step = [launch for launch in launches if not self._can_run_beforehand(launch)]
+        self._beforehand = [launch for launch in launches if self._can_run_beforehand(launch)]
+        self._fields = {a for launch in launches for a in launch.arguments if isinstance(a, Field)}
+        self._graphs: dict[int, Start] = {}
+        self._recorded_after_adoption = -1
+        self._has_run = False
+        # Memory that runs out should do so now, not in the middle of a run.
+        for field in self._fields:
+            backend.buffer(field)
+
+    def _can_run_beforehand(self, launch: Launch) -> bool:
+        """Whether the launch copies a field that stays the same while this program runs."""
+        return launch.copies is not None and launch.copies not in self._written and launch.copies.slots == 1
+
+    def __call__(self, first_step: int, count: int) -> None:
+        backend = self._backend
+        if self._recorded_after_adoption != backend.adoptions:
+            self._graphs.clear()  # they hold addresses
+            self._recorded_after_adoption, self._has_run = backend.adoptions, False
+        with backend.sharing_memory():
+            self._refresh_copies()
+            self._run(first_step, count)
+        backend.versions.update(self._written)
+
+    def _refresh_copies(self) -> None:
+        backend = self._backend
+        for launch in self._beforehand:
+            assert launch.copies is not None
+            version = backend.versions[launch.copies]
+            if backend.copied_versions.get(launch) != version:
+                backend.prepare(self._kernels[launch], launch)()
+                backend.copied_versions[launch] = version
+
+    def _run(self, step: int, count: int) -> None:
+        end = step + count if self._each_step else step
+        while step < end:
+            self._backend.set_clock(step)
+            # Many programs run only once, and are not worth a graph.
+            if self._has_run and self._backend.uses_graphs:
+                steps = next(length for length in STEPS_PER_GRAPH if length <= end - step)
+                self._graph(steps)()
+            else:
+                steps, self._has_run = 1, True
+                for start in self._starts(steps):
+                    start()
+            step += steps
+
+    def _starts(self, steps: int) -> list[Start]:
+        return [
+            self._backend.prepare(self._kernels[launch], launch, steps_ahead)
+            for steps_ahead in range(steps)
+            for launch in self._each_step
+        ]
+
+    def _graph(self, steps: int) -> Start:
+        if steps not in self._graphs:
+            self._graphs[steps] = self._backend.device.capture(self._starts(steps))
+        return self._graphs[steps]

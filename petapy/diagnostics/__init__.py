@@ -1,0 +1,1 @@
+"""What `petapy gpu-check` runs: kernels and models on a GPU, compared with the CPU."""
