@@ -47,7 +47,7 @@ def random_view(rng, shape, dtype=np.float32):
     return view[:, part, part, part].transpose(*np.argsort(order))
 
 
-def random_equation(rng, inputs):
+def random_equation(rng, inputs, length):
     """A function of arrays that uses only operations that are rounded exactly."""
     steps = [
         lambda a, b, c: a + b,
@@ -60,12 +60,12 @@ def random_equation(rng, inputs):
         lambda a, b, c: (a.astype(np.float64) * 0.1 + b).astype(np.float32),
         lambda a, b, c: (np.clip(a, -99, 99).astype(np.int32) * 3 - (b != c)).astype(np.float32),
     ]
-    chosen = [(rng.choice(steps), rng.integers(count, size=3)) for count in range(inputs, inputs + 8)]
+    chosen = [(rng.choice(steps), rng.integers(count, size=3)) for count in range(inputs, inputs + length)]
 
     def equation(values):
         for step, operands in chosen:
             values = [*values, step(*(values[index] for index in operands))]
-        return values[-1] + values[-2] + values[0], values[-3]
+        return values[len(values) // 2] + values[0], sum(np.clip(x, -9, 9) for x in values[::3])
 
     return equation
 
@@ -79,7 +79,7 @@ def test_random_equations_on_random_views_have_the_bits_of_numpy(backend, seed):
     inputs = [state, *(random_view(rng, broadcast) for broadcast in shapes)]
     for view, step in itertools.product(inputs, range(3)):
         backend.write(view, rng.standard_normal(view.shape), step)
-    equation = random_equation(rng, len(inputs))
+    equation = random_equation(rng, len(inputs), length=6 if seed % 4 else 40)
     outputs = tuple(map(Output, (state, other), equation([load(view) for view in inputs])))
     program = backend.compile([Map(shape, outputs)])
     for step in (0, 4, 5):
@@ -116,6 +116,19 @@ def test_reductions_over_any_axes(backend, shape, axes):
     np.testing.assert_array_equal(found["min"], values.min(axes, keepdims=True))
     np.testing.assert_array_equal(found["max"], values.max(axes, keepdims=True))
     np.testing.assert_array_equal(found["any"], (values > 6).any(axes, keepdims=True))
+
+
+def test_a_long_equation_reads_every_value_before_it_writes(backend):
+    def churn(a, b, c):
+        late, is_large = c, a > b
+        for _ in range(30):
+            late = np.where(is_large, late / 3, late * 0.9) + 1
+        return b + 1, a, late + a - b
+
+    arrays = np.random.default_rng(0).standard_normal((3, 2, 3, 101, 3), np.float32)
+    views = [holding(array) for array in arrays]
+    backend.compile([Map(views[0].shape, tuple(map(Output, views, churn(*map(load, views)))))])(0, 1)
+    np.testing.assert_array_equal([backend.read(view) for view in views], churn(*arrays))
 
 
 def test_a_flag_stays_raised_and_ignores_what_is_past_the_end(backend):

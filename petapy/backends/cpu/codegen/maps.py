@@ -11,16 +11,16 @@ from petapy.backends.cpu import machine
 from petapy.backends.cpu.codegen.arguments import STAGE_PARAMETERS, Block, Call, CallbackSlot
 from petapy.backends.cpu.codegen.assembly import ADDRESS, Function, Value
 from petapy.backends.cpu.codegen.memory import Spacing
+from petapy.backends.cpu.codegen.passes import is_long, weight
 from petapy.backends.cpu.codegen.sweep import Operand, Sweep, neutral
 from petapy.backends.cpu.stages import Receiver
 from petapy.backends.host import CACHE_LINE
-from petapy.program.expressions import Apply, Expression, Load, Take, cast, rewrite
+from petapy.program.expressions import Expression, Load, Take, cast, rewrite
 from petapy.program.fields import Field, Shape, View
 from petapy.program.ops import Map, Output
 
 # Long enough to hide the cost of starting a task, and short enough to share out evenly.
 _CYCLES_PER_TASK = 8000
-_CYCLES_PER_VECTOR = {"exp": 10, "log": 12, "log1p": 15, "divide": 3, "power": 200, "sin": 150, "cos": 150}
 _TILE_PARAMETERS = ("y", "x", "f", "rows", "columns", "features", "row_stride", "column_stride")
 
 
@@ -97,9 +97,8 @@ def _axes(op: Map, views: Sequence[View]) -> list[_Axis]:
 
 
 def _cycles_per_neuron(op: Map) -> float:
-    functions = [node.function for node in op.nodes if isinstance(node, Apply)]
     accesses = len(op.reads()) + len(op.outputs)
-    return (accesses + sum(_CYCLES_PER_VECTOR.get(function, 0.4) for function in functions)) / 8
+    return (accesses + 0.4 * sum(map(weight, op.nodes))) / 8
 
 
 def _spacing(stride: int) -> Spacing:
@@ -175,7 +174,8 @@ def map_stages(op: Map, split: bool = True) -> list[Generated]:
         operands[key] = _operand(call, block, replace(view, shape=shape, strides=strides), [first])
     if combining:
         _at_own_task(call, op, operands)
-    width = 1 if axes[-1].length == 1 else machine.LANES
+    # Two vectors at a time give the processor independent work while it waits for results.
+    width = 1 if axes[-1].length == 1 else machine.LANES * (2 if is_long(op.nodes) else 1)
     kept = sum(not axis.is_reduced for axis in axes[1:])
     Sweep(call, block, op.outputs, operands, width=width, kept=kept).write(lengths)
     return [Generated(code.text(), block, elements.length, tasks, work + 50), *combining]

@@ -9,11 +9,13 @@ from petapy.backends.cpu.codegen import arithmetic, memory
 from petapy.backends.cpu.codegen.arguments import Block, Call
 from petapy.backends.cpu.codegen.assembly import Value, Variable
 from petapy.backends.cpu.codegen.memory import Lanes, Spacing
+from petapy.backends.cpu.codegen.passes import Pass, plan_passes
 from petapy.program.expressions import Apply, Constant, Expression, Load, Take, in_order
 from petapy.program.ops import Output
 
 # How often a node is computed.
 PER_CALL, PER_RUN, PER_VECTOR = range(3)
+_NEURONS_PER_STRIP = 128
 _COMBINE: dict[Any, Any] = {
     "sum": Value.__add__,
     "min": arithmetic.smaller,
@@ -44,6 +46,10 @@ def neutral(output: Output) -> Any:
         low, high = (-np.inf, np.inf) if dtype.kind == "f" else (False, True)
         return high if output.reduction == "min" else low
     return np.iinfo(dtype).max if output.reduction == "min" else np.iinfo(dtype).min
+
+
+def _buffer_type(node: Expression) -> np.dtype:
+    return np.dtype(np.int32) if node.dtype.kind == "b" else arithmetic.register_type(node.dtype)
 
 
 class Sweep:
@@ -79,7 +85,7 @@ class Sweep:
                 self.take_strides[id(node)] = [block.add(n).read(call) for n in node.view.strides[1:]]
 
     def write(self, lengths: Sequence[Value]) -> None:
-        self._compute(PER_CALL, [], Lanes(1))
+        self._hoist(PER_CALL, [])
         self._loops(lengths, [])
 
     def _loops(self, lengths: Sequence[Value], point: list[Value]) -> None:
@@ -98,19 +104,44 @@ class Sweep:
 
     def _run(self, length: Value, point: list[Value]) -> None:
         code = self.code
-        self._compute(PER_RUN, point, Lanes(1))
+        self._hoist(PER_RUN, point)
         whole = length & -self.width
-        with code.loop(code.constant(0, np.int64), whole, self.width) as index:
-            self._body([*point, index], Lanes(self.width))
+        nodes = [node for node in self.nodes if self.frequencies[id(node)] == PER_VECTOR]
+        everything = Pass(nodes, [], [], list(self.outputs))
+        if self.width > 1 and len(passes := plan_passes(nodes, self.outputs)) > 1:
+            self._strips(passes, whole, point)
+        else:
+            with code.loop(code.constant(0, np.int64), whole, self.width) as index:
+                self._body(everything, [*point, index], Lanes(self.width))
         if self.width > 1:
             with code.when(whole < length):
                 left = (length - whole).convert("trunc", np.int32)
                 mask = code.vector(list(range(self.width)), np.int32) < left
-                self._body([*point, whole], Lanes(self.width, mask))
+                self._body(everything, [*point, whole], Lanes(self.width, mask))
 
-    def _body(self, point: list[Value], lanes: Lanes) -> None:
-        self._compute(PER_VECTOR, point, lanes)
-        for output in self.outputs:
+    def _strips(self, passes: list[Pass], length: Value, point: list[Value]) -> None:
+        code, lanes, strip = self.code, Lanes(self.width), _NEURONS_PER_STRIP
+        zero = code.constant(0, np.int64)
+        buffers: dict[int, Value] = {}
+        with code.loop(zero, length, strip) as first:
+            count = code.intrinsic("smin", length - first, strip)
+            for part in passes:
+                with code.loop(zero, count, self.width) as index:
+                    for node in part.incoming:
+                        dtype = _buffer_type(node)
+                        value = buffers[id(node)].offset(index, dtype).load(dtype, self.width)
+                        self.values[id(node)] = value < 0 if node.dtype.kind == "b" else value
+                    self._body(part, [*point, first + index], lanes)
+                    for node in part.outgoing:
+                        dtype = _buffer_type(node)
+                        buffers[id(node)] = code.reserve(f"[{strip * dtype.itemsize} x i8], align 64")
+                        value = self.values[id(node)].convert("sext", dtype)
+                        buffers[id(node)].offset(index, dtype).store(value)
+
+    def _body(self, part: Pass, point: list[Value], lanes: Lanes) -> None:
+        for node in part.nodes:
+            self.values[id(node)] = self._value(node, point, lanes)
+        for output in part.outputs:
             value, dtype = self.values[id(output.value)], output.target.dtype
             if output.reduction is None:
                 memory.store(self._address(output, dtype, point), dtype, lanes, value)
@@ -153,10 +184,10 @@ class Sweep:
     def _address(self, owner: Expression | Output, dtype: np.dtype, point: list[Value]) -> Value:
         return self.operands[id(owner)].start.offset(self._index(owner, point), dtype)
 
-    def _compute(self, frequency: int, point: list[Value], lanes: Lanes) -> None:
+    def _hoist(self, frequency: int, point: list[Value]) -> None:
         for node in self.nodes:
             if self.frequencies[id(node)] == frequency:
-                self.values[id(node)] = self._value(node, point, lanes)
+                self.values[id(node)] = self._value(node, point, Lanes(1))
 
     def _value(self, node: Expression, point: list[Value], lanes: Lanes) -> Value:
         operands = [self.values[id(operand)] for operand in node.operands]
