@@ -11,9 +11,9 @@ from petapy.backends.cpu.loops.calling import intrinsic
 
 _WORDS = types.CPointer(types.int64)
 
-yield_processor = types.ExternalFunction("sched_yield", types.int32())
-read_bytes = types.ExternalFunction("read", types.int64(types.int32, _WORDS, types.int64))
-write_bytes = types.ExternalFunction("write", types.int64(types.int32, _WORDS, types.int64))
+yield_processor: Any = types.ExternalFunction("sched_yield", types.int32())
+read_bytes: Any = types.ExternalFunction("read", types.int64(types.int32, _WORDS, types.int64))
+write_bytes: Any = types.ExternalFunction("write", types.int64(types.int32, _WORDS, types.int64))
 
 
 def _word(builder: Any, arguments: Any) -> Any:
