@@ -1,7 +1,6 @@
 """The cache of compiled code, as whole processes meet it."""
 
 import os
-import platform
 import shutil
 import subprocess
 import sys
@@ -11,7 +10,6 @@ import pytest
 
 import petapy
 from petapy.backends.cache import cache_folder, cached
-from petapy.backends.cpu import machine
 
 # It ends without closing the back end, whose worker is still waiting.
 SCRIPT = """
@@ -85,9 +83,9 @@ def test_the_most_specific_variable_names_the_folder(monkeypatch):
     assert [*folders, str(cache_folder())] == ["/p", "/n/petapy", "/x/petapy", "/h/.cache/petapy"]
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64" or machine.NAME == "generic", reason="nothing new to test")
-def test_maps_are_right_without_avx_too():
-    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+@pytest.mark.parametrize("processor", [{"NUMBA_CPU_NAME": "generic"}, {"PETAPY_VECTOR_LANES": "16"}])
+def test_maps_are_right_with_other_vectors(processor):
+    environment = os.environ | processor
     maps = Path(__file__).with_name("test_maps.py")
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", str(maps), "-k", "cpu"]
     finished = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)

@@ -17,5 +17,6 @@ def has(feature: str) -> bool:
 
 
 # How many float32 values fill a vector register, and how many such registers there are.
-LANES = 16 if has("avx512f") else 8 if has("avx") else 4
-REGISTERS = 16 if IS_X86 and not has("avx512f") else 32
+# Tests set the variable to run the tiles of wider processors, whose vectors LLVM then splits.
+LANES = int(os.environ.get("PETAPY_VECTOR_LANES") or (16 if has("avx512f") else 8 if has("avx") else 4))
+REGISTERS = 16 if IS_X86 and LANES < 16 else 32

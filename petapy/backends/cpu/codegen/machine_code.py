@@ -39,6 +39,7 @@ def function_of_loop(loop: Loop, slots: Mapping[str, Any], on_compile: Callable[
 
 @functools.cache
 def _source(module: str) -> str:
+    """Empty for a name that is not a module."""
     path = _PACKAGE.joinpath(*module.split(".")).with_suffix(".py")
     return path.read_text(encoding="utf-8") if path.exists() else ""
 
@@ -49,7 +50,7 @@ def _fingerprint(loop_module: str) -> str:
     modules = [f"loops.{loop_module}"]
     for module in modules:
         for parent, names in _IMPORT.findall(_source(module)):
-            named = [f"loops.{name}" for name in re.findall(r"\w+", names)] if parent == "loops" else [parent]
+            named = [parent, *(f"{parent}.{name}" for name in re.findall(r"\w+", names))]
             modules += [name for name in named if name not in modules]
     return digest(*map(_source, [*modules, *_CALLING]))
 
@@ -57,7 +58,8 @@ def _fingerprint(loop_module: str) -> str:
 def _function(
     label: str, identity: str, build: Callable[[], llvm.ModuleRef], on_compile: Callable[[], None]
 ) -> int:
-    key = digest(identity, llvmlite.__version__, machine.TRIPLE, machine.NAME, machine.FEATURES)
+    processor = f"{machine.TRIPLE} {machine.NAME} {machine.FEATURES} {machine.LANES}"
+    key = digest(identity, llvmlite.__version__, processor)
     symbol = f"{label}_{key}"
 
     def make() -> bytes:
