@@ -1,6 +1,5 @@
 """Open a back end by name."""
 
-import importlib.util
 import logging
 import os
 from dataclasses import dataclass
@@ -36,7 +35,7 @@ class BackendChoice:
                 )
         if self.name.startswith("cuda"):
             return self._open_gpu()
-        if self.name == "auto" and (self.device is not None or importlib.util.find_spec("cupy")):
+        if self.name == "auto":
             from petapy.backends.cuda import GpuUnusable, gpu_is_present
 
             try:

@@ -1,7 +1,7 @@
 """Fields are arrays that a back end owns. Views select from them. Neither holds memory."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -101,7 +101,15 @@ class View:
         return replace(self, shape=shape, strides=strides)
 
     def may_overlap(self, other: "View") -> bool:
-        return self.field is other.field and self.lag == other.lag
+        if self.field is not other.field or self.lag != other.lag:
+            return False
+        if not self.strides == other.strides == dense_strides(self.field.shape):
+            return True
+        axes = zip(self._corner(), self.shape, other._corner(), other.shape, strict=True)
+        return all(a < b + b_length and b < a + a_length for a, a_length, b, b_length in axes)
+
+    def _corner(self) -> Iterator[int]:
+        return (self.offset // stride % n for stride, n in zip(self.strides, self.field.shape, strict=True))
 
     def select(self, storage: np.ndarray, step: int) -> np.ndarray:
         """This view of `storage`, a flat array of all the field's slots."""

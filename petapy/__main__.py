@@ -1,0 +1,5 @@
+import sys
+
+from petapy.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,42 @@
+"""petapy check"""
+
+import argparse
+import logging
+from pathlib import Path
+
+from petapy.cli.console import show_warnings
+from petapy.cli.run_arguments import add_set_argument
+from petapy.errors import Findings
+
+log = logging.getLogger("petapy")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a .yaml, .params or .lua model")
+    add_set_argument(parser)
+    parser.add_argument(
+        "--plugins", action="store_true", help="run the model's plugins, to check their keywords"
+    )
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from petapy.backends.base import free_host_memory
+    from petapy.engine.building import build_model
+    from petapy.engine.memory import shortage
+    from petapy.engine.sweeps import runs_of
+    from petapy.params.reading import read_model
+
+    findings = Findings()
+    try:
+        for document in runs_of(read_model(arguments.model, findings, dict(arguments.set))):
+            model = build_model(document, findings, runs_plugins=arguments.plugins)
+            if model.is_whole and (message := shortage(model, free_host_memory())):
+                model.column.settings.warn(f"on this machine alone, {message}")
+    finally:
+        show_warnings(findings)
+    counts = {"layer": model.layers, "connection": model.connections, "probe": model.probes}
+    summary = ", ".join(f"{len(found)} {kind}{'s' * (len(found) != 1)}" for kind, found in counts.items())
+    log.info(
+        "%s is valid%s: %s", arguments.model, "" if model.is_whole else ", as far as it was checked", summary
+    )
+    return 0

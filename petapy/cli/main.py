@@ -1,0 +1,56 @@
+"""The entry point. A command's module has `add_arguments(parser)` and `main(arguments) -> int`."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from petapy.version import __version__
+
+COMMANDS = {
+    "run": "Run a model.",
+    "check": "Check a model, without its data.",
+    "example": "List the shipped models, or copy one with its data.",
+    "convert": "Convert a model to or from YAML, or data between PVP, HDF5 and .npz.",
+    "report": "Write an HTML page about a run.",
+    "plot": "Draw a PVP file.",
+    "info": "Describe a PVP file, a checkpoint or a model.",
+    "schema": "Print the JSON Schema of YAML models.",
+    "kernels": "List the kernels of each back end.",
+    "gpu-check": "Test and time a GPU.",
+}
+
+
+def _overview() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="petapy",
+        description="A fast neural simulator that runs PetaVision's models.",
+        epilog="`petapy COMMAND --help` describes a command. `petapy -p MODEL` is short for `petapy run -p MODEL`.",
+    )
+    parser.add_argument("--version", action="version", version=f"petapy {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words and words[0] not in COMMANDS and ("-p" in words or os.path.isfile(words[0])):
+        words.insert(0, "run")
+    if not words or words[0] not in COMMANDS:
+        _overview().parse_args(words or ["--help"])
+    # petapy has its own threads. BLAS would start idle ones, which cost time at import.
+    if words[0] == "run":
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from petapy.cli.console import reporting
+
+    command = importlib.import_module(f"petapy.cli.{words[0].replace('-', '_')}")
+    parser = argparse.ArgumentParser(
+        prog=f"petapy {words[0]}", description=COMMANDS[words[0]], allow_abbrev=False
+    )
+    command.add_arguments(parser)
+    arguments = parser.parse_args(words[1:])
+    arguments.words = words
+    return reporting(lambda: command.main(arguments))

@@ -1,0 +1,47 @@
+"""A progress bar on a terminal, and now and then a line elsewhere."""
+
+import sys
+import time
+from typing import Any
+
+from petapy.cli.console import console
+from petapy.engine.column import HyPerCol
+
+# Shorter runs show nothing, and do not pay for importing tqdm.
+_FIRST_SECONDS = 1.0
+_LINE_SECONDS = 5.0
+
+
+class Progress:
+    def __init__(self, column: HyPerCol) -> None:
+        self._first, self._total = column.steps_done, column.steps_done + column.steps_left
+        self._began = time.monotonic()
+        self._next_seconds, self._next_time = _FIRST_SECONDS, column.time
+        self._stream = sys.stderr if column.settings.writeProgressToErr else sys.stdout
+        self._bar: Any = None
+        self._plain_write = console().write
+
+    def __call__(self, column: HyPerCol) -> None:
+        seconds = time.monotonic() - self._began
+        if seconds < self._next_seconds:
+            return
+        from tqdm import tqdm
+
+        if self._stream.isatty() and not console().file:
+            if self._bar is None:
+                self._bar = tqdm(total=self._total, initial=column.steps_done, unit="step", file=self._stream)
+                console().write = lambda line, stream: tqdm.write(line, stream)
+            self._bar.update(column.steps_done - self._bar.n)
+        elif column.time >= self._next_time:
+            self._next_seconds = seconds + max(_LINE_SECONDS, seconds / 20)
+            self._next_time = column.time + column.settings.progressInterval
+            done, label = column.steps_done, f"t = {column.time:.10g}"
+            line = tqdm.format_meter(
+                done, self._total, seconds, prefix=label, ascii=True, unit="step", initial=self._first
+            )
+            print(line, file=console().file or self._stream, flush=True)
+
+    def close(self) -> None:
+        console().write = self._plain_write
+        if self._bar is not None:
+            self._bar.close()

@@ -1,0 +1,128 @@
+"""The flags of `petapy run`, and PetaVision's configuration file, which can stand in for them."""
+
+import argparse
+from pathlib import Path
+
+from petapy.backends.names import BACKENDS, PRECISIONS
+from petapy.errors import PetapyError
+
+# The keys of a configuration file, and the argument that each sets.
+_CONFIGURATION_KEYS = {
+    "ParamsFile": "params",
+    "NumThreads": "threads",
+    "OutputPath": "output",
+    "RandomSeed": "seed",
+    "LogFile": "log",
+    "WorkingDirectory": "directory",
+    "CheckpointReadDirectory": "checkpoint",
+    "Restart": "restart",
+    "DryRun": "dry_run",
+    "GPUDevices": "devices",
+    "NumRows": "rows",
+    "NumColumns": "columns",
+    "BatchWidth": "batchwidth",
+    "CheckpointCellNumRows": "cell_rows",
+    "CheckpointCellNumColumns": "cell_columns",
+    "CheckpointCellBatchDimension": "cell_batch",
+    "ShuffleParamGroups": "shuffle",
+    "RequireReturn": "require_return",
+}
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} must look like V1.VThresh=0.4")
+    return name.strip(), value
+
+
+def add_set_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--set",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="change a parameter, as in V1.VThresh=0.4, column.stopTime=800 or vars.period=200",
+    )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", nargs="?", metavar="MODEL", help="a .yaml, .params or .lua model, or a configuration file")
+    add("-p", dest="params", metavar="MODEL", help="the model, as PetaVision takes it")
+    add_set_argument(parser)
+    add("-o", dest="output", metavar="DIR", help="replaces outputPath")
+    add("-s", dest="seed", type=_count, metavar="N", help="replaces randomSeed")
+    add("-l", dest="log", metavar="FILE", help="send messages to this file")
+    add("-w", dest="directory", metavar="DIR", help="work in this folder, once the model is read")
+    add("-n", dest="dry_run", action="store_true", help="check the model, write pv.params, and stop")
+    add(
+        "-shuffle",
+        type=_count,
+        metavar="SEED",
+        help="permute the groups, to test that their order is harmless",
+    )
+    add("--require-return", action="store_true", help="wait for the return key first")
+    add = parser.add_argument_group("where to compute").add_argument
+    add("--backend", choices=BACKENDS, default="auto", help="auto takes a GPU if there is one")
+    add(
+        "-t",
+        dest="threads",
+        type=_count,
+        nargs="?",
+        metavar="N",
+        help="threads per rank (default: its cores)",
+    )
+    add("-d", dest="devices", metavar="LIST", help="GPU numbers: one for all ranks, or one for each")
+    add("--precision", choices=PRECISIONS, default="float32", help="tf32 uses a GPU's tensor cores")
+    add("-batchwidth", type=_count, metavar="N", help="MPI ranks across the batch")
+    add("-rows", type=_count, metavar="N", help="MPI ranks down the image")
+    add("-columns", type=_count, metavar="N", help="MPI ranks across the image")
+    add = parser.add_argument_group("restarting").add_argument
+    add("-c", dest="checkpoint", metavar="DIR", help="restart from this checkpoint")
+    add("-r", dest="restart", action="store_true", help="restart from the latest whole checkpoint")
+    add("--resume", action="store_true", help="like -r, but start afresh if there is no checkpoint")
+    add("--overwrite", action="store_true", help="replace the numbered checkpoints of an earlier run")
+    parser.set_defaults(cell_rows=0, cell_columns=0, cell_batch=0)
+
+
+def complete(arguments: argparse.Namespace) -> None:
+    """Read the configuration file, if there is one, and check that the flags agree."""
+    from petapy.params.reading import MODEL_SUFFIXES
+
+    if arguments.model and Path(arguments.model).suffix.lower() in MODEL_SUFFIXES:
+        if arguments.params:
+            raise PetapyError(f"two models were given: {arguments.model} and {arguments.params}")
+        arguments.params = arguments.model
+    elif arguments.model:
+        from petapy.params.config_file import read_config
+
+        for key, entry in read_config(Path(arguments.model)).items():
+            if not getattr(arguments, _CONFIGURATION_KEYS[key]):
+                setattr(arguments, _CONFIGURATION_KEYS[key], entry.value)
+    if not arguments.params:
+        raise PetapyError(
+            "no model was given. Try `petapy run MODEL`, or `petapy example` for one to start from"
+        )
+    if arguments.threads == 0:
+        raise PetapyError("-t must be at least 1")
+    if sum(map(bool, [arguments.checkpoint, arguments.restart, arguments.resume])) > 1:
+        raise PetapyError("give only one of -c, -r and --resume")
+    if ":" in (arguments.checkpoint or "") and not Path(arguments.checkpoint).exists():
+        raise PetapyError("-c takes one checkpoint, which serves all ranks, not a list")
+
+
+def device_of(devices: str | None, rank: int, size: int) -> int | None:
+    if not devices:
+        return None
+    numbers = [word.strip() for word in str(devices).split(",")]
+    if not all(word.isdecimal() for word in numbers) or 1 < len(numbers) < size:
+        raise PetapyError(f"-d must be one GPU number, or one for each of the {size} ranks, not {devices!r}")
+    return int(numbers[rank if len(numbers) > 1 else 0])

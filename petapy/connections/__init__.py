@@ -1,0 +1,1 @@
+"""Connections. A keyword is a class in any module of this package."""

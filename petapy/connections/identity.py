@@ -1,0 +1,36 @@
+"""Connections that join each neuron to the one in the same place."""
+
+from typing import Any
+
+from petapy.connections.base import Connection
+from petapy.params.schema import Real
+from petapy.program.expressions import load
+from petapy.program.fields import View
+from petapy.program.ops import Op, assign
+
+
+class IdentConn(Connection):
+    """Adds the pre layer's activity as it is. The layers must have one shape."""
+
+    is_pointwise = True
+
+    def link(self) -> None:
+        super().link()
+        pre, post = self.pre, self.post
+        if self.channelCode >= 0 and pre.size_text != post.size_text:
+            raise self.mistake(f"{pre.name} is {pre.size_text}, but {post.name} is {post.size_text}")
+
+    def sent(self, activity: Any) -> Any:
+        return activity
+
+    def deliver_ops(self, target: View, accumulate: bool) -> list[Op]:
+        return [assign(target, self.sent(load(self.pre.published.interior(self.lag()))), add=accumulate)]
+
+
+class RescaleConn(IdentConn):
+    """Adds the pre layer's activity times a constant."""
+
+    scale = Real(1.0, "The constant.")
+
+    def sent(self, activity: Any) -> Any:
+        return self.scale * activity

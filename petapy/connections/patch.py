@@ -1,0 +1,125 @@
+"""Connections in which each pre neuron reaches a patch of post neurons."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+from petapy.connections.base import Connection
+from petapy.layers.activity import Window
+from petapy.params.schema import Choice, Derived, Flag, Integer
+from petapy.program.delivery import Axis, Deliver, DeliverPatches, Filter
+from petapy.program.fields import View
+from petapy.program.ops import Op, assign
+from petapy.weights.geometry import PatchGeometry
+from petapy.weights.weights import Weights
+
+
+def _whole_post(axis: int) -> Derived:
+    def size(connection: Connection) -> int:
+        return connection.post.size[axis] if connection.pre.broadcastFlag else 1
+
+    return Derived("1, or from a broadcast layer the post layer's size", size)
+
+
+def placed_axes(geometry: PatchGeometry, pre: tuple[int, int], post: tuple[int, int]) -> dict[str, Axis]:
+    """The y and x of an op from a view of the pre layer to one of the post layer, given their origins."""
+    return {"y": geometry.y.taps.shifted(pre[0], post[0]), "x": geometry.x.taps.shifted(pre[1], post[1])}
+
+
+class PatchConnection(Connection, abstract=True):
+    """The geometry of patches, with or without weights."""
+
+    nxp = Integer(_whole_post(1), "Patch width, in post neurons.", at_least=1)
+    nyp = Integer(_whole_post(0), "Patch height, in post neurons.", at_least=1)
+    nfp = Integer(-1, "Must be the post layer's nf. Negative means that.")
+    updateGSynFromPostPerspective = Flag(False, "Changes only stochastic delivery and sparse max pooling.")
+
+    @cached_property
+    def geometry(self) -> PatchGeometry:
+        pre, post = self.pre, self.post
+        if pre.broadcastFlag and (self.nyp, self.nxp) != post.size[:2]:
+            raise self.mistake(f"from a broadcast layer, a patch must cover all of {post.name}", "nxp")
+        if post.broadcastFlag and (self.nyp, self.nxp) != (1, 1):
+            raise self.mistake("onto a broadcast layer, nxp and nyp must be 1", "nxp")
+        try:
+            return self.placed(PatchGeometry(pre.size, post.size, self.nxp, self.nyp))
+        except ValueError as error:
+            raise self.mistake(str(error), "nyp" if str(error).startswith("nyp") else "nxp") from None
+
+    def placed(self, geometry: PatchGeometry) -> PatchGeometry:
+        rows, columns = self.pre.extent.block[1:]
+        geometry.block = range(rows.start, rows.stop), range(columns.start, columns.stop)
+        return geometry
+
+    def link(self) -> None:
+        if self.nfp >= 0 and self.nfp != self.post.nf:
+            self.report(f"nfp is {self.nfp}, but must be the nf of {self.post.name}, {self.post.nf}", "nfp")
+        self.pre.published.require_margin(self.geometry.margin)
+        super().link()
+
+    def allocate(self) -> None:
+        self.geometry.grow_halos(self.pre.published.margin, self.post.published.margin)
+
+    def source(self, arbor: int, *, real_only: bool = False) -> Window:
+        return self.pre.published.window(self.lag(arbor), self.geometry.margin, real_only=real_only)
+
+
+class Storage(NamedTuple):
+    """Where a connection's weights really are."""
+
+    weights: Weights
+    transposed: bool = False
+    # After any transposition, non-shared weights join only real neurons.
+    real_only: bool = False
+
+
+class WeightedConnection(PatchConnection, abstract=True):
+    """Delivery through weights. A subclass gives `storage`, `weights`, `shared` and `arbors`."""
+
+    pvpatchAccumulateType = Choice(
+        "convolve", "How a synapse passes activity on.", of=["convolve", "stochastic"]
+    )
+
+    @property
+    def shared(self) -> bool:
+        raise NotImplementedError
+
+    @property
+    def storage(self) -> Storage:
+        raise NotImplementedError
+
+    @property
+    def weights(self) -> Weights:
+        """The weights as this connection uses them."""
+        raise NotImplementedError
+
+    def link(self) -> None:
+        super().link()
+        if self.pvpatchAccumulateType == "stochastic":
+            raise self.mistake("stochastic delivery is not built yet", "pvpatchAccumulateType")
+
+    @cached_property
+    def filters(self) -> list[Filter]:
+        filters = [self.storage.weights.filter(arbor) for arbor in range(self.arbors)]
+        return [weights.reversed() for weights in filters] if self.storage.transposed else filters
+
+    def deliver_ops(self, target: View, accumulate: bool) -> list[Op]:
+        if not (self.post.broadcastFlag and self.pre.extent.is_split):
+            return self.arbor_ops(target, accumulate)
+        part = self.post.new_field(f"input from {self.name}", scratch=True)
+        total = self.column.combine_ops(part, "sum", self.column.ranks.space)
+        return [*self.arbor_ops(part, False), *total, assign(target, part, add=accumulate)]
+
+    def arbor_ops(self, target: View, accumulate: bool) -> list[Op]:
+        return [self._arbor_op(arbor, target, accumulate or arbor > 0) for arbor in range(self.arbors)]
+
+    def _arbor_op(self, arbor: int, target: View, accumulate: bool) -> Op:
+        weights, transposed, real_only = self.storage
+        source, origin = self.source(arbor, real_only=real_only and not self.shared), self.post.extent.origin
+        common = {"source": source.view, "target": target, "accumulate": accumulate}
+        common |= {"expect_sparse": self.pre.sparseLayer, **placed_axes(self.geometry, source.origin, origin)}
+        if self.shared:
+            return Deliver(weights=self.filters[arbor], **common)  # type: ignore[arg-type]
+        if transposed:
+            common |= placed_axes(weights.geometry, origin, source.origin)
+        owners = Window(target, origin) if transposed else source
+        return DeliverPatches(weights=weights.patches(arbor, *owners), reverse=transposed, **common)  # type: ignore[arg-type]

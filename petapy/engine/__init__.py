@@ -1,0 +1,1 @@
+"""The column: building a model, planning its steps, running them, and checkpoints."""

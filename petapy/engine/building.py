@@ -1,0 +1,174 @@
+"""From a document to checked, linked components. Every mistake is collected before any is raised."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from petapy.connections.base import Connection
+from petapy.engine.keywords import built_in_keywords, describe_failure, plugin_keywords
+from petapy.errors import Findings, ModelError, PetapyError, suggestion
+from petapy.layers.base import Layer
+from petapy.model.component import Component
+from petapy.model.context import Context
+from petapy.model.outputs import Outputs
+from petapy.model.random import LEAST_SEED
+from petapy.model.settings import ColumnSettings
+from petapy.parallel.team import Ranks
+from petapy.params.checking import GroupReader
+from petapy.params.document import Document, Group
+from petapy.params.legacy.names import retired_keyword_message
+from petapy.params.schema import Unavailable
+from petapy.probes.base import Probe
+
+MOST_STEPS = 2**53
+# Chooses the ranks' layout from nbatch and the (ny, nx) of each layer that would be split.
+Arrangement = Callable[[int, dict[str, tuple[int, int]]], Ranks]
+
+
+@dataclass
+class Model:
+    column: Context
+    # Every parameter that was read, defaults filled in.
+    record: list[Group]
+
+    @cached_property
+    def components(self) -> list[Component]:
+        return list(self.column.components.values())
+
+    @property
+    def is_whole(self) -> bool:
+        """False if groups were left out, because their plugins were not run."""
+        return len(self.components) == len(self.column.document.groups) - 1
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        return [x for x in self.components if isinstance(x, Layer)]
+
+    @cached_property
+    def connections(self) -> list[Connection]:
+        return [x for x in self.components if isinstance(x, Connection)]
+
+    @cached_property
+    def probes(self) -> list[Probe]:
+        return [x for x in self.components if isinstance(x, Probe)]
+
+    @cached_property
+    def phases(self) -> dict[int, list[Layer]]:
+        numbers = sorted({layer.phase for layer in self.layers})
+        return {phase: [layer for layer in self.layers if layer.phase == phase] for phase in numbers}
+
+    @contextmanager
+    def blaming_plugins(self) -> Iterator[None]:
+        """Turn an exception that passed through a plugin into a message about that file."""
+        document = self.column.document
+        try:
+            yield
+        except (PetapyError, Unavailable):
+            raise
+        except Exception as error:
+            files = {str(document.find(str(entry.value)).resolve()) for entry in document.plugins}
+            if (message := describe_failure(error, files)).startswith(tuple(files)):
+                raise PetapyError(message) from error
+            raise
+
+
+def build_model(
+    document: Document,
+    findings: Findings,
+    *,
+    arrange: Arrangement | None = None,
+    writes_output: bool = True,
+    runs_plugins: bool = True,
+    extra_keywords: Mapping[str, type[Component]] | None = None,
+) -> Model:
+    """Check a model and declare its fields. No data file is read, nothing is written and no memory is taken."""
+    keywords = built_in_keywords() | dict(extra_keywords or {})
+    keywords |= plugin_keywords(document, findings) if runs_plugins else {}
+    model = _read_groups(
+        document, findings, keywords, may_lack_keywords=bool(document.plugins) and not runs_plugins
+    )
+    column = model.column
+    sizes = {}
+    for layer in model.layers:
+        with _collecting(findings):
+            sizes.update({} if layer.broadcastFlag else {layer.name: layer.size[:2]})
+    if arrange and not findings.errors:
+        column.ranks = arrange(column.settings.nbatch, sizes)
+    with model.blaming_plugins():
+        _each(model, findings, lambda component: component.link())
+        findings.raise_errors()
+        folder = Path(column.settings.outputPath).expanduser() if writes_output else None
+        column.outputs = Outputs(folder, column.ranks)
+        if model.is_whole:
+            _each(model, findings, lambda component: component.allocate())
+    findings.raise_errors()
+    return model
+
+
+@contextmanager
+def _collecting(findings: Findings) -> Iterator[None]:
+    try:
+        yield
+    except ModelError as error:
+        findings.errors += error.problems
+    except Unavailable:
+        pass
+
+
+def _each(model: Model, findings: Findings, action: Callable[[Component], Any]) -> None:
+    for component in model.components:
+        with _collecting(findings):
+            action(component)
+
+
+def _read_groups(
+    document: Document, findings: Findings, keywords: dict[str, type[Component]], may_lack_keywords: bool
+) -> Model:
+    first, *groups = document.groups
+    sections = {
+        group.name: keywords[group.keyword].section if group.keyword in keywords else None for group in groups
+    }
+    settings = ColumnSettings(first, findings)
+    column = Context(document, settings, Ranks.alone())
+    readers = [GroupReader(settings, sections, document.strict)]
+    for group in groups:
+        if cls := _class_of(group, keywords, findings, may_lack_keywords):
+            column.components[group.name] = component = cls(group, column)
+            readers.append(GroupReader(component, sections, document.strict))
+    # Layers first, since other groups take defaults from them.
+    for reader in sorted(readers, key=lambda reader: not isinstance(reader.owner, ColumnSettings | Layer)):
+        with _collecting(findings):
+            reader.read(reader.owner)
+        reader.report_unread(as_errors=vars(settings).get("errorOnUnusedParam", False))
+    with _collecting(findings):
+        _check_settings(settings)
+    return Model(column, [reader.record for reader in readers])
+
+
+def _class_of(
+    group: Group, keywords: dict[str, type[Component]], findings: Findings, may_lack_keywords: bool
+) -> type[Component] | None:
+    cls, subject = keywords.get(group.keyword), f'{group.keyword} "{group.name}"'
+    if cls is None and may_lack_keywords:
+        message = "not checked: its keyword may come from a plugin, and --plugins would run those"
+        findings.warn(group.location, subject, message)
+    elif cls is None:
+        unknown = f"unknown keyword {group.keyword}{suggestion(group.keyword, keywords)}"
+        findings.error(group.location, subject, retired_keyword_message(group.keyword) or unknown)
+    elif group.section not in (None, cls.section):
+        findings.error(group.location, subject, f"it belongs under {cls.section}, not {group.section}")
+    return cls
+
+
+def _check_settings(settings: ColumnSettings) -> None:
+    if not settings.printParamsFilename:
+        settings.report("printParamsFilename must not be empty", "printParamsFilename")
+    if settings.checkpointWrite and not settings.checkpointWriteDir:
+        settings.report("checkpointWriteDir must not be empty", "checkpointWriteDir")
+    if settings.randomSeed < LEAST_SEED:
+        settings.warn(f"PetaVision would refuse a randomSeed below {LEAST_SEED}", "randomSeed")
+    if settings.stopTime / settings.dt > MOST_STEPS:
+        settings.report(f"stopTime is more than {MOST_STEPS:.3g} steps of dt", "stopTime")

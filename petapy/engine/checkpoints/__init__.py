@@ -1,0 +1,1 @@
+"""Checkpoints: PetaVision's folder of PVP and small files, written atomically, with a manifest."""

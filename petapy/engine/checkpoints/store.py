@@ -1,0 +1,112 @@
+"""Saving and loading a model's declared state."""
+
+import os
+import struct
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from petapy.engine.checkpoints.folders import UNLISTED, Workshop
+from petapy.engine.checkpoints.manifest import COMPLETION_MARK, Damaged, ManifestWriter, verify
+from petapy.errors import DataError, PetapyError
+from petapy.io.durable import sync_folder, writing
+from petapy.model.context import Context
+from petapy.model.state import StateEntry
+from petapy.params.checking import Configured
+
+# Each entry with the object that it belongs to.
+Entries = Iterable[tuple[Configured, StateEntry]]
+_CLOCK = struct.Struct("<dq")
+
+
+def save(column: Context, entries: Entries, texts: dict[str, str], timers: str, target: Path) -> None:
+    """Write a checkpoint aside, sync it, and only then put it in place. Every rank must call this."""
+    ranks, workshop = column.ranks, Workshop.beside(target)
+    folder = workshop.draft / ranks.cell_folder
+    if ranks.everyone.leads:
+        workshop.new_draft()
+    ranks.everyone.meet()
+    try:
+        column.outputs.sync()
+        if ranks.cell.leads:
+            _write_folder(folder, _files(column, entries, texts), timers)
+        else:
+            for _, chunks in _files(column, entries, texts):
+                list(chunks)
+        ranks.everyone.meet()
+    except PetapyError as error:
+        workshop.discard_draft()
+        raise PetapyError(
+            f"checkpoint {target} was not written, and earlier ones are whole: {error}"
+        ) from error
+    if ranks.everyone.leads:
+        workshop.commit(target.resolve())
+
+
+def _files(column: Context, entries: Entries, texts: dict[str, str]) -> Iterator[tuple[str, Iterable[bytes]]]:
+    for _, entry in entries:
+        yield from entry.save(column)
+    for name, text in texts.items():
+        yield name, [text.encode()]
+    yield "timeinfo.txt", [f"time = {column.time:g}\ntimestep = {column.step}\n".encode()]
+    yield COMPLETION_MARK, [_CLOCK.pack(column.time, column.step)]
+
+
+def _write_folder(folder: Path, files: Iterable[tuple[str, Iterable[bytes]]], timers: str) -> None:
+    with writing(folder):
+        folder.mkdir(exist_ok=True)
+        manifest = ManifestWriter(folder)
+        for name, chunks in files:
+            manifest.write(name, chunks)
+        manifest.finish()
+        (folder / UNLISTED).write_text(timers)
+        for path in folder.iterdir():
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+        sync_folder(folder)
+        sync_folder(folder.parent)
+
+
+def check(column: Context, folder: Path) -> None:
+    """Raise Damaged on every rank if any part of the checkpoint is."""
+    ranks, problem = column.ranks, None
+    if ranks.cell.leads:
+        try:
+            if not ranks.cell_folder and any(folder.glob("block_col*")):
+                raise PetapyError(
+                    f"{folder} is in blocks: use the CheckpointCell keys that it was written with"
+                )
+            verify(folder / ranks.cell_folder)
+        except PetapyError as error:
+            problem = error
+    for error in filter(None, ranks.everyone.gather_all(problem)):
+        raise error
+
+
+def read_clock(column: Context, folder: Path) -> tuple[float, int]:
+    path = folder / column.ranks.cell_folder / COMPLETION_MARK
+    if len(stored := path.read_bytes()) != _CLOCK.size:
+        raise Damaged(f"{path} is damaged: it has {len(stored)} bytes, not {_CLOCK.size}")
+    return _CLOCK.unpack(stored)
+
+
+def load(column: Context, entries: Entries, folder: Path, *, borrowing: bool = False) -> None:
+    """Read each entry, and report all that do not fit, one for each object."""
+    problems: dict[str, str] = {}
+    for owner, entry in entries:
+        path = folder / column.ranks.cell_folder / entry.file_name
+        try:
+            if path.exists():
+                entry.load(column, path, borrowing)
+            elif not entry.optional:
+                raise DataError("the model needs this file, but the checkpoint does not have it")
+        except (DataError, OSError) as error:
+            problems.setdefault(
+                owner.subject, f"  {owner.location()}: {owner.subject}: {entry.file_name}: {error}"
+            )
+    if problems:
+        advice = (
+            "" if borrowing else "\nUndo the change, or take over what fits with initializeFromCheckpointDir"
+        )
+        raise DataError(
+            f"the checkpoint {folder} does not fit the model:\n" + "\n".join(problems.values()) + advice
+        )

@@ -1,0 +1,234 @@
+"""The HyPerCol: a model brought to life."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from petapy.backends.base import free_host_memory
+from petapy.backends.host import HostBackend
+from petapy.engine.building import Model, build_model
+from petapy.engine.checkpoints import store
+from petapy.engine.checkpoints.folders import Workshop
+from petapy.engine.checkpoints.policy import CheckpointPolicy
+from petapy.engine.locking import FolderLocks
+from petapy.engine.memory import shortage
+from petapy.engine.options import RunOptions
+from petapy.engine.record import record_texts, write_record
+from petapy.engine.rewrites import optimized
+from petapy.engine.stepping import Stepper, coming_times
+from petapy.errors import Findings, PetapyError, suggestion
+from petapy.model.records import RECORD_STEPS
+from petapy.model.schedules import START
+from petapy.model.state import Numbers, attribute
+from petapy.params.document import Document
+from petapy.probes.base import ValueProbe
+
+
+class HyPerCol:
+    """Making one checks the model. `start` takes memory and reads the data, and only then touches any folder."""
+
+    def __init__(self, document: Document, findings: Findings, options: RunOptions | None = None) -> None:
+        self.options = options = options or RunOptions()
+        self.model: Model = build_model(
+            document,
+            findings,
+            arrange=options.arrange,
+            writes_output=options.writes_output,
+            extra_keywords=options.extra_keywords,
+        )
+        self.context, self.settings = self.model.column, self.model.column.settings
+        self.checkpoints = CheckpointPolicy(self.context)
+        self.restarted_from: Path | None = None
+        self.restart_step = 0
+        self.next_progress_time = 0.0
+        # Wall-clock seconds by activity.
+        self.timers = dict.fromkeys(["start-up", "steps", "checkpoints"], 0.0)
+        self._stepper = Stepper(self.model, options.switched_off)
+        self._locks = FolderLocks()
+
+    def __getitem__(self, name: str) -> Any:
+        components = self.context.components
+        if name not in components:
+            raise KeyError(f"the model has no object {name!r}{suggestion(str(name), components)}")
+        return components[name]
+
+    @property
+    def time(self) -> float:
+        return self.context.time
+
+    @property
+    def steps_done(self) -> int:
+        return self.context.step
+
+    @property
+    def steps_left(self) -> int:
+        """Until stopTime, to within rounding."""
+        return max(0, math.ceil((self.settings.stopTime - self.time) / self.settings.dt - 0.5))
+
+    def start(self) -> Self:
+        began, context = time.perf_counter(), self.context
+        self._open_backend()
+        with self.model.blaming_plugins():
+            for component in self.model.components:
+                component.initialize()
+            self.restarted_from = self._find_restart()
+            self._restore() if self.restarted_from else self._begin()
+            if context.outputs.enabled:
+                self._open_outputs()
+            if not self.restarted_from:
+                self._stepper.observe_start()
+        self.timers["start-up"] = time.perf_counter() - began
+        return self
+
+    def _open_backend(self) -> None:
+        backend = self.context.backend = self.options.backend.open()
+        backend.announce = self.options.announce
+        on_host = free_host_memory() // self.options.ranks_on_host
+        if message := shortage(
+            self.model, on_host if isinstance(backend, HostBackend) else backend.free_memory()
+        ):
+            raise self.settings.mistake(message)
+        for component in self.model.components:
+            component.attach()
+
+    def _find_restart(self) -> Path | None:
+        restart = self.options.restart
+        if restart is None:
+            return None
+        workshop = Workshop.beside(restart) if isinstance(restart, Path) else self.checkpoints.workshop()
+        if workshop and workshop.folder.exists() and self.context.ranks.everyone.leads:
+            self._locks.take(workshop.folder, workshop.parent)
+            workshop.recover()
+        if not isinstance(restart, Path):
+            return self.checkpoints.latest(required=restart == "latest")
+        self.context.ranks.everyone.meet()
+        store.check(self.context, restart)
+        return restart
+
+    def _begin(self) -> None:
+        if source := self.settings.initializeFromCheckpointDir:
+            folder = self.context.document.find(source)
+            store.check(self.context, folder)
+            borrowers = [
+                x for x in self.model.components if getattr(x, "initializeFromCheckpointFlag", False)
+            ]
+            entries = [(owner, entry) for owner in borrowers for entry in owner.state() if entry.borrowed]
+            store.load(self.context, entries, folder, borrowing=True)
+            for owner in borrowers:
+                owner.restored()
+        due = frozenset([START])
+        ops = [op for connection in self.model.connections for op in connection.normalize_ops(due)]
+        self.context.run(optimized(ops, self.options.switched_off))
+        for connection in self.model.connections:
+            connection.after_steps(due, np.zeros(1))
+        self._fill_margins()
+
+    def _restore(self) -> None:
+        context, folder = self.context, self.restarted_from
+        assert folder
+        context.time, context.step = store.read_clock(context, folder)
+        self.restart_step = context.step
+        store.load(context, self._entries(), folder)
+        for component in self.model.components:
+            component.restored()
+        self._fill_margins()
+        for probe in sorted(self.model.probes, key=lambda probe: probe.depth):
+            if isinstance(probe, ValueProbe):
+                probe.reevaluate()
+
+    def _fill_margins(self) -> None:
+        activities = [layer.published for layer in self.model.layers]
+        self.context.run([op for x in activities for lag in range(x.levels) for op in x.margin_ops(lag)])
+
+    def _open_outputs(self) -> None:
+        context, workshop = self.context, self.checkpoints.workshop()
+        earlier = [] if self.restarted_from else self.checkpoints.complete_numbered()
+        if earlier and not self.options.overwrite:
+            raise PetapyError(
+                f"{self.checkpoints.parent} holds checkpoints of an earlier run, up to {earlier[0].name}. "
+                "Continue that run with --resume, or replace it with --overwrite"
+            )
+        context.outputs.check_resumable()
+        if context.ranks.everyone.leads:
+            self._locks.take(Path(self.settings.outputPath).expanduser())
+            if workshop:
+                self._locks.take(workshop.folder, self.checkpoints.folder())
+                workshop.recover()
+                for folder in reversed(earlier):
+                    workshop.delete(folder)
+            write_record(self.model)
+        context.ranks.everyone.meet()
+        context.outputs.open(resuming=bool(self.restarted_from))
+
+    def _entries(self) -> Iterator[tuple[Any, Any]]:
+        name, phases = self.settings.group.name, max(self.model.phases, default=0) + 1
+        own = [
+            attribute(f"{name}_nextProgressTime", self, "next_progress_time"),
+            Numbers(f"{name}_IdleCounts", np.int32, lambda: np.zeros(phases), None, optional=True),
+            *self.checkpoints.state(),
+        ]
+        yield from ((self.settings, entry) for entry in own)
+        yield from ((owner, entry) for owner in self.model.components for entry in owner.state())
+
+    def coming_times(self, most: int) -> np.ndarray:
+        """The times of up to `most` further steps before stopTime."""
+        dt = self.settings.dt
+        times = coming_times(self.time, dt, most)
+        return times[: np.searchsorted(np.append(self.time, times[:-1]), self.settings.stopTime - dt / 2)]
+
+    def step(self, count: int = 1) -> None:
+        """Advance, whatever stopTime says. No checkpoint is written."""
+        began = time.perf_counter()
+        with self.model.blaming_plugins():
+            for done in range(0, count, 16 * RECORD_STEPS):
+                steps = min(count - done, 16 * RECORD_STEPS)
+                self._count_progress(steps)
+                self._stepper.advance(steps)
+            self._stepper.flush()
+        self.timers["steps"] += time.perf_counter() - began
+
+    def _count_progress(self, steps: int) -> None:
+        """PetaVision's checkpoints record when its next progress message is due."""
+        mark, interval = self.next_progress_time, self.settings.progressInterval
+        for now in [self.time, *coming_times(self.time, self.settings.dt, steps - 1).tolist()]:
+            if now >= mark:
+                mark += interval
+        self.next_progress_time = mark
+
+    def checkpoint(self, folder: Path) -> None:
+        """Write a checkpoint of the present state. Every rank must call this."""
+        began, workshop, visit = time.perf_counter(), Workshop.beside(folder), FolderLocks()
+        self._stepper.flush()
+        is_visit = self.context.ranks.everyone.leads and not self._locks.holds(workshop.folder)
+        if is_visit:
+            visit.take(workshop.folder, folder)
+        try:
+            if is_visit:
+                workshop.recover()
+            timers = "".join(f"{name}: {seconds:.3f} s\n" for name, seconds in self.timers.items())
+            store.save(self.context, self._entries(), record_texts(self.model), timers, folder)
+        finally:
+            if is_visit:
+                workshop.tidy()
+                visit.release()
+        self.timers["checkpoints"] += time.perf_counter() - began
+
+    def close(self) -> None:
+        """Give back threads, memory and folders. Every step has been written already."""
+        for component in self.model.components:
+            component.close()
+        self.context.outputs.close()
+        if (workshop := self.checkpoints.workshop()) and self._locks.holds(workshop.folder):
+            workshop.tidy()
+        self._locks.release()
+        with suppress(AttributeError):  # it may never have started
+            self.context.backend.close()
+
+    def flush(self) -> None:
+        """Write all probe lines and frames that are still waiting."""
+        self._stepper.flush()

@@ -1,0 +1,60 @@
+"""The keywords that a model can use: petapy's own, and those of its plugins."""
+
+import hashlib
+import importlib.util
+import logging
+import sys
+import traceback
+from functools import cache
+from pathlib import Path
+
+from petapy.errors import Findings
+from petapy.model.component import Component, defined_in, defined_under
+from petapy.params.document import Document
+
+log = logging.getLogger("petapy")
+
+SECTIONS = ("layers", "connections", "probes")
+
+
+@cache
+def built_in_keywords() -> dict[str, type[Component]]:
+    return {
+        name: cls
+        for section in SECTIONS
+        for name, cls in defined_under(f"petapy.{section}", Component).items()
+    }
+
+
+def plugin_keywords(document: Document, findings: Findings) -> dict[str, type[Component]]:
+    """Run the model's plugin files. Their keywords belong to this model alone."""
+    found: dict[str, type[Component]] = {}
+    for entry in document.plugins:
+        path = document.find(str(entry.value)).resolve()
+        try:
+            keywords = _load(path)
+        except Exception as error:  # a user's code can raise anything
+            findings.error(entry.location, f"plugin {entry.value}", describe_failure(error, {str(path)}))
+            continue
+        for name in keywords.keys() & (built_in_keywords().keys() | found.keys()):
+            findings.error(entry.location, f"plugin {entry.value}", f"the keyword {name} exists already")
+        log.info("plugin %s defines %s", path, ", ".join(keywords) or "no keyword")
+        found |= keywords
+    return found
+
+
+def _load(path: Path) -> dict[str, type[Component]]:
+    name = f"petapy_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None:
+        raise ValueError("a plugin must be a .py file")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))  # leaves no __pycache__ beside the model
+    return defined_in(module, Component)
+
+
+def describe_failure(error: Exception, files: set[str]) -> str:
+    """The error, with the last line of one of these files that led to it."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]
+    place = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
+    return f"{place}{type(error).__name__}: {error}"

@@ -1,0 +1,44 @@
+"""How much memory a model needs, known before any is taken."""
+
+import math
+
+from petapy.connections.written import OwningConnection
+from petapy.engine.building import Model
+from petapy.engine.plan import busiest_step
+from petapy.engine.rewrites import optimized
+from petapy.program.fields import Field
+
+
+def size_text(size: float) -> str:
+    power = min(int(math.log(max(size, 1), 1024)), 6)
+    return f"{size / 1024**power:.3g} {['bytes', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB', 'EiB'][power]}"
+
+
+def _state_fields(model: Model) -> set[Field]:
+    weights = [x for owner in model.connections if isinstance(owner, OwningConnection) for x in owner.held()]
+    return {layer.published.field for layer in model.layers} | {x.field for x in weights}
+
+
+def all_fields(model: Model) -> set[Field]:
+    ops = optimized(busiest_step(model))
+    return _state_fields(model) | {view.field for op in ops for view in op.reads() + op.writes()}
+
+
+def needed_bytes(model: Model) -> int:
+    """For this rank's fields. Kernels take a little more."""
+    return sum(field.nbytes for field in all_fields(model))
+
+
+def shortage(model: Model, available: int) -> str:
+    """Why the model does not fit. Empty if it does."""
+    # Planning builds tables as long as a layer is wide, so the plainly hopeless are caught before it.
+    for find in (_state_fields, all_fields):
+        fields = find(model)
+        if (needed := sum(field.nbytes for field in fields)) > available:
+            largest = max(fields, key=lambda field: (field.nbytes, field.name))
+            return (
+                f"the model needs at least {size_text(needed)} of memory, but there is {size_text(available)}. "
+                f"The largest array is {largest.name}, with {size_text(largest.nbytes)}. "
+                "Lower nbatch or the sizes, or spread the run over more MPI ranks"
+            )
+    return ""

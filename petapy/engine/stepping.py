@@ -1,0 +1,113 @@
+"""Advance a model in stretches: runs of steps with the same ops, which the back end replays on its own."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from petapy.backends.base import Program
+from petapy.engine.building import Model
+from petapy.engine.plan import start_ops, step_ops
+from petapy.engine.rewrites import optimized
+from petapy.model.records import RECORD_STEPS, Steps
+from petapy.model.schedules import START, Due, WriteClock
+
+
+def coming_times(now: float, dt: float, count: int) -> np.ndarray:
+    """The times of the next steps, rounded as adding dt again and again rounds them."""
+    increments = np.full(count + 1, dt)
+    increments[0] = now
+    return np.cumsum(increments)[1:]
+
+
+class Stepper:
+    """`switched_off` names rewrites, or "stretches" to run one step at a time."""
+
+    def __init__(self, model: Model, switched_off: Collection[str] = ()) -> None:
+        self.model, self.column, self.switched_off = model, model.column, switched_off
+        self._schedules = list(
+            dict.fromkeys(s for component in model.components for s in component.schedules())
+        )
+        self._programs: dict[Due, Program] = {}
+        # The stretches whose records have not been read.
+        self._unread: list[tuple[Due, np.ndarray]] = []
+        self._unread_steps = 0
+
+    def _due_at(self, time: float) -> Due:
+        return frozenset(schedule for schedule in self._schedules if schedule.due(time))
+
+    def observe_start(self) -> None:
+        """Write the output of time 0."""
+        due = self._due_at(0.0) | {START}
+        self.column.run(optimized(start_ops(self.model, due), self.switched_off))
+        self._finish(due, np.zeros(1))
+
+    def advance(self, steps: int) -> None:
+        while steps > 0:
+            due, times = self._next_stretch(min(steps, RECORD_STEPS))
+            if self._unread_steps + len(times) > RECORD_STEPS:
+                self.flush()
+            self._run(due, times)
+            steps -= len(times)
+
+    def _next_stretch(self, most: int) -> tuple[Due, np.ndarray]:
+        first = self.column.time + self.column.dt
+        due = self._due_at(first)
+        if most == 1 or any(schedule.needs_host for schedule in due) or "stretches" in self.switched_off:
+            return due, np.array([first])
+        times = coming_times(self.column.time, self.column.dt, most)
+        differs = np.zeros(most, bool)
+        for schedule in self._schedules:
+            differs |= schedule.due(times) != (schedule in due)
+        return due, times[: differs.argmax() or most]
+
+    def _program(self, due: Due) -> Program:
+        key = frozenset(schedule for schedule in due if not isinstance(schedule, WriteClock))
+        if key not in self._programs:
+            self._programs[key] = self.column.backend.bind(
+                optimized(step_ops(self.model, key), self.switched_off)
+            )
+        return self._programs[key]
+
+    def _run(self, due: Due, times: np.ndarray) -> None:
+        column, program = self.column, self._program(due)
+        for component in self.model.components:
+            component.before_steps(due, times)
+        for field, of_times in column.per_step_inputs:
+            values = np.broadcast_to(of_times(times), times.shape).astype(field.dtype)
+            column.backend.write_steps(field, column.step + 1, values.reshape(-1, *field.shape))
+        program(column.step + 1, len(times))
+        column.step, column.time = column.step + len(times), float(times[-1])
+        for component in self.model.components:
+            component.after_steps(due, times)
+        self._finish(due, times)
+
+    def _finish(self, due: Due, times: np.ndarray) -> None:
+        self._unread.append((due, times))
+        self._unread_steps += len(times)
+        for component in self.model.components:
+            component.write_output(due)
+        if self.column.wants_flush:
+            self.flush()
+
+    def flush(self) -> None:
+        """Read the records of the steps so far: write their lines and frames, and sound their alarms."""
+        unread, self._unread, self._unread_steps = self._unread, [], 0
+        self.column.wants_flush = False
+        if not unread:
+            return
+        times = np.concatenate([times for _, times in unread])
+        steps = Steps(self.column.step + 1 - len(times), times, [(due, len(times)) for due, times in unread])
+        for component in self.model.components:
+            component.flush(steps)
+        self._sound_alarms(steps)
+
+    def _sound_alarms(self, steps: Steps) -> None:
+        raised = []
+        for order, alarm in enumerate(self.column.alarms):
+            if not alarm.has_sounded:
+                flags = self.column.backend.read_steps(alarm.flags, steps.first, len(steps.times))
+                raised += [(step, alarm.phase, order, b) for step, b, *_ in np.argwhere(flags)[:1]]
+        for step, _, order, element in sorted(raised):
+            alarm = self.column.alarms[order]
+            alarm.has_sounded = True
+            alarm.sound(float(steps.times[step]), int(element))

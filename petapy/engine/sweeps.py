@@ -1,0 +1,33 @@
+"""The runs that one model file asks for, each with its own folders."""
+
+import time
+from dataclasses import replace
+
+from petapy.errors import Location
+from petapy.params.document import Document, Entry
+from petapy.params.sweeps import expand
+
+_FOLDERS = ("outputPath", "checkpointWriteDir", "lastCheckpointDir")
+
+
+def runs_of(document: Document, output_path: str | None = None, seed: int | None = None) -> list[Document]:
+    """One document for each run of a sweep, or just one. The seed is settled here, for all ranks and runs."""
+    column = document.groups[0]
+    swept = {sweep.parameter for sweep in document.sweeps if sweep.group == column.name}
+    runs = expand(document)
+    now = Entry(int(time.time()), column.location)
+    for number, run in enumerate(runs):
+        entries = run.groups[0].entries
+        if seed is not None:
+            entries["randomSeed"] = Entry(seed, Location("-s"))
+        entries.setdefault("randomSeed", now)
+        if output_path:
+            entries["outputPath"] = Entry(output_path, Location("-o"))
+            swept.discard("outputPath")
+        if document.sweeps:
+            entries.setdefault("outputPath", Entry("output", column.location))
+            subfolder = f"paramsweep_{number:0{len(str(len(runs) - 1))}d}"
+            for name in set(_FOLDERS) & entries.keys() - swept:
+                if folder := entries[name].spelling or entries[name].value:
+                    entries[name] = replace(entries[name], value=f"{folder}/{subfolder}", spelling=None)
+    return runs

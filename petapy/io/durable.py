@@ -1,0 +1,34 @@
+"""Writing that fails with a clear message, and that survives a crash once it has succeeded."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from petapy.errors import PetapyError
+
+_ADVICE = {
+    errno.ENOSPC: "Free some space",
+    errno.EDQUOT: "Free some space",
+    errno.EFBIG: "Raise the limit on file size",
+}
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        advice = _ADVICE.get(error.errno or 0, "Choose a folder that you can write to")
+        raise PetapyError(f"cannot write {path}: {error.strerror or error}. {advice}") from error
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the folder's list of names durable, where the file system can."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

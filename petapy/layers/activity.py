@@ -1,0 +1,157 @@
+"""A layer's activity: the delay line, and the margin around it."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from petapy.model.context import Context
+from petapy.parallel.team import Margin, Spread
+from petapy.program.expressions import take
+from petapy.program.fields import Field, Shape, View, table
+from petapy.program.ops import Op, assign
+
+NO_MARGIN = (0, 0)
+
+
+def wider(a: Margin, b: Margin) -> Margin:
+    return max(a[0], b[0]), max(a[1], b[1])
+
+
+class Extent:
+    """A layer's whole shape (batch, y, x, feature), and the block of it that this rank holds."""
+
+    def __init__(self, column: Context, size: tuple[int, int, int], broadcast: bool) -> None:
+        self.whole: Shape = (column.settings.nbatch, *size)
+        self.spread = Spread(by_space=not broadcast)
+        team = column.ranks.everyone
+        rows, columns = (1, 1) if broadcast else (team.grid.rows, team.grid.columns)
+        self.local: Shape = (column.local_batch, size[0] // rows, size[1] // columns, size[2])
+        # Slices of batch, y and x.
+        self.block = team.region(self.local, self.spread)
+        self.origin = (self.block[1].start, self.block[2].start)
+        self.is_split = rows * columns > 1
+
+    def extended(self, margin: Margin) -> Shape:
+        """The local shape with a margin."""
+        batch, ny, nx, nf = self.local
+        return batch, ny + 2 * margin[0], nx + 2 * margin[1], nf
+
+    def indices(self, margin: Margin = NO_MARGIN) -> np.ndarray:
+        """The flat index, in the whole layer with this margin, of each neuron of the local block with it."""
+        _, ny, nx, nf = self.whole
+        starts, shape = [part.start for part in self.block], self.extended(margin)
+        b, y, x, f = np.ix_(*(start + np.arange(n) for start, n in zip([*starts, 0], shape, strict=True)))
+        return ((b * (ny + 2 * margin[0]) + y) * (nx + 2 * margin[1]) + x) * nf + f
+
+    def count(self, margin: Margin = NO_MARGIN) -> int:
+        """Neurons of the whole layer with this margin, over the whole batch."""
+        batch, ny, nx, nf = self.whole
+        return batch * (ny + 2 * margin[0]) * (nx + 2 * margin[1]) * nf
+
+
+class Window(NamedTuple):
+    """A view of some activity, and the (y, x) in the whole layer of its first neuron."""
+
+    view: View
+    origin: tuple[int, int]
+
+
+class Activity:
+    """A ring of published activities. In a step, lag 0 is what the layer publishes in that step.
+
+    `margin` is PetaVision's, which sizes seed blocks and non-shared weights. `halo` is what is stored:
+    nothing, as long as the margin is all zeros, since kernels treat missing neurons as zero.
+    """
+
+    def __init__(
+        self, column: Context, name: str, extent: Extent, mirrors: bool, stores_margin: bool
+    ) -> None:
+        self.column, self.name, self.extent, self.mirrors = column, name, extent, mirrors
+        self.stores_margin = stores_margin or mirrors or extent.is_split
+        self.levels = 1
+        self._margin: Margin = NO_MARGIN
+        self._neighbours: Margin = NO_MARGIN
+        self._tied = [self]
+
+    # Requests, while the model is linked.
+
+    def require_margin(self, margin: Margin) -> None:
+        self._margin = wider(self._margin, margin)
+
+    def require_neighbours(self, reach: Margin) -> None:
+        """Ask for other ranks' neurons this far around the block, without changing the margin."""
+        if self.extent.is_split:
+            self._neighbours = wider(self._neighbours, reach)
+
+    def require_delay(self, steps: int) -> None:
+        self.levels = max(self.levels, steps + 1)
+
+    def tie(self, other: "Activity") -> None:
+        """Give both the wider of their margins, for good."""
+        together = list(dict.fromkeys(self._tied + other._tied))
+        for member in together:
+            member._tied = together
+
+    # The results, from `allocate` on.
+
+    @cached_property
+    def margin(self) -> Margin:
+        return max(x._margin[0] for x in self._tied), max(x._margin[1] for x in self._tied)
+
+    @cached_property
+    def halo(self) -> Margin:
+        return wider(self.margin, self._neighbours) if self.stores_margin else NO_MARGIN
+
+    @cached_property
+    def field(self) -> Field:
+        return Field(f"{self.name} A", self.extent.extended(self.halo), slots=self.levels)
+
+    def interior(self, lag: int = 0) -> View:
+        return self.window(lag, NO_MARGIN).view
+
+    def window(self, lag: int, reach: Margin, *, real_only: bool = False) -> Window:
+        """The block and what is stored within `reach` of it. `real_only` leaves out all beyond the layer."""
+        slices, origin = [slice(None)], []
+        for axis in (0, 1):
+            start, width = self.extent.origin[axis], min(reach[axis], self.halo[axis])
+            first, stop = start - width, start + self.extent.local[axis + 1] + width
+            if real_only:
+                first, stop = max(first, 0), min(stop, self.extent.whole[axis + 1])
+            slices.append(slice(first - start + self.halo[axis], stop - start + self.halo[axis]))
+            origin.append(first)
+        return Window(self.field.view(lag)[tuple(slices)], (origin[0], origin[1]))
+
+    def repeat_ops(self) -> list[Op]:
+        """Publish the last activity again."""
+        return [assign(self.field.view(0), self.field.view(1))] if self.levels > 1 else []
+
+    def margin_ops(self, lag: int = 0) -> list[Op]:
+        """Fill the halo from the interior: other ranks' neurons, then the mirror image beyond the edges."""
+        stored = self.field.view(lag)
+        ops = self.column.exchange_ops(stored, self.halo) if self.extent.is_split else []
+        return ops + (self._mirror_ops(stored) if self.mirrors else [])
+
+    def _mirror_ops(self, stored: View) -> list[Op]:
+        (rows, y), (columns, x) = self._reflections
+        inside = slice(y[0].stop, y[1].start)
+        strips = [(edge, slice(None)) for edge in y] + [(inside, edge) for edge in x]
+        features, everything = table("features", np.arange(stored.shape[3], dtype=np.int32), 3), slice(None)
+        return [
+            assign(target, take(stored, rows[everything, ys], columns[everything, everything, xs], features))
+            for ys, xs in strips
+            if (target := stored[everything, ys, xs]).size
+        ]
+
+    @cached_property
+    def _reflections(self) -> list[tuple[View, tuple[slice, slice]]]:
+        """For y and x: the stored cell that each stored cell mirrors, and the two ranges beyond the layer."""
+        axes = []
+        for axis in (1, 2):
+            first, size = self.extent.origin[axis - 1] - self.halo[axis - 1], self.extent.whole[axis]
+            cells = first + np.arange(self.field.shape[axis])
+            folded = cells % (2 * size)
+            sources = np.minimum(folded, 2 * size - 1 - folded) - first
+            edges = slice(0, max(0, -first)), slice(min(size - first, len(cells)), len(cells))
+            axes.append((table(f"{self.name} mirror", sources.astype(np.int32), axis), edges))
+        return axes

@@ -1,0 +1,73 @@
+"""ANNLayer and its transfer function."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from petapy.layers.hyper import HyPerLayer
+from petapy.params.document import INFINITY
+from petapy.params.schema import Derived, Numbers, Real, off, on
+
+_THRESHOLD_FORM = off("verticesV")
+# PetaVision's parameter record rounds infinity to six digits.
+_NEARLY_INFINITE = 3.4e38
+
+
+class ANNLayer(HyPerLayer):
+    """V is the net input. A is a threshold function of V, or a polyline."""
+
+    verticesV = Numbers((), "V at each vertex of a polyline, which then replaces the threshold function.")
+    verticesA = Numbers((), "A at each vertex.", when=on("verticesV"))
+    slopeNegInf = Real(1.0, "Slope before the first vertex.", when=on("verticesV"))
+    slopePosInf = Real(1.0, "Slope after the last vertex.", when=on("verticesV"))
+    VThresh = Real(-INFINITY, "Below this V, A is AMin.", when=_THRESHOLD_FORM)
+    AMin = Real(
+        Derived("VThresh", lambda layer: layer.VThresh), "A below the threshold.", when=_THRESHOLD_FORM
+    )
+    AMax = Real(INFINITY, "The highest A.", when=_THRESHOLD_FORM)
+    AShift = Real(0.0, "Above the threshold, A is V - AShift.", when=_THRESHOLD_FORM)
+    VWidth = Real(0.0, "Width of the ramp that starts at the threshold.", when=_THRESHOLD_FORM)
+
+    @property
+    def threshold(self) -> float:
+        """VThresh as a float32. A negative VWidth puts the ramp below the VThresh that was written."""
+        return float(np.float32(max(self.VThresh + min(self.VWidth, 0), -INFINITY)))
+
+    @property
+    def has_threshold(self) -> bool:
+        return not self.verticesV and self.VThresh > -_NEARLY_INFINITE
+
+    @property
+    def has_ceiling(self) -> bool:
+        return self.AMax < _NEARLY_INFINITE
+
+    def link(self) -> None:
+        super().link()
+        if len(self.verticesA) != len(self.verticesV):
+            raise self.mistake("verticesV and verticesA must be equally long", "verticesV")
+        if any(np.diff(self.verticesV) < 0):
+            raise self.mistake("verticesV must not decrease", "verticesV")
+        if self.has_threshold and self.AMin > self.VThresh + max(self.VWidth, 0) - self.AShift + 1e-6:
+            self.warn("A falls at the threshold, because AMin is above VThresh + VWidth - AShift", "AMin")
+
+    def transfer(self, s: Any) -> None:
+        s.A = self._polyline(s.V) if self.verticesV else self._thresholded(s.V)
+
+    def _thresholded(self, v: Any) -> Any:
+        a, threshold, width = v, self.threshold, abs(self.VWidth)
+        if self.has_threshold:
+            a = v - self.AShift
+            if width:
+                slope = (threshold + width - self.AShift - self.AMin) / width
+                a = np.where(v < threshold + width, self.AMin + slope * (v - threshold), a)
+            a = np.where(v < threshold, self.AMin, a)
+        return np.minimum(a, self.AMax) if self.has_ceiling else a
+
+    def _polyline(self, v: Any) -> Any:
+        vertices = list(zip(self.verticesV, self.verticesA, strict=True))
+        a = vertices[0][1] + self.slopeNegInf * (v - vertices[0][0])
+        for (v0, a0), (v1, a1) in itertools.pairwise(vertices):
+            if v1 > v0:
+                a = np.where(v >= v0, a0 + (a1 - a0) / (v1 - v0) * (v - v0), a)
+        return np.where(v >= vertices[-1][0], vertices[-1][1] + self.slopePosInf * (v - vertices[-1][0]), a)

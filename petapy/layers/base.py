@@ -1,0 +1,265 @@
+"""What every layer has: a shape, a phase, a schedule, published activity and an output file."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petapy.errors import PetapyError
+from petapy.layers.activity import Activity, Extent
+from petapy.layers.recording import Recording
+from petapy.model.component import Component
+from petapy.model.records import Steps
+from petapy.model.schedules import ALWAYS, NEVER, Due, Schedule, ahead
+from petapy.model.state import Frames, StateEntry, attribute
+from petapy.params.schema import Choice, Derived, Flag, Integer, Real, Reference, Refused, When, off, on
+from petapy.program.expressions import load
+from petapy.program.fields import Field, View
+from petapy.program.ops import Evolving, Op, trace
+
+log = logging.getLogger("petapy")
+
+EVERY_STEP = Derived("dt", lambda owner: owner.column.dt)
+WRITES = When("writeStep is not negative", lambda owner: owner.writeStep >= 0)
+MOST_PHASES = 10_000
+_SIZE_TOLERANCE = 1e-4
+
+
+def schedule_of_trigger(follower: Component, offset: float) -> Schedule:
+    """When something that names a `triggerLayerName` acts."""
+    trigger = follower.find("triggerLayerName", Layer)
+    if trigger.schedule is NEVER:
+        raise follower.mistake(f"{trigger.subject} never updates, so it cannot trigger", "triggerLayerName")
+    return ahead(trigger.schedule, offset)
+
+
+class Layer(Component, abstract=True):
+    """A subclass gives `equation`, and with `operands` whatever that reads besides A."""
+
+    section = "layers"
+
+    broadcastFlag = Flag(False, "One position, whatever the column's size, held by every rank.")
+    nxScale = Real(1.0, "Width, relative to the column.", above=0, when=off("broadcastFlag"))
+    nyScale = Real(1.0, "Height, relative to the column.", above=0, when=off("broadcastFlag"))
+    nf = Integer(1, "Features at each position.", at_least=1)
+    phase = Integer(0, "Layers update phase by phase within a step.", at_least=0, at_most=MOST_PHASES)
+    mirrorBCflag = Flag(False, "Fill the margin with a mirror image, not zeros.")
+    valueBC = Real(0.0, "Without effect, as in PetaVision.", when=off("mirrorBCflag"))
+    sparseLayer = Flag(False, "Most activity is zero: write sparse frames.")
+    writeStep = Real(EVERY_STEP, "Time between output frames. Negative: no file.")
+    initialWriteTime = Real(0.0, "Time of the first output frame.", when=WRITES)
+    initializeFromCheckpointFlag = Flag(False, "Start from the column's initializeFromCheckpointDir.")
+    updateGpu = Flag(False, "Without effect: --backend chooses the device.")
+    triggerFlag = Refused("remove it, and set or remove triggerLayerName")
+    triggerLayerName = Reference("", "Act only when this layer updates.", to="layers")
+    triggerOffset = Real(0.0, "Act this long before the trigger updates.", when=on("triggerLayerName"))
+    triggerBehavior = Choice(
+        "updateOnlyOnTrigger",
+        "What the trigger does.",
+        of=["updateOnlyOnTrigger", "resetStateOnTrigger", "ignore"],
+        aliases={"": "updateOnlyOnTrigger"},
+        when=on("triggerLayerName"),
+    )
+
+    # Whether the layer writes its own margin, as input layers can.
+    fills_margin = False
+    # Whether checkpoints hold `_A.pvp` and `_lastUpdateTime`.
+    saves_activity: ClassVar[bool] = True
+    saves_update_time: ClassVar[bool] = True
+
+    @cached_property
+    def size(self) -> tuple[int, int, int]:
+        """(ny, nx, nf) of the whole layer."""
+        if self.broadcastFlag:
+            return 1, 1, self.nf
+        settings = self.column.settings
+        return self._length("nyScale", settings.ny), self._length("nxScale", settings.nx), self.nf
+
+    def _length(self, scale: str, reference: int) -> int:
+        length = getattr(self, scale) * reference
+        if abs(length - round(length)) > _SIZE_TOLERANCE or round(length) < 1:
+            raise self.mistake(
+                f"{scale} times the column's {reference} is {length:g}, not a whole size", scale
+            )
+        return round(length)
+
+    @cached_property
+    def extent(self) -> Extent:
+        return Extent(self.column, self.size, self.broadcastFlag)
+
+    @cached_property
+    def published(self) -> Activity:
+        return Activity(self.column, self.name, self.extent, self.mirrorBCflag, self.fills_margin)
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        """When the layer updates."""
+        return self.trigger_schedule if self.triggerBehavior == "updateOnlyOnTrigger" else ALWAYS
+
+    @cached_property
+    def trigger_schedule(self) -> Schedule:
+        if not self.triggerLayerName:
+            return ALWAYS
+        if self.triggerBehavior == "updateOnlyOnTrigger" or self.triggerLayerName == self.name:
+            self._refuse_trigger_cycle()
+        return schedule_of_trigger(self, self.triggerOffset)
+
+    def _refuse_trigger_cycle(self) -> None:
+        chain = [self.find("triggerLayerName", Layer)]
+        while chain[-1].triggerLayerName and chain[-1].triggerBehavior == "updateOnlyOnTrigger":
+            if chain[-1] is self or chain[-1] in chain[:-1]:
+                break
+            chain.append(chain[-1].find("triggerLayerName", Layer))
+        if chain[-1] is self:
+            names = " -> ".join(layer.name for layer in [self, *chain])
+            raise self.mistake(f"it triggers itself: {names}", "triggerLayerName")
+        if chain[-1] in chain[:-1]:
+            chain[-1]._refuse_trigger_cycle()
+
+    @property
+    def potential(self) -> View | None:
+        """V, for layers that own or share one."""
+        return None
+
+    def new_field(self, name: str, dtype: Any = np.float32, *, scratch: bool = False) -> View:
+        """A value for each of this rank's neurons."""
+        return Field(f"{self.name} {name}", self.extent.local, dtype, scratch=scratch).view()
+
+    def require_size(self, other: "Layer", parameter: str) -> None:
+        if other.size != self.size or other.broadcastFlag != self.broadcastFlag:
+            raise self.mistake(f"it is {self.size_text}, but {other.name} is {other.size_text}", parameter)
+
+    @property
+    def size_text(self) -> str:
+        ny, nx, nf = self.size
+        return f"{nx} x {ny} x {nf}{' (broadcast)' * self.broadcastFlag}"
+
+    def link(self) -> None:
+        _ = self.size, self.trigger_schedule
+        if self.valueBC:
+            self.warn("valueBC has no effect, here or in PetaVision: the margin is 0", "valueBC")
+        if self.triggerBehavior == "resetStateOnTrigger" and not hasattr(type(self), "triggerResetLayerName"):
+            raise self.mistake("it has no V of its own to reset", "triggerBehavior")
+
+    def allocate(self) -> None:
+        self.last_update_time = self.column.dt
+        self.recording = Recording(self)
+        self._nan_alarm = self.column.alarm(
+            f"{self.name} NaN", self.extent.local[0], self._found_nan, self.phase
+        )
+
+    def schedules(self) -> list[Schedule]:
+        return [self.schedule, *self.recording.schedules()]
+
+    # The equations.
+
+    def operands(self, starting: bool) -> dict[str, Any]:
+        """The variables of the equation, or with `starting` those of time 0."""
+        now = self.published.interior(0)
+        return {"A": now if starting else Evolving(self.published.interior(1), now), "dt": self.column.dt}
+
+    def start(self, s: Any) -> None:
+        """The equation of time 0. By default A stays 0."""
+
+    def equation(self, s: Any) -> None:
+        """One update."""
+
+    def live_activity(self, other: "Layer", starting: bool) -> Any:
+        """Another layer's A as it stands when this one updates, which depends on their order in the file."""
+        has_updated = starting or (other.phase, other.index) < (self.phase, self.index)
+        return load(other.published.interior(0 if has_updated else 1))
+
+    def lag_seen_by(self, reader: "Layer", delay: int = 0) -> int:
+        """Where the reader finds this layer's published activity while it receives."""
+        return delay + (self.phase >= reader.phase)
+
+    # The ops of a step, in their order within a phase.
+
+    def receive_ops(self) -> list[Op]:
+        """Gather input, before any layer of the phase updates."""
+        return []
+
+    def update_ops(self, due: Due) -> list[Op]:
+        update = trace(self.equation, **self.operands(starting=False))
+        keeps_activity = self.published.interior(0) not in update.writes()
+        return [*(self.published.repeat_ops() if keeps_activity else []), update]
+
+    def watch_ops(self) -> list[Op]:
+        return [self._nan_alarm.watch(np.isnan(load(self.watched)))]
+
+    @property
+    def watched(self) -> View:
+        """Where a NaN would show."""
+        return self.published.interior(0)
+
+    def _found_nan(self, time: float, element: int) -> None:
+        message = (
+            f"{self.location()}: {self.subject}: values became NaN at t = {time:.15g}, in batch element "
+            f"{self.column.elements[element]}. Check its inputs, or lower the time step or learning rate"
+        )
+        if self.column.settings.errorOnNotANumber:
+            raise PetapyError(message)
+        if not self.column.has_found_nan:
+            log.warning("%s", message)
+        self.column.has_found_nan = True
+
+    def initialize(self) -> None:
+        self.column.run([trace(self.start, **self.operands(starting=True))])
+
+    def after_steps(self, due: Due, times: np.ndarray) -> None:
+        if self.schedule in due:
+            self.last_update_time = float(times[-1])
+
+    def write_output(self, due: Due) -> None:
+        self.recording.write_if_due(due)
+
+    def flush(self, steps: Steps) -> None:
+        self.recording.flush(steps)
+
+    def neuron_state(self, suffix: str, view: View) -> Frames:
+        return Frames(f"{self.name}_{suffix}", [view], self.extent.spread, borrowed=True)
+
+    def state(self) -> Iterator[StateEntry]:
+        published, spread, levels = self.published, self.extent.spread, range(self.published.levels)
+        yield Frames(
+            f"{self.name}_Delays", [published.interior(lag) for lag in levels], spread, borrowed=True
+        )
+        if self.saves_activity:
+            yield self.neuron_state("A", published.interior(0))
+        if self.fills_margin and any(published.margin):
+            views = [published.window(lag, published.margin).view for lag in levels]
+            with_margin = replace(spread, margin=published.margin)
+            yield Frames(f"{self.name}_DelaysWithMargin", views, with_margin, optional=True)
+        if self.saves_update_time:
+            yield attribute(f"{self.name}_lastUpdateTime", self, "last_update_time")
+        yield from self.recording.state()
+
+    # For Python programs.
+
+    @property
+    def activity(self) -> np.ndarray:
+        """A copy of this rank's activity, (batch, y, x, feature). Assign to change it."""
+        return self.snapshot(self.published.interior(0))
+
+    @activity.setter
+    def activity(self, values: ArrayLike) -> None:
+        self.overwrite(self.published.interior(0), values)
+        self.column.run(self.published.margin_ops())
+
+    def snapshot(self, view: View) -> np.ndarray:
+        values = self.column.read(view)
+        values.flags.writeable = False  # a change to the copy would be lost in silence
+        return values
+
+    def overwrite(self, view: View, values: ArrayLike) -> None:
+        try:
+            fitted = np.broadcast_to(np.asarray(values, view.dtype), view.shape)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"{self.subject} needs numbers that fit the shape {view.shape}: {error}"
+            ) from None
+        self.column.write(view, fitted)

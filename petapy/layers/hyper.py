@@ -1,0 +1,110 @@
+"""Layers with a membrane potential: input changes V, and A follows from V."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petapy.layers.base import Layer
+from petapy.layers.channels import ReceivingLayer
+from petapy.layers.initial_v import InitialV
+from petapy.model.schedules import NEVER, Due, Schedule
+from petapy.model.state import StateEntry
+from petapy.params.schema import Reference, Variant, equals, unread
+from petapy.program.fields import View
+from petapy.program.ops import Op, assign
+
+
+class HyPerLayer(ReceivingLayer):
+    """V is the net input, and A is V."""
+
+    triggerResetLayerName = Reference(
+        "",
+        "V is reset to this layer's V, or A if it has none. Empty: the trigger layer.",
+        to="layers",
+        when=equals("triggerBehavior", "resetStateOnTrigger"),
+    )
+    InitVType = Variant("ConstantV", "How V starts.", of=InitialV)
+
+    # Further variables per neuron, each with its first value or the name of the parameter that gives it.
+    # They are saved in checkpoints under these names.
+    extra_state: ClassVar[dict[str, float | str]] = {}
+
+    def dynamics(self, s: Any) -> None:
+        s.V = s.G
+
+    def transfer(self, s: Any) -> None:
+        s.A = s.V
+
+    def start(self, s: Any) -> None:
+        self.transfer(s)
+
+    def equation(self, s: Any) -> None:
+        self.dynamics(s)
+        self.transfer(s)
+
+    @cached_property
+    def variables(self) -> dict[str, View]:
+        return {name: self.new_field(name) for name in ["V", *self.extra_state]}
+
+    @property
+    def potential(self) -> View:
+        return self.variables["V"]
+
+    @cached_property
+    def reset_source(self) -> Layer | None:
+        if self.triggerBehavior != "resetStateOnTrigger":
+            return None
+        parameter = "triggerResetLayerName" if self.triggerResetLayerName else "triggerLayerName"
+        source = self.find(parameter, Layer)
+        self.require_size(source, parameter)
+        return source
+
+    def link(self) -> None:
+        super().link()
+        self.InitVType.link()
+        _ = self.reset_source
+
+    def schedules(self) -> list[Schedule]:
+        return [*super().schedules(), self.trigger_schedule]
+
+    def operands(self, starting: bool) -> dict[str, Any]:
+        return {**super().operands(starting), **self.variables}
+
+    def update_ops(self, due: Due) -> list[Op]:
+        source, ops = self.reset_source, super().update_ops(due)
+        if source and self.trigger_schedule in due:
+            return [
+                assign(self.potential, source.potential or self.live_activity(source, starting=False)),
+                *ops,
+            ]
+        return ops
+
+    def initialize(self) -> None:
+        self.column.write(self.potential, self.InitVType.values())
+        for name, first in self.extra_state.items():
+            self.column.write(self.variables[name], getattr(self, first) if isinstance(first, str) else first)
+        super().initialize()
+
+    def state(self) -> Iterator[StateEntry]:
+        yield from super().state()
+        yield from (self.neuron_state(name, view) for name, view in self.variables.items())
+
+    @property
+    def V(self) -> np.ndarray:
+        """A copy of this rank's membrane potential, (batch, y, x, feature). Assign to change it."""
+        return self.snapshot(self.potential)
+
+    @V.setter
+    def V(self, values: ArrayLike) -> None:
+        self.overwrite(self.potential, values)
+
+
+class ConstantLayer(HyPerLayer):
+    """Keeps its initial V, and ignores its input."""
+
+    triggerLayerName = unread("")
+    schedule = NEVER
+    saves_update_time = False

@@ -1,0 +1,113 @@
+"""The values of InitVType."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petapy.errors import DataError
+from petapy.io.pvp import read_pvp
+from petapy.model.component import Part
+from petapy.model.random import Generators, uniform
+from petapy.params.schema import REQUIRED, Derived, InputPath, Integer, Real
+
+if TYPE_CHECKING:
+    from petapy.layers.base import Layer
+
+
+class InitialV(Part, abstract=True):
+    owner: "Layer"
+
+    def values(self) -> ArrayLike:
+        """V for this rank's neurons."""
+        raise NotImplementedError
+
+
+class ConstantV(InitialV):
+    """The same V everywhere."""
+
+    valueV = Real(-70.0, "The initial V.")
+
+    def values(self) -> ArrayLike:
+        return self.valueV
+
+
+class ZeroV(ConstantV):
+    """V starts at 0."""
+
+    valueV = Real(0.0, "Must be 0.", at_least=0, at_most=0)
+
+
+class InitVFromFile(InitialV):
+    """V comes from a PVP file of the layer's shape, a frame per batch element."""
+
+    Vfilename = InputPath(REQUIRED, "The file.")
+    frameNumber = Integer(0, "Which batch of frames to take. Negative counts from the end.")
+
+    def values(self) -> ArrayLike:
+        layer, path = self.owner, self.column.document.find(self.Vfilename)
+        try:
+            frames = read_pvp(path).values
+        except DataError as error:
+            raise self.mistake(str(error), "Vfilename") from None
+        if frames.shape[1:] != layer.size or not len(frames):
+            found = f"{len(frames)} frames of (ny, nx, nf) = {frames.shape[1:]}"
+            raise self.mistake(f"{path} has {found}, but the layer is {layer.size}", "Vfilename")
+        first, part = self.frameNumber * self.column.settings.nbatch, layer.extent.block[1:]
+        return np.stack([frames[(first + element) % len(frames)][part] for element in self.column.elements])
+
+
+class RandomV(InitialV, abstract=True):
+    def drawn(self, draw: Callable[[Generators], np.ndarray]) -> np.ndarray:
+        """A position's generator serves all features of batch element 0, then of element 1, and so on."""
+        extent, elements = self.owner.extent, self.column.elements
+        first_seed = self.column.seeds.take(math.prod(extent.whole[:3]))
+        rows, columns = np.ogrid[extent.block[1], extent.block[2]]
+        generators, values = Generators(first_seed + rows * extent.whole[2] + columns), np.empty(extent.local)
+        for element, feature in np.ndindex(elements.stop, extent.whole[3]):
+            sheet = draw(generators)
+            if element in elements:
+                values[element - elements.start, :, :, feature] = sheet
+        return values
+
+
+class UniformRandomV(RandomV):
+    """Uniform between two values."""
+
+    minV = Real(0.0, "The lowest V.")
+    maxV = Real(Derived("minV + 1", lambda v: v.minV + 1), "The highest V.")
+
+    def values(self) -> ArrayLike:
+        return self.drawn(lambda generators: self.minV + uniform(generators) * (self.maxV - self.minV))
+
+
+class DiscreteUniformRandomV(UniformRandomV):
+    """One of a few evenly spaced values."""
+
+    numValues = Integer(2, "How many values.", at_least=2)
+
+    def link(self) -> None:
+        if self.maxV < self.minV:
+            raise self.mistake("maxV must not be below minV", "maxV")
+
+    def values(self) -> ArrayLike:
+        spacing = (self.maxV - self.minV) / (self.numValues - 1)
+        return self.drawn(lambda generators: self.minV + generators.level(self.numValues) * spacing)
+
+
+class GaussianRandomV(RandomV):
+    """Normally distributed."""
+
+    meanV = Real(0.0, "The mean.")
+    maxV = Real(1.0, "Where PetaVision reads the standard deviation.")
+    sigmaV = Real(None, "The standard deviation, in place of maxV.")
+
+    def link(self) -> None:
+        if self.sigmaV is not None and self.sigmaV != self.maxV:
+            self.warn("sigmaV is used, but PetaVision would ignore it and use maxV", "sigmaV")
+
+    def values(self) -> ArrayLike:
+        deviation = self.maxV if self.sigmaV is None else self.sigmaV
+        return self.drawn(lambda generators: self.meanV + deviation * generators.gaussian())

@@ -1,0 +1,1 @@
+"""What layers, connections and probes are made of: parameters, schedules, state and outputs."""

@@ -1,0 +1,146 @@
+"""The base of layers, connections and probes, and of the variants that they choose by name."""
+
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Iterator
+from functools import cache
+from types import ModuleType
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from petapy.model.context import Context
+from petapy.model.records import Steps
+from petapy.model.schedules import Due, Schedule
+from petapy.model.state import StateEntry
+from petapy.params.checking import Configured
+from petapy.params.document import Group
+from petapy.params.schema import Unavailable
+
+Kind = TypeVar("Kind")
+
+
+class Named:
+    """A subclass can be named in a model file, by its class name, unless it is declared `abstract=True`."""
+
+    is_abstract: ClassVar[bool] = True
+
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        cls.is_abstract = abstract
+
+
+def defined_in(module: ModuleType, base: type) -> dict[str, Any]:
+    """The subclasses of `base` that a module defines, by the name that a model file uses."""
+    classes = [x for x in vars(module).values() if inspect.isclass(x) and x.__module__ == module.__name__]
+    return {
+        vars(x).get("known_as", x.__name__): x for x in classes if issubclass(x, base) and not x.is_abstract
+    }
+
+
+@cache
+def defined_under(package_name: str, base: type) -> dict[str, Any]:
+    """The same for a whole package, so that a new file needs no registration."""
+    package = importlib.import_module(package_name)
+    found = defined_in(package, base)
+    for module in pkgutil.walk_packages(getattr(package, "__path__", []), f"{package_name}."):
+        found.update(defined_in(importlib.import_module(module.name), base))
+    return found
+
+
+class Component(Configured, Named, abstract=True):
+    """The engine calls the methods below in their order here, each on all components in file order."""
+
+    section: ClassVar[str]
+
+    def __init__(self, group: Group, column: Context) -> None:
+        super().__init__(group, column.settings.findings)
+        self.name, self.column = group.name, column
+        self.index = len(column.components)
+
+    def __repr__(self) -> str:
+        return f"<{self.subject}>"
+
+    def find(self, parameter: str, kind: type[Kind], description: str = "") -> Kind:
+        """The object that a Reference parameter names. `description` says what it must be."""
+        name = getattr(self, parameter)
+        if name not in self.column.components:
+            raise Unavailable(name)
+        found = self.column.components[name]
+        if not isinstance(found, kind):
+            wanted = description or f"a {kind.__name__}"
+            raise self.mistake(f"{parameter} must name {wanted}, not {found.subject}", parameter)
+        return found
+
+    def refuse_cycle(self, *parameters: str) -> None:
+        """Raise if following these Reference parameters, from object to object, leads back here."""
+        pending: list[tuple[Component, list[str]]] = [(self, [self.name])]
+        seen = set()
+        while pending:
+            component, path = pending.pop()
+            for name in filter(None, (vars(component).get(parameter) for parameter in parameters)):
+                if name == self.name:
+                    raise self.mistake(f"it depends on itself: {' -> '.join([*path, name])}", parameters[0])
+                if name not in seen and name in self.column.components:
+                    seen.add(name)
+                    pending.append((self.column.components[name], [*path, name]))
+
+    def link(self) -> None:
+        """Check what involves several parameters or other objects, and tell those objects what is needed.
+
+        Others may not have linked yet: whatever they need to know of this object is a cached property.
+        """
+
+    def allocate(self) -> None:
+        """Declare fields, and take the seeds of streams that draw during the run. No data file is read."""
+
+    def schedules(self) -> list[Schedule]:
+        """All that decide this object's ops, or call it."""
+        return []
+
+    def attach(self) -> None:
+        """The back end has been opened."""
+
+    def initialize(self) -> None:
+        """Set the state of time 0, taking the seeds of random initial values. Nothing is written yet."""
+
+    def state(self) -> Iterator[StateEntry]:
+        """All that a checkpoint holds of this object."""
+        return iter(())
+
+    def restored(self) -> None:
+        """State has come from a checkpoint: rebuild what follows from it."""
+
+    def before_steps(self, due: Due, times: np.ndarray) -> None:
+        """Steps with the same things due are about to run. The column's clock is still before the first."""
+
+    def after_steps(self, due: Due, times: np.ndarray) -> None:
+        """They have been queued, and the clock is at the last."""
+
+    def write_output(self, due: Due) -> None:
+        """Called after that, and at time 0."""
+
+    def flush(self, steps: Steps) -> None:
+        """Read what these steps left in record rings. It happens before every checkpoint and at the end."""
+
+    def close(self) -> None:
+        """The column is done with: stop threads and close files."""
+
+
+class Part(Configured, Named, abstract=True):
+    """A variant, such as an initialiser, that reads its parameters from its owner's group.
+
+    A family's variants are the subclasses in the module or package that defines its base.
+    """
+
+    def __init__(self, owner: Any) -> None:
+        super().__init__(owner.group, owner.findings)
+        self.owner = owner
+        self.column: Context = owner.column
+
+    @classmethod
+    def variants(cls) -> dict[str, type]:
+        return defined_under(cls.__module__, cls)
+
+    def link(self) -> None:
+        """Check what involves several parameters."""

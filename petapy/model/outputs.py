@@ -1,0 +1,196 @@
+"""The files that grow while a model runs. A restart cuts each back to its length at the checkpoint."""
+
+import logging
+import os
+import struct
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from petapy.errors import DataError
+from petapy.io import pvp
+from petapy.io.durable import writing
+from petapy.model.state import StateEntry, attribute
+from petapy.parallel.team import Ranks
+
+log = logging.getLogger("petapy")
+
+
+class OutputFile:
+    """A file that is only appended to. `path` is None on ranks that do not write it.
+
+    It is open only while it is written, since a model can have a probe file for each of thousands of elements.
+    """
+
+    def __init__(self, path: Path | None, header: bytes = b"") -> None:
+        self.path, self.header = path, header
+        self.length = 0
+        self._is_synced = True
+
+    def check_resumable(self) -> None:
+        if self.path and self.path.exists() and self.path.stat().st_size < self.length:
+            raise DataError(
+                f"{self.path} has {self.path.stat().st_size} bytes, but had {self.length} at the checkpoint. "
+                "Restore it, or move it away to start it afresh"
+            )
+
+    def open(self, resuming: bool) -> None:
+        if self.path is None:
+            return
+        if resuming and self.length and not self.path.exists():
+            log.warning("%s is missing, so it starts afresh at the checkpoint's time", self.path)
+            self.length = 0
+        with writing(self.path):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("ab") as file:
+                file.truncate(self.length)
+        if not self.length:
+            self.append([self.header])
+
+    def append(self, chunks: Iterable[bytes]) -> None:
+        if self.path is None:
+            for _ in chunks:  # making them may involve other ranks
+                pass
+            return
+        with writing(self.path), self.path.open("ab") as file:
+            self.length += sum(map(file.write, chunks))
+        self._is_synced = False
+
+    def sync(self) -> None:
+        if self.path and not self._is_synced:
+            with writing(self.path), self.path.open("ab") as file:
+                os.fsync(file.fileno())
+            self._is_synced = True
+
+    def state(self, name: str) -> Iterator[StateEntry]:
+        for stream in ("Read", "Write"):
+            yield attribute(f"{name}_FileStream{stream}", self, "length", np.int64)
+
+
+class ActivityFile(OutputFile):
+    def __init__(self, path: Path | None, name: str, shape: tuple[int, ...], sparse: bool) -> None:
+        super().__init__(path, pvp.activity_header(shape, 0, sparse=sparse))
+        self.name, self.sparse = name, sparse
+        self.frames = 0
+
+    def open(self, resuming: bool) -> None:
+        super().open(resuming)
+        if self.length == len(self.header):
+            self.frames = 0
+        self._write_frame_count()
+
+    def write(self, frames: Iterable[tuple[float, np.ndarray]]) -> None:
+        def encoded() -> Iterator[bytes]:
+            for time, frame in frames:
+                self.frames += 1
+                yield pvp.activity_frame(time, frame, sparse=self.sparse)
+
+        self.append(encoded())
+        self._write_frame_count()
+
+    def _write_frame_count(self) -> None:
+        if self.path:
+            with writing(self.path), self.path.open("r+b") as file:
+                file.seek(pvp.FRAME_COUNT_OFFSET)
+                file.write(struct.pack("<i", self.frames))
+
+    def entries(self) -> Iterator[StateEntry]:
+        yield attribute(f"{self.name}_numframes{'_sparse' * self.sparse}", self, "frames", np.int32)
+        yield from self.state(f"{self.name}_filepos")
+
+
+class WeightFile(OutputFile):
+    def __init__(self, path: Path | None, name: str) -> None:
+        super().__init__(path)
+        self.name = name
+
+    def write(self, time: float, data: np.ndarray, **layout: Any) -> None:
+        """Called on the cell's leader only. `layout` is as for `pvp.weight_frame`."""
+        self.append([pvp.weight_frame(time, data, **layout)])
+
+    def entries(self) -> Iterator[StateEntry]:
+        return self.state(f"{self.name}_filepos")
+
+
+class ElementFiles:
+    """A text file per batch element, each written by the first rank that has the element."""
+
+    def __init__(self, outputs: "Outputs", name: str, elements: range, header: str) -> None:
+        self._cell, self._elements, self._name = outputs.ranks.cell, elements, Path(name)
+        writes = outputs.ranks.space.leads
+        self.files = [
+            outputs.add(OutputFile(outputs.path(self._file(b), writes), header.encode())) for b in elements
+        ]
+
+    def _file(self, element: int) -> str:
+        return str(self._name.with_name(f"{self._name.stem}_batchElement_{element}{self._name.suffix}"))
+
+    def entries(self) -> Iterator[StateEntry]:
+        """Every rank of the cell must call this."""
+        mine = dict(zip(self._elements, self.files, strict=True))
+        lengths: dict[int, int] = {}
+        for part in reversed(self._cell.gather_all({element: file.length for element, file in mine.items()})):
+            lengths.update(part)
+        for element, length in sorted(lengths.items()):
+            file = mine.get(element) or OutputFile(None)
+            file.length = length
+            yield from file.state(f"{self._file(element).replace('/', '_')}_filepos")
+
+
+class Outputs:
+    """Makes the files of one column. Nothing is touched before `open`, and never if there is no folder."""
+
+    def __init__(self, folder: Path | None, ranks: Ranks) -> None:
+        self.folder = folder / ranks.cell_folder if folder else None
+        self.ranks = ranks
+        self._files: list[OutputFile] = []
+
+    @property
+    def enabled(self) -> bool:
+        return self.folder is not None
+
+    def path(self, name: str, writes: bool | None = None) -> Path | None:
+        """Where a file goes, if this rank writes it. By default the cell's leader does."""
+        return (
+            self.folder / name
+            if self.folder and (self.ranks.cell.leads if writes is None else writes)
+            else None
+        )
+
+    def add(self, file: Any) -> Any:
+        self._files.append(file)
+        return file
+
+    def text(self, name: str) -> OutputFile:
+        return self.add(OutputFile(self.path(name)))
+
+    def per_element(self, name: str, elements: range, header: str = "") -> ElementFiles:
+        return ElementFiles(self, name, elements, header)
+
+    def activity(self, name: str, shape: tuple[int, ...], sparse: bool) -> ActivityFile:
+        """`shape` is that of the cell's frames: (ny, nx, nf)."""
+        return self.add(ActivityFile(self.path(f"{name}.pvp"), name, shape, sparse))
+
+    def weights(self, name: str) -> WeightFile:
+        return self.add(WeightFile(self.path(f"{name}.pvp"), name))
+
+    def paths(self) -> list[Path]:
+        return [file.path for file in self._files if file.path]
+
+    def check_resumable(self) -> None:
+        for file in self._files:
+            file.check_resumable()
+
+    def open(self, resuming: bool) -> None:
+        for file in self._files:
+            file.open(resuming)
+
+    def sync(self) -> None:
+        """Make all that a checkpoint is about to record survive a crash of the machine."""
+        for file in self._files:
+            file.sync()
+
+    def close(self) -> None:
+        """Nothing stays open between writes."""

@@ -1,0 +1,1 @@
+"""Who owns what, and the exchanges between ranks. A single process is a team of one, and needs no MPI."""

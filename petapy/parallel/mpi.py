@@ -1,0 +1,162 @@
+"""Everything that touches mpi4py."""
+
+import os
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from petapy.errors import PetapyError
+from petapy.parallel.grid import Grid
+from petapy.parallel.launch import JobFailed, World, launched_size
+from petapy.parallel.layout import LayoutRequest, cell_of, choose_grid
+from petapy.parallel.team import Combination, Ranks, Team
+
+# How long a rank with an error waits to see whether the others have it too.
+_GRACE_SECONDS = 3.0
+
+
+def _import_mpi() -> Any:
+    # Waiting ranks would otherwise spin, and starve the working ones when cores are few.
+    os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
+    if "OMPI_COMM_WORLD_SIZE" in os.environ and "MPI4PY_LIBMPI" not in os.environ:
+        _prefer_open_mpi()
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise PetapyError(
+            f"petapy was started by an MPI launcher, but mpi4py cannot be loaded: {error}. "
+            "Install petapy's extra `mpi`, or `mpich` on a machine without MPI"
+        ) from None
+    return MPI
+
+
+def _prefer_open_mpi() -> None:
+    """Under Open MPI's launcher, MPICH from a wheel would be loaded first, and abort."""
+    from ctypes.util import find_library
+
+    if any(name.startswith("libmpi.so.12") for name in _environment_libraries()):
+        if not (library := find_library("mpi")) or ".so.12" in library:
+            raise PetapyError(_mismatch("Open MPI's launcher started MPICH's library"))
+        os.environ["MPI4PY_LIBMPI"] = library
+
+
+def _environment_libraries() -> list[str]:
+    folder = os.path.join(sys.prefix, "lib")
+    return os.listdir(folder) if os.path.isdir(folder) else []
+
+
+def _mismatch(symptom: str) -> str:
+    return (
+        f"the MPI launcher does not match the MPI library: {symptom}. Use the mpiexec that belongs to the library "
+        "(with the extra `mpich`, the one beside Python), or set MPI4PY_LIBMPI to the launcher's libmpi"
+    )
+
+
+class MpiWire:
+    def __init__(self, mpi: Any, communicator: Any, traffic: dict[str, list[int]]) -> None:
+        self._mpi, self._communicator, self._traffic = mpi, communicator, traffic
+        self._operations = {"sum": mpi.SUM, "min": mpi.MIN, "max": mpi.MAX}
+
+    def _count(self, kind: str, size: int) -> None:
+        self._traffic[kind][0] += 1
+        self._traffic[kind][1] += size
+
+    def combine(self, values: np.ndarray, how: Combination) -> None:
+        self._count(f"all-reduce ({how})", values.nbytes)
+        self._communicator.Allreduce(self._mpi.IN_PLACE, values, self._operations[how])
+
+    def broadcast(self, value: Any) -> Any:
+        return self._communicator.bcast(value)
+
+    def gather_all(self, value: Any) -> list[Any]:
+        return self._communicator.allgather(value)
+
+    def send(self, values: np.ndarray, rank: int) -> None:
+        self._count("frames", values.nbytes)
+        self._communicator.Ssend(values, rank)  # synchronous, so that frames cannot pile up at the leader
+
+    def receive(self, values: np.ndarray, rank: int) -> None:
+        self._communicator.Recv(values, rank)
+
+    def swap(self, outgoing: dict[int, np.ndarray], incoming: dict[int, np.ndarray]) -> None:
+        sent = {rank: np.ascontiguousarray(values) for rank, values in outgoing.items()}
+        for values in sent.values():
+            self._count("margins", values.nbytes)
+        requests = [self._communicator.Irecv(values, rank) for rank, values in incoming.items()]
+        self._mpi.Request.Waitall(requests + [self._communicator.Isend(x, rank) for rank, x in sent.items()])
+
+
+class MpiWorld(World):
+    def __init__(self, mpi: Any) -> None:
+        self._mpi, self._everyone = mpi, mpi.COMM_WORLD
+        self._errors = self._everyone.Dup()
+        self.rank, self.size = self._everyone.rank, self._everyone.size
+        host = self._everyone.Split_type(mpi.COMM_TYPE_SHARED)
+        self.local_rank, self.local_size = host.rank, host.size
+        host.Free()
+        self._traffic: dict[str, list[int]] = defaultdict(lambda: [0, 0])
+
+    @classmethod
+    def join(cls) -> "MpiWorld":
+        mpi, expected = _import_mpi(), launched_size()
+        is_lost = expected is None and mpi.COMM_WORLD.rank != int(os.environ["PMIX_RANK"])
+        if is_lost or expected not in (None, mpi.COMM_WORLD.size):
+            raise PetapyError(
+                _mismatch(f"it started {expected or 'several'} ranks, but each finds itself alone")
+            )
+        return cls(mpi)
+
+    def broadcast(self, value: Any) -> Any:
+        return self._everyone.bcast(value)
+
+    def _team(self, grid: Grid, colour: int) -> Team:
+        communicator = self._everyone.Split(colour, self.rank)
+        return Team(grid, communicator.rank, MpiWire(self._mpi, communicator, self._traffic))
+
+    def arrange(self, request: LayoutRequest, nbatch: int, sizes: dict[str, tuple[int, int]]) -> Ranks:
+        grid = choose_grid(request, self.size, nbatch, sizes)
+        place, cell = grid.place(self.rank), cell_of(request, grid)
+        block = place.batch // cell.batch_width, place.row // cell.rows, place.column // cell.columns
+        return Ranks(
+            everyone=self._team(grid, 0),
+            space=self._team(Grid(1, grid.rows, grid.columns), place.batch),
+            batch=self._team(Grid(grid.batch_width), grid.rank(0, place.row, place.column)),
+            cell=self._team(cell, grid.rank(*block)),
+            cell_folder="" if cell == grid else f"block_col{block[2]}row{block[1]}elem{block[0]}",
+        )
+
+    def traffic(self) -> dict[str, tuple[int, int]]:
+        return {kind: (messages, size) for kind, (messages, size) in self._traffic.items()}
+
+    @contextmanager
+    def failing_together(self, report: Callable[[Exception], None]) -> Iterator[None]:
+        """If all ranks fail, rank 0 reports. If only some do, the first of them reports and aborts the job."""
+        try:
+            yield
+        except Exception as error:
+            if _comes_true(self._errors.Ibarrier().Test, _GRACE_SECONDS):
+                if self.rank == 0:
+                    report(error)
+                raise JobFailed from error
+            notices = [self._errors.Isend(b"", rank) for rank in range(self.rank + 1, self.size)]
+            if _comes_true(self._errors.Iprobe, _GRACE_SECONDS / 3):
+                _comes_true(lambda: self._mpi.Request.Testall(notices) and False, 10 * _GRACE_SECONDS)
+            report(error)
+            sys.stdout.flush()
+            sys.stderr.flush()
+            time.sleep(0.2)  # for the launcher to pass the message on
+            self._everyone.Abort(1)
+
+
+def _comes_true(test: Callable[[], Any], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not test():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.005)
+    return True

@@ -1,0 +1,1 @@
+"""Probes. A keyword is a class in any module of this package."""

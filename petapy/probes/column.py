@@ -1,0 +1,95 @@
+"""Probes that combine other probes' values at the end of each step."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from petapy.model.schedules import START, Due
+from petapy.params.schema import REQUIRED, Reference, Refused
+from petapy.probes.base import ValueProbe, formatted
+from petapy.program.expressions import load
+from petapy.program.ops import Op, assign
+
+HAS_VALUE = "a norm, energy, quotient or time-scale probe"
+
+
+class ColumnProbe(ValueProbe, abstract=True):
+    def formula(self) -> Any:
+        raise NotImplementedError
+
+    def prints(self, due: Due) -> bool:
+        return self.schedule in due and START not in due
+
+    def closing_ops(self, due: Due) -> list[Op]:
+        return [
+            assign(self.value, self.formula()),
+            *([assign(self.recorded(), self.value)] if self.is_printed else []),
+        ]
+
+    def reevaluate(self) -> None:
+        if self.column.step:
+            self.column.run([assign(self.value, self.formula())])
+
+
+class ColumnEnergyProbe(ColumnProbe):
+    """The weighted sum of the norm probes that name it."""
+
+    header = "time,index,energy\n"
+    depth = 1
+
+    @cached_property
+    def terms(self) -> list[Any]:
+        return []
+
+    def link(self) -> None:
+        super().link()
+        others = self.column.components.values()
+        if not any(
+            vars(other).get("energyProbe", other.given("energyProbe")) in (self.name, True)
+            for other in others
+        ):
+            self.report("it has no terms: name it as the energyProbe of some norm probes")
+
+    def formula(self) -> Any:
+        return sum(term.weight * load(term.value) for term in self.terms)
+
+    @property
+    def log_prefix(self) -> str:
+        return f'"{self.name}",'
+
+    def lines(self, times: np.ndarray, element: int, records: np.ndarray) -> str:
+        return formatted(f"%10f, {element}, %10.9f\n", times, records[:, 0])
+
+
+class QuotientProbe(ColumnProbe):
+    """One probe's value over another's."""
+
+    numerator = Reference(REQUIRED, "The probe above the line.", to="probes")
+    denominator = Reference(REQUIRED, "The probe below it.", to="probes")
+    valueDescription = Refused("use message")
+
+    @cached_property
+    def parts(self) -> list[ValueProbe]:
+        self.refuse_cycle("numerator", "denominator")
+        return [self.find(parameter, ValueProbe, HAS_VALUE) for parameter in ("numerator", "denominator")]
+
+    @property
+    def depth(self) -> int:
+        return 1 + max(part.depth for part in self.parts)
+
+    @property
+    def header(self) -> str:
+        return f"Probe_name,time,index,{self.message or self.name}\n"
+
+    def link(self) -> None:
+        super().link()
+        for part in self.parts:
+            part.demand()
+
+    def formula(self) -> Any:
+        return load(self.parts[0].value) / load(self.parts[1].value)
+
+    def lines(self, times: np.ndarray, element: int, records: np.ndarray) -> str:
+        label = (self.message or self.name).replace("%", "%%")
+        return formatted(f'"{label}",%g,%d,%g\n', times, element, records[:, 0])

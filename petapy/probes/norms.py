@@ -1,0 +1,188 @@
+"""Probes that sum a cost over a layer's activity."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from petapy.layers.ann import ANNLayer
+from petapy.layers.base import Layer
+from petapy.model.schedules import START, Due
+from petapy.model.state import Numbers, StateEntry
+from petapy.params.schema import Real, Reference, on, unread
+from petapy.probes.base import LayerProbe, ValueProbe, formatted
+from petapy.probes.column import ColumnEnergyProbe
+from petapy.program.expressions import load
+from petapy.program.ops import Op, assign, reduce
+
+
+class NormProbe(LayerProbe, ValueProbe, abstract=True):
+    """A subclass gives the cost of one neuron."""
+
+    energyProbe = Reference("", "The ColumnEnergyProbe that this is a term of.", to="probes")
+    coefficient = Real(1.0, "Its weight in the energy.", when=on("energyProbe"))
+    maskLayerName = Reference("", "Count only neurons where this layer is not 0.", to="layers")
+
+    _is_demanded = False
+    _saved: np.ndarray | None = None
+
+    def cost(self, a: Any) -> Any:
+        """`a` is float32. The sum is taken in float64."""
+        raise NotImplementedError
+
+    def finish(self, total: Any) -> Any:
+        return total
+
+    @property
+    def weight(self) -> float:
+        return self.coefficient
+
+    @cached_property
+    def mask(self) -> Layer | None:
+        if not self.maskLayerName:
+            return None
+        mask, target = self.find("maskLayerName", Layer), self.target
+        if mask.size not in (target.size, (*target.size[:2], 1)):
+            message = f"{mask.name} is {mask.size_text}, but must be {target.size_text}, or that with nf = 1"
+            raise self.mistake(message, "maskLayerName")
+        self.warn("the mask is applied, although PetaVision ignores it", "maskLayerName")
+        return mask
+
+    def link(self) -> None:
+        if self.energyProbe:
+            self.find("energyProbe", ColumnEnergyProbe).terms.append(self)
+            self.demand()
+        super().link()
+        _ = self.mask
+
+    def demand(self) -> None:
+        self._is_demanded = True
+
+    def prints(self, due: Due) -> bool:
+        return self.schedule in due or (self._is_demanded and START not in due)
+
+    def phase_ops(self, phase: int, due: Due) -> list[Op]:
+        if phase != self.target.phase or not self.prints(due):
+            return []
+        printing = [assign(self.recorded(), self.value)] if self.is_printed else []
+        return self._evaluation_ops(in_step=START not in due) + printing
+
+    def _evaluation_ops(self, in_step: bool) -> list[Op]:
+        cost, total = self.cost(load(self.target.published.interior())), self.per_element("sum", scratch=True)
+        if mask := self.mask:
+            is_published = mask.phase <= self.target.phase or not in_step
+            cost = np.where(
+                load(mask.published.interior(0 if is_published else 1)) != 0, cost.astype(np.float64), 0
+            )
+        over_ranks = (
+            self.column.combine_ops(total, "sum", self.column.ranks.space)
+            if self.target.extent.is_split
+            else []
+        )
+        return [reduce("sum", total, cost), *over_ranks, assign(self.value, self.finish(load(total)))]
+
+    def lines(self, times: np.ndarray, element: int, records: np.ndarray) -> str:
+        return formatted("%6.3f, %d, %8d, %f\n", times, element, self.neurons, records[:, 0])
+
+    def state(self) -> Iterator[StateEntry]:
+        def keep(values: np.ndarray) -> None:
+            self._saved = values
+
+        yield from super().state()
+        yield Numbers(
+            f"{self.name}_value", np.float64, lambda: self.values, keep, per_element=True, optional=True
+        )
+
+    def reevaluate(self) -> None:
+        """A sum in another order differs in its last bits, so the saved one stands unless the cost has changed."""
+        self.column.run(self._evaluation_ops(in_step=False))
+        if self._saved is not None:
+            is_current = (self._is_demanded or not self.triggerLayerName) and not self.mask
+            if not is_current or np.allclose(self._saved, self.values, rtol=1e-9, atol=0):
+                self.column.write(self.value, self._saved.reshape(self.value.shape))
+
+
+class L0NormProbe(NormProbe):
+    """The number of active neurons."""
+
+    nnzThreshold = Real(0.0, "A neuron is active if its magnitude is greater.")
+
+    def cost(self, a: Any) -> Any:
+        return abs(a) > self.nnzThreshold
+
+
+class L1NormProbe(NormProbe):
+    """The sum of magnitudes."""
+
+    def cost(self, a: Any) -> Any:
+        return abs(a)
+
+
+class L2NormProbe(NormProbe):
+    """The Euclidean norm, to a power."""
+
+    exponent = Real(1.0, "1 gives the norm, 2 the sum of squares.")
+
+    def cost(self, a: Any) -> Any:
+        return a.astype(np.float64) ** 2
+
+    def finish(self, total: Any) -> Any:
+        return total if self.exponent == 2 else total ** (self.exponent / 2)
+
+
+def firm_threshold_cost(a: Any, knee: float) -> Any:
+    """Grows like the magnitude near 0, and is flat from `knee` on."""
+    return np.where(abs(a) < knee, abs(a) - a * a / (2 * knee), knee / 2) if knee else a * 0
+
+
+class FirmThresholdCostFnProbe(NormProbe):
+    """The cost for which a firm threshold is the best response."""
+
+    VThresh = Real(0.0, "The threshold.")
+    VWidth = Real(0.0, "The width of its ramp.")
+
+    def cost(self, a: Any) -> Any:
+        return firm_threshold_cost(a.astype(np.float64), self.VThresh + self.VWidth)
+
+
+class LCACostProbe(NormProbe, abstract=True):
+    """Takes its settings from the target's threshold function."""
+
+    coefficient = unread(1.0)
+
+    @cached_property
+    def target(self) -> ANNLayer:
+        target = super().target
+        if not isinstance(target, ANNLayer) or target.verticesV:
+            raise self.mistake(f"{target.subject} has no VThresh", "targetLayer")
+        return target
+
+    @property
+    def weight(self) -> float:
+        return self.target.threshold
+
+
+class L0NormLCAProbe(LCACostProbe):
+    """The number of neurons above VThresh, weighted in an energy by half its square."""
+
+    def cost(self, a: Any) -> Any:
+        return abs(a) > self.target.threshold
+
+    @property
+    def weight(self) -> float:
+        return self.target.threshold**2 / 2
+
+
+class L1NormLCAProbe(LCACostProbe):
+    """The sum of magnitudes, weighted in an energy by VThresh."""
+
+    def cost(self, a: Any) -> Any:
+        return abs(a)
+
+
+class FirmThresholdCostFnLCAProbe(LCACostProbe):
+    """The firm-threshold cost of the target's own threshold, weighted in an energy by VThresh."""
+
+    def cost(self, a: Any) -> Any:
+        return firm_threshold_cost(a.astype(np.float64), self.target.threshold + abs(self.target.VWidth))

@@ -1,0 +1,142 @@
+"""Probes that describe the distribution of a layer's values."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from petapy.errors import PetapyError
+from petapy.model.context import Failure
+from petapy.model.records import Steps
+from petapy.model.schedules import Due, Schedule, WithHost
+from petapy.parallel.team import Combination
+from petapy.params.schema import Choice, Flag, Real, on
+from petapy.probes.base import LayerProbe, formatted
+from petapy.program.expressions import load
+from petapy.program.ops import Op, reduce
+
+_STATISTICS: dict[str, Combination] = {
+    "total": "sum",
+    "squares": "sum",
+    "nnz": "sum",
+    "min": "min",
+    "max": "max",
+}
+
+
+class StatsProbe(LayerProbe):
+    """Prints the total, extremes, mean, deviation and number of non-zero values."""
+
+    buffer = Choice(
+        "Activity",
+        "What to look at.",
+        of=["Activity", "V"],
+        aliases={"A": "Activity", "MembranePotential": "V"},
+    )
+    nnzThreshold = Real(0.0, "A value counts as non-zero if its magnitude is greater.")
+    immediateMPIAssembly = Flag(False, "Without effect on the file.")
+
+    record_width: ClassVar = len(_STATISTICS)
+
+    def link(self) -> None:
+        super().link()
+        if self.buffer == "V" and self.target.potential is None:
+            raise self.mistake(f"{self.target.subject} has no V", "buffer")
+
+    @property
+    def is_measured(self) -> bool:
+        return self.is_printed
+
+    def phase_ops(self, phase: int, due: Due) -> list[Op]:
+        if phase != self.target.phase or self.schedule not in due or not self.is_measured:
+            return []
+        x = load(
+            self.target.potential
+            if self.buffer == "V" and self.target.potential
+            else self.target.published.interior()
+        )
+        wide, is_nonzero = x.astype(np.float64), ~(abs(x) <= self.nnzThreshold)
+        values = {"total": wide, "squares": wide * wide, "nnz": is_nonzero, "min": wide, "max": wide}
+        return [
+            reduce(how, self.recorded(i), values[name]) for i, (name, how) in enumerate(_STATISTICS.items())
+        ]
+
+    def results(self, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
+        times, records = super().results(steps)
+        if self.target.extent.is_split:
+            for index, how in enumerate(_STATISTICS.values()):
+                records[..., index] = self.column.ranks.space.combine(records[..., index], how)
+        return times, records
+
+    def lines(self, times: np.ndarray, element: int, records: np.ndarray) -> str:
+        total, squares, nnz, least, most = records.T
+        with np.errstate(invalid="ignore"):
+            mean = total / self.neurons
+            sigma = np.sqrt(np.maximum(squares / self.neurons - mean * mean, 0))
+        is_rate = self.buffer == "Activity" and self.target.sparseLayer
+        label, unit = f"{self.message}:" if self.message else "", " Hz (/dt ms)" if is_rate else ""
+        line = "t==%6.1f b==%d N==%d Total==%f Min==%f Avg==%f%s Max==%f sigma==%f nnz==%d\n"
+        columns = (
+            times,
+            element,
+            self.neurons,
+            total,
+            least,
+            mean * (1000 if is_rate else 1),
+            unit,
+            most,
+            sigma,
+            nnz,
+        )
+        return formatted(label.replace("%", "%%") + line, *columns)
+
+
+class RequireAllZeroActivityProbe(StatsProbe):
+    """A StatsProbe that makes the run fail if any activity is not zero."""
+
+    immediateMPIAssembly = Flag(True, "Must be true.")
+    exitOnFailure = Flag(True, "Write no final checkpoint after a failure.")
+    immediateExitOnFailure = Flag(True, "Stop at the first failure.", when=on("exitOnFailure"))
+
+    is_measured = True
+
+    def link(self) -> None:
+        super().link()
+        if self.buffer != "Activity" or not self.immediateMPIAssembly:
+            raise self.mistake("buffer must be Activity, and immediateMPIAssembly true", "buffer")
+
+    def allocate(self) -> None:
+        super().allocate()
+        self._has_failed = False
+        self._stops = WithHost(self.schedule)
+
+    def schedules(self) -> list[Schedule]:
+        return [
+            *super().schedules(),
+            *([self._stops] if self.exitOnFailure and self.immediateExitOnFailure else []),
+        ]
+
+    def write_output(self, due: Due) -> None:
+        if self._stops in due:
+            self.column.wants_flush = True
+
+    def flush(self, steps: Steps) -> None:
+        times, records = self.results(steps)
+        if self.is_printed:
+            self.print(times, records)
+        found = [
+            (times[step], self.column.elements[element], *records[step, element, 2:])
+            for step, element in np.argwhere(records[..., 2] > 0)
+        ]
+        failures = sorted(failure for part in self.column.ranks.batch.gather_all(found) for failure in part)
+        if not failures or self._has_failed:
+            return
+        self._has_failed, first_time = True, failures[0][0]
+        details = "; ".join(
+            f"{count:.0f} values in batch element {element}, from {least:g} to {most:g}"
+            for time, element, count, least, most in failures
+            if time == first_time
+        )
+        message = f"{self.location()}: {self.subject}: {self.target.name} is not zero at t = {first_time:g}: {details}"
+        if self.exitOnFailure and self.immediateExitOnFailure:
+            raise PetapyError(message)
+        self.column.failures.append(Failure(message, spoils_checkpoint=self.exitOnFailure))

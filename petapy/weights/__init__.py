@@ -1,0 +1,1 @@
+"""Weights: their geometry, their storage, their files, and how they start and are normalised."""

@@ -1,0 +1,123 @@
+"""Weights to and from PVP frames. A file holds whole layers, and a rank only its own patches."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from petapy.errors import DataError
+from petapy.io import pvp
+from petapy.model.context import Context
+from petapy.model.state import Files, StateEntry
+from petapy.parallel.team import Spread, Team
+
+if TYPE_CHECKING:
+    from petapy.weights.weights import Weights
+
+
+def _by_position(weights: "Weights", data: np.ndarray, everything: bool) -> tuple[np.ndarray, Spread]:
+    """Non-shared data as (arbor, y, x, f, nyp, nxp, nfp), cut to the margin that a file holds."""
+    geometry = weights.geometry
+    my, mx = geometry.pre_halo if everything else geometry.margin
+    (ny, nx, _), y, x = geometry.extended_shape, geometry.pre_halo[0] - my, geometry.pre_halo[1] - mx
+    values = data.reshape(len(data), *geometry.extended_shape, *data.shape[2:])[:, y : ny - y, x : nx - x]
+    is_split = (len(geometry.block[0]), len(geometry.block[1])) != geometry.pre_shape[:2]
+    return values, Spread(by_batch=False, by_space=is_split, margin=(my, mx))
+
+
+def gather(weights: "Weights", team: Team, *, everything: bool = False) -> dict[str, Any] | None:
+    """The arguments of `pvp.weight_frame`, on the leader. `everything` keeps what is not in use too."""
+    if weights.shared:
+        return {"data": weights.data, "shared": True, "grid": weights.data_patch_grid} if team.leads else None
+    geometry, sheet = weights.geometry, weights.geometry.patch_shape[:2]
+    values, spread = _by_position(weights, weights.data, everything)
+    in_use = np.broadcast_to(geometry.in_use()[..., 0] | everything, (*geometry.extended_shape, *sheet))
+    in_use, _ = _by_position(weights, in_use.reshape(1, -1, *sheet), everything)
+    arbors, masks = list(team.frames(values, spread)), list(team.frames(in_use, spread))
+    if not team.leads:
+        return None
+    (ny, nx, nf), (my, mx) = arbors[0].shape[:3], spread.margin
+    return {
+        "data": np.stack(arbors).reshape(len(arbors), -1, *geometry.patch_shape),
+        "shared": False,
+        "grid": (ny - 2 * my, nx - 2 * mx, nf),
+        "margin": spread.margin,
+        "in_use": masks[0].reshape(-1, *sheet),
+    }
+
+
+def encode(
+    weights: "Weights", time: float, team: Team, *, compressed: bool, everything: bool = False
+) -> bytes:
+    frame = gather(weights, team, everything=everything)
+    return pvp.weight_frame(time, compressed=compressed, **frame) if frame else b""
+
+
+def load(
+    weights: "Weights",
+    path: Path,
+    frame: int,
+    team: Team,
+    *,
+    everything: bool = False,
+    wraps: bool = False,
+    keep_time: bool = False,
+    exact_arbors: bool = False,
+) -> None:
+    file, geometry = pvp.read_pvp(path), weights.geometry
+    if not len(file.times) or not file.kind.endswith("weights"):
+        raise DataError(f"{path} holds no weights")
+    if frame >= len(file.times) and not wraps:
+        raise DataError(f"{path} has {len(file.times)} frames, so there is no frame {frame}")
+    is_shared, (_, arbors, patches, *patch_shape) = file.kind == "shared weights", file.values.shape
+    with weights.edit(file.times[frame % len(file.times)] if keep_time else None) as data:
+        mine, spread = (data, None) if weights.shared else _by_position(weights, data, everything)
+        whole = team.whole_shape(mine.shape, spread) if spread else mine.shape
+        wanted = int(np.prod(geometry.unit_cell if is_shared else whole[1:-3]))
+        arbors_fit = arbors == len(data) or (arbors > len(data) and not exact_arbors)
+        fits = arbors_fit and (patches, *patch_shape) == (wanted, *geometry.patch_shape)
+        if not fits or (weights.shared and not is_shared):
+            needed = _describe(weights.shared, len(data), int(np.prod(whole[1:-3])), geometry.patch_shape)
+            raise DataError(
+                f"the model has {needed}, {path} has {_describe(is_shared, arbors, patches, patch_shape)}"
+            )
+        values = file.values[frame % len(file.times)][: len(data)]
+        if is_shared:
+            data[...] = values if weights.shared else values[:, geometry.unit_cell_indices.reshape(-1)]
+        else:
+            assert spread
+            data[...] = 0
+            mine[...] = values.reshape(whole)[team.region(mine.shape, spread)]
+
+
+def _describe(shared: bool, arbors: int, patches: int, patch_shape: Any) -> str:
+    nyp, nxp, nfp = patch_shape
+    sharing = "shared" if shared else "non-shared"
+    return f"{arbors} arbor{'s' * (arbors > 1)} of {patches} {sharing} patches with nxp={nxp}, nyp={nyp}, nfp={nfp}"
+
+
+@dataclass
+class WeightFrame(StateEntry):
+    """Weights in a checkpoint. With `derived` they are written for PetaVision's sake, and never read."""
+
+    weights: "Weights"
+    compressed: bool = False
+    everything: bool = False
+    derived: bool = False
+
+    def save(self, column: Context) -> Files:
+        options = {"compressed": self.compressed, "everything": self.everything}
+        yield self.file_name, [encode(self.weights, column.time, column.ranks.cell, **options)]
+
+    def load(self, column: Context, path: Path, borrowing: bool) -> None:
+        if not self.derived:
+            load(
+                self.weights,
+                path,
+                0,
+                column.ranks.cell,
+                everything=self.everything,
+                exact_arbors=not borrowing,
+            )
+            self.weights.mark_changed(column.time)
