@@ -1,0 +1,83 @@
+"""Direct convolution: a matrix product whose rows are read in place, since a patch row is contiguous."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from petapy.backends.cpu.delivery.blocks import Blocking, Blocks, copying_cycles, target_columns
+from petapy.backends.cpu.delivery.geometry import (
+    Fold,
+    Shapes,
+    ceil_divide,
+    even_part,
+    fold,
+    offsets,
+    source_taps,
+)
+from petapy.backends.cpu.delivery.panels import Panels, entries, packed_field, packing_stage
+from petapy.backends.cpu.delivery.tiles import TILES, best_tile, streaming_cycles
+from petapy.backends.cpu.machine import LANES
+from petapy.backends.cpu.stages import Stage
+from petapy.program.delivery import Filter
+from petapy.program.fields import Field
+
+# A block's targets should fit the first cache, but each weight should serve many positions once it is loaded.
+BLOCK_FLOATS = 4096
+FEWEST_POSITIONS = 96
+
+
+class Direct(NamedTuple):
+    weights: Field
+    tile: int
+    tile_rows: int
+    panel_width: int
+    # Offsets in the window: of each position, and of each row of a patch, which has `run` values.
+    positions: np.ndarray
+    segments: np.ndarray
+    run: int
+
+
+def _blocking(shapes: Shapes, y: Fold, x: Fold) -> Blocking:
+    depth, width = y.span * x.span * shapes.source.nf, y.group * x.group * shapes.target.nf
+    positions = max(FEWEST_POSITIONS, BLOCK_FLOATS // max(width, y.advance * x.advance * shapes.source.nf))
+    columns = even_part(x.positions, positions)
+    rows = even_part(y.positions, round(positions / columns))
+    tile = best_tile(rows * columns, width, depth)
+    block = tile.cycles(rows * columns, width, depth + y.span) + streaming_cycles(depth * width)
+    block += copying_cycles(shapes, y, x, rows, columns, tile)
+    return Blocking(block * ceil_divide(x.positions, columns) * y.positions / rows, y, x, rows, columns, tile)
+
+
+def _folds(shapes: Shapes) -> Iterator[tuple[Fold, Fold]]:
+    """With few target features, neighbours along x fill the rest of one, two or three vectors."""
+    fewest = shapes.y.source_step * shapes.x.source_step * shapes.target.nf
+    for repeats in sorted({max(1, vectors * LANES // fewest) for vectors in range(4)}):
+        yield fold(shapes.y, shapes.target.ny), fold(shapes.x, shapes.target.nx, repeats)
+
+
+@cache
+def best_blocking(shapes: Shapes) -> Blocking:
+    return min(_blocking(shapes, y, x) for y, x in _folds(shapes))
+
+
+def plan(weights: Filter, shapes: Shapes, blocks: Blocks, features: int) -> tuple[Direct, Stage]:
+    """The loop's argument, and the stage that packs its weights."""
+    blocking = best_blocking(shapes)
+    _, y, x, rows, columns, tile = blocking
+    taps = source_taps(shapes.y, y, np.arange(y.span)), source_taps(shapes.x, x, np.arange(x.span))
+    matrix_columns = target_columns(weights, shapes, blocking, features)
+    panels = Panels.of(weights, entries(*taps, weights.sources), matrix_columns, tile.width)
+    packed = packed_field(weights, ("direct", shapes, features), panels.size)
+    positions = offsets((rows, y.advance * blocks.window_stride), (columns, x.advance * shapes.source.nf))
+    direct = Direct(
+        weights=packed,
+        tile=TILES.index(tile),
+        tile_rows=tile.rows,
+        panel_width=tile.width,
+        positions=tile.padded(positions),
+        segments=offsets((y.span, blocks.window_stride)),
+        run=x.span * shapes.source.nf,
+    )
+    return direct, packing_stage(weights, panels, packed)

@@ -1,0 +1,191 @@
+"""Finding the active neurons, and adding their patches."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from petapy.backends.cpu.delivery.events import MANY_FEATURES, SAMPLES, Events, Sample
+from petapy.backends.cpu.delivery.tiles import LONGEST_CHUNK
+from petapy.backends.cpu.loops.calling import inlined
+from petapy.backends.cpu.loops.vectors import INT32, Code, Value, Variable, at, routine
+from petapy.backends.cpu.machine import LANES
+from petapy.backends.cpu.stages import Plane, Pointer
+
+# Neurons are sifted eight at a time, through a table that lists the set bits of each byte.
+SIFT = 8
+_SET_BITS = np.argsort(1 - (np.arange(256)[:, None] >> np.arange(SIFT) & 1), kind="stable").astype(np.uint8)
+# Stretches of this many neurons are skipped if all are silent.
+STRETCH = 32
+
+
+class _ActiveList:
+    """Appends the neurons that are not zero, without branching. The lists need room for `SIFT` more."""
+
+    def __init__(self, code: Code, keys: Value, values: Value, count: Value) -> None:
+        self.code, self.keys, self.values, self.count = code, keys, values, Variable(count)
+        self.set_bits = code.table(code.builder.module.get_unique_name("set_bits"), _SET_BITS.tobytes())
+
+    def _append(self, neurons: Value, first_key: Value) -> None:
+        code, bits = self.code, self.code.nonzero_bits(neurons)
+        order = code.load(self.set_bits + bits * SIFT, SIFT).resized(ir.VectorType(INT32, SIFT))
+        code.store(self.keys + self.count.value, order + first_key)
+        code.store(self.values + self.count.value, code.permute(neurons, order))
+        self.count.value += code.count_bits(bits)
+
+    def sift(self, neurons: Value, count: Value, first_key: Value) -> None:
+        code, whole = self.code, count & -SIFT
+        key = Variable(code.splat(first_key.resized(INT32), SIFT))
+        for index in code.range(0, whole, SIFT):
+            self._append(code.load(neurons + index, SIFT), key.value)
+            key.value += SIFT
+        with code.when(whole.compare("<", count)):
+            self._append(code.load_part(neurons + whole, code.first_lanes(count - whole, SIFT)), key.value)
+
+
+@routine
+def find_active(code: Code, neurons: Value, count: Value, indices: Value, values: Value) -> Value:
+    """List the neurons that are not zero, and return how many there are."""
+    active, whole = _ActiveList(code, indices, values, code.integer(0)), count & -STRETCH
+    for first in code.range(0, whole, STRETCH):
+        with code.when(code.nonzero_bits(code.load(neurons + first, STRETCH)).compare("!=", 0)):
+            active.sift(neurons + first, code.integer(STRETCH), first)
+    active.sift(neurons + whole, count - whole, whole)
+    return active.count.value
+
+
+@routine
+def _list_positions(
+    code: Code, row: Value, features: Value, row_key: Value, listed: Value, plan: Any
+) -> Value:
+    """Add a row's busy positions after those already listed, and return the new count."""
+    last = Variable(listed)
+    active = _ActiveList(code, plan.active_keys, plan.active_values, plan.positions[listed * 2])
+    for x in code.range(plan.canvas.first_column, plan.canvas.end_column):
+        before = active.count.value
+        active.sift(row + x * features, features, row_key + plan.keys.columns[x])
+        plan.positions[last.value * 2 + 2] = active.count.value
+        plan.positions[last.value * 2 + 3] = plan.canvas.places[x]
+        last.value += active.count.value.compare(">", before).resized()
+    return last.value
+
+
+@routine
+def _add_positions(
+    code: Code,
+    positions: Value,
+    count: Value,
+    keys: Value,
+    values: Value,
+    weights: Value,
+    patch_stride: Value,
+    vectors: Value,
+    vector_places: Value,
+    out: Value,
+) -> None:
+    """For each position, sum some vectors of its active neurons' patches in registers, and add them once."""
+    for length in code.cases(vectors, range(1, LONGEST_CHUNK + 1)):
+        for position in code.range(0, count * 2, 2):
+            sums = [Variable(code.vector(0)) for _ in range(length)]
+            for neuron in code.range(positions[position], positions[position + 2]):
+                value, patch = code.splat(values[neuron]), weights + keys[neuron].resized() * patch_stride
+                for vector, total in enumerate(sums):
+                    total.value = code.multiply_add(value, code.load(patch + vector * LANES), total.value)
+            corner = out + positions[position + 3]
+            for vector, total in enumerate(sums):
+                place = corner + vector_places[vector]
+                code.store(place, code.load(place) + total.value)
+
+
+@routine
+def add_patch(
+    code: Code,
+    value: Value,
+    patch: Value,
+    patch_stride: Value,
+    out: Value,
+    out_stride: Value,
+    rows: Value,
+    run: Value,
+) -> None:
+    """out += value * patch, for rows of `run` values. Each row of `out` is rewritten in whole vectors."""
+    factor, whole = code.splat(value), run & -LANES
+    rest = code.first_lanes(run - whole)
+    for row in code.range(0, rows):
+        origin, place = patch + row * patch_stride, out + row * out_stride
+        for index in code.range(0, whole, LANES):
+            code.store(
+                place + index, code.multiply_add(factor, code.load(origin + index), code.load(place + index))
+            )
+        with code.when(whole.compare("<", run)):
+            last = code.load_part(origin + whole, rest)
+            code.store(place + whole, code.multiply_add(factor, last, code.load(place + whole)))
+
+
+@routine
+def is_sparse(code: Code, neurons: Value, sample: Sample) -> Value:
+    active = Variable(code.integer(0))
+    for index in code.range(0, SAMPLES):
+        active.value += code.nonzero_bits(code.load(neurons + sample.neurons[index], 1))
+    return active.value.compare("<", sample.limit).resized()
+
+
+@inlined
+def _scatter_neurons(source: Plane, plan: Events, weights: Pointer, band: int, top: int, rows: int) -> None:
+    canvas = plan.canvas
+    run = (canvas.run + LANES - 1) // LANES * LANES
+    for y in range(plan.band_sources[2 * band], plan.band_sources[2 * band + 1]):
+        row = at(source.data, y * source.y_stride + canvas.first_column * source.nf)
+        length = (canvas.end_column - canvas.first_column) * source.nf
+        start = canvas.tops[y] - top
+        first, end = max(0, -start), min(canvas.patch_rows, rows - start)
+        for neuron in range(find_active(row, length, plan.active_keys, plan.active_values)):
+            column, feature = divmod(plan.active_keys[neuron], source.nf)
+            x = canvas.first_column + column
+            key = plan.keys.rows[y] + plan.keys.columns[x] + feature
+            patch = at(weights, (key * canvas.patch_rows + first) * run)
+            place = at(plan.sums, (start + first) * canvas.stride + canvas.places[x])
+            add_patch(plan.active_values[neuron], patch, run, place, canvas.stride, end - first, run)
+
+
+@inlined
+def _scatter_positions(source: Plane, plan: Events, weights: Pointer, band: int, top: int, rows: int) -> None:
+    canvas = plan.canvas
+    first_source = plan.band_sources[2 * band]
+    source_rows = plan.band_sources[2 * band + 1] - first_source
+    plan.positions[0] = plan.row_ends[0] = 0
+    for row in range(source_rows):
+        y = first_source + row
+        neurons = at(source.data, y * source.y_stride)
+        plan.row_ends[row + 1] = _list_positions(
+            neurons, source.nf, plan.keys.rows[y], plan.row_ends[row], plan
+        )
+    row_vectors = (canvas.run + LANES - 1) // LANES
+    # One chunk of all patches serves the whole band while it is in cache.
+    for chunk in range(plan.chunks):
+        chunk_start = chunk * plan.chunk_vectors
+        for row in range(source_rows):
+            start = canvas.tops[first_source + row] - top
+            first = max(chunk_start, -start * row_vectors)
+            end = min(chunk_start + plan.chunk_vectors, min(canvas.patch_rows, rows - start) * row_vectors)
+            _add_positions(
+                at(plan.positions, 2 * plan.row_ends[row]),
+                plan.row_ends[row + 1] - plan.row_ends[row],
+                plan.active_keys,
+                plan.active_values,
+                at(weights, (chunk_start * plan.patches + first - chunk_start) * LANES),
+                plan.chunk_vectors * LANES,
+                end - first,
+                at(plan.vector_places, first),
+                at(plan.sums, start * canvas.stride),
+            )
+
+
+@inlined
+def scatter(source: Plane, plan: Events, part: int, band: int, top: int, rows: int) -> None:
+    """Add to `plan.sums` what the active neurons send to these target rows."""
+    weights = at(plan.weights, part * plan.chunks * plan.patches * plan.chunk_vectors * LANES)
+    if source.nf < MANY_FEATURES:
+        _scatter_neurons(source, plan, weights, band, top, rows)
+    else:
+        _scatter_positions(source, plan, weights, band, top, rows)

@@ -1,0 +1,91 @@
+"""The matrix product behind direct convolution, Winograd convolution and dense gradients."""
+
+from petapy.backends.cpu.delivery.tiles import TILES, Tile
+from petapy.backends.cpu.loops.vectors import Code, Value, Variable, routine
+from petapy.backends.cpu.machine import LANES
+
+
+class _Sums:
+    """A tile of the product, in registers."""
+
+    def __init__(self, code: Code, tile: Tile) -> None:
+        self.code, self.tile = code, tile
+        self.rows = [[Variable(code.vector(0)) for _ in range(tile.vectors)] for _ in range(tile.rows)]
+
+    def add_products(self, left_rows: list[Value], index: Value, right_row: Value) -> None:
+        code = self.code
+        right = [code.load(right_row + vector * LANES) for vector in range(self.tile.vectors)]
+        for left_row, sums in zip(left_rows, self.rows, strict=True):
+            left = code.splat(left_row[index])
+            for factor, total in zip(right, sums, strict=True):
+                total.value = code.multiply_add(left, factor, total.value)
+
+    def places(self, out: Value, stride: Value | int) -> list[tuple[Value, Variable]]:
+        return [
+            (out + stride * row + vector * LANES, total)
+            for row, sums in enumerate(self.rows)
+            for vector, total in enumerate(sums)
+        ]
+
+
+@routine
+def multiply(
+    code: Code,
+    tile_number: Value,
+    tiles: Value,
+    left: Value,
+    rows: Value,
+    segments: Value,
+    segment_count: Value,
+    run: Value,
+    step: Value,
+    panel: Value,
+    panel_stride: Value,
+    out: Value,
+    out_stride: Value,
+    add: Value,
+) -> None:
+    """out[m, n] = (or +=) the sum over s and k of left[rows[m] + segments[s] + k * step] * panel[s, k, n]."""
+    for number in code.cases(tile_number, range(len(TILES))):
+        tile = TILES[number]
+        for first in code.range(0, tiles * tile.rows, tile.rows):
+            sums, right = _Sums(code, tile), Variable(panel)
+            left_rows = [left + rows[first + row] for row in range(tile.rows)]
+            for segment in code.range(0, segment_count):
+                start = segments[segment]
+                for index in code.range(start, start + run * step, step):
+                    sums.add_products(left_rows, index, right.value)
+                    right.value += panel_stride
+            places = sums.places(out + first * out_stride, out_stride)
+            with code.when(add.compare("!=", 0)):
+                for place, total in places:
+                    total.value += code.load(place)
+            for place, total in places:
+                code.store(place, total.value)
+
+
+@routine
+def multiply_points(
+    code: Code,
+    tile_number: Value,
+    tiles: Value,
+    points: Value,
+    left: Value,
+    point_stride: Value,
+    rows: Value,
+    depth: Value,
+    panel: Value,
+    out: Value,
+) -> None:
+    """out[p, m, n] = the sum over k of left[p * point_stride + rows[m] + k] * panel[p, k, n]."""
+    for number in code.cases(tile_number, range(len(TILES))):
+        tile, place_of_tile = TILES[number], Variable(out)
+        for point in code.range(0, points):
+            for first in code.range(0, tiles * tile.rows, tile.rows):
+                sums, right = _Sums(code, tile), panel + point * depth * tile.width
+                left_rows = [left + point * point_stride + rows[first + row] for row in range(tile.rows)]
+                for index in code.range(0, depth):
+                    sums.add_products(left_rows, index, right + index * tile.width)
+                for place, total in sums.places(place_of_tile.value, tile.width):
+                    code.store(place, total.value)
+                place_of_tile.value += tile.rows * tile.width

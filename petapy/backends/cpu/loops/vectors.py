@@ -1,0 +1,263 @@
+"""Vector code for Numba loops, written in Python and emitted as LLVM.
+
+The body of a `@routine` runs once, while its caller is compiled. Arithmetic on a `Value` emits an
+instruction, `code.range` and `code.when` emit loops and branches, and loops of Python are unrolled.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from types import SimpleNamespace
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from petapy.backends.cpu.machine import LANES
+
+INDEX = ir.IntType(64)
+INT32 = ir.IntType(32)
+FLOAT = ir.FloatType()
+
+
+def _suffix(kind: ir.Type) -> str:
+    if isinstance(kind, ir.VectorType):
+        return f"v{kind.count}{kind.element.intrinsic_name}"
+    return kind.intrinsic_name
+
+
+class Value:
+    """An integer, a float, a vector or a pointer. A pointer can be indexed, and moved by adding to it."""
+
+    def __init__(self, code: "Code", llvm: Any) -> None:
+        self.code, self.llvm = code, llvm
+
+    def _apply(self, instruction: str, other: Any) -> "Value":
+        kind = self.llvm.type
+        if getattr(kind, "element", kind) == FLOAT:
+            instruction = "f" + instruction
+        return Value(
+            self.code, getattr(self.code.builder, instruction)(self.llvm, self.code.llvm(other, kind))
+        )
+
+    def __add__(self, other: Any) -> "Value":
+        if isinstance(self.llvm.type, ir.PointerType):
+            return Value(self.code, self.code.builder.gep(self.llvm, [self.code.llvm(other)], inbounds=True))
+        return self._apply("add", other)
+
+    def __sub__(self, other: Any) -> "Value":
+        return self._apply("sub", other)
+
+    def __mul__(self, other: Any) -> "Value":
+        return self._apply("mul", other)
+
+    def __and__(self, other: Any) -> "Value":
+        return self._apply("and_", other)
+
+    def __or__(self, other: Any) -> "Value":
+        return self._apply("or_", other)
+
+    def compare(self, relation: str, other: Any) -> "Value":
+        right = self.code.llvm(other, self.llvm.type)
+        return Value(self.code, self.code.builder.icmp_signed(relation, self.llvm, right))
+
+    def resized(self, kind: ir.Type = INDEX) -> "Value":
+        """An integer that is not negative, with more or fewer bits."""
+        shorter = isinstance(kind, ir.IntType) and kind.width < self.llvm.type.width
+        return Value(
+            self.code, (self.code.builder.trunc if shorter else self.code.builder.zext)(self.llvm, kind)
+        )
+
+    def __getitem__(self, index: Any) -> "Value":
+        return Value(self.code, self.code.builder.load((self + index).llvm))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.code.builder.store(self.code.llvm(value, self.llvm.type.pointee), (self + index).llvm)
+
+
+class Variable:
+    """A value that changes in a loop. It ends up in a register."""
+
+    def __init__(self, first: Value) -> None:
+        self._cell = Value(first.code, cgutils.alloca_once(first.code.builder, first.llvm.type))
+        self.value = first
+
+    @property
+    def value(self) -> Value:
+        return self._cell[0]
+
+    @value.setter
+    def value(self, new: Value) -> None:
+        self._cell[0] = new
+
+
+class Code:
+    """The function that is being emitted."""
+
+    def __init__(self, builder: ir.IRBuilder) -> None:
+        self.builder = builder
+
+    def llvm(self, value: Any, kind: ir.Type = INDEX) -> Any:
+        if isinstance(value, Value):
+            return value.llvm
+        return ir.Constant(kind, [value] * kind.count if isinstance(kind, ir.VectorType) else value)
+
+    def argument(self, kind: types.Type, llvm: Any) -> Any:
+        """A Value, or for a named tuple an object that has its fields."""
+        if not isinstance(kind, types.BaseNamedTuple):
+            return Value(self, llvm)
+        fields = map(self.argument, kind.types, cgutils.unpack_tuple(self.builder, llvm))
+        return SimpleNamespace(**dict(zip(kind.fields, fields, strict=True)))
+
+    def integer(self, value: Any) -> Value:
+        return Value(self, self.llvm(value))
+
+    def vector(self, value: float) -> Value:
+        return Value(self, self.llvm(value, ir.VectorType(FLOAT, LANES)))
+
+    def table(self, name: str, data: bytes) -> Value:
+        constant = cgutils.global_constant(self.builder.module, name, cgutils.make_bytearray(data))
+        return Value(self, self.builder.bitcast(constant, ir.IntType(8).as_pointer()))
+
+    def call(self, name: str, result: ir.Type, *arguments: Any) -> Value:
+        kind = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        return Value(self, self.builder.call(function, arguments))
+
+    def range(self, start: Any, stop: Any, step: Any = 1, unroll: int = 1) -> Iterator[Value]:
+        """A loop, for use in a `for` statement. LLVM unrolls it only as told."""
+        builder = self.builder
+        body, after = builder.append_basic_block("loop"), builder.append_basic_block("after")
+        index = Variable(self.integer(start))
+        builder.cbranch(index.value.compare("<", stop).llvm, body, after)
+        builder.position_at_end(body)
+        yield index.value
+        index.value = Value(self, builder.add(index.value.llvm, self.llvm(step), flags=["nsw"]))
+        branch = builder.cbranch(index.value.compare("<", stop).llvm, body, after)
+        branch.set_metadata("llvm.loop", self._loop_hints(unroll))
+        builder.position_at_end(after)
+
+    def _loop_hints(self, unroll: int) -> Any:
+        module = self.builder.module
+        hints = [
+            module.add_metadata(["llvm.loop.unroll.count", INT32(unroll)]),
+            module.add_metadata(["llvm.loop.isvectorized", INT32(1)]),
+        ]
+        # LLVM wants a loop's node to begin with itself.
+        node = ir.MDValue(module, hints, name=str(len(module.metadata)))
+        node.operands = (node, *hints)
+        return node
+
+    def when(self, condition: Value) -> AbstractContextManager[Any]:
+        return self.builder.if_then(condition.llvm)
+
+    def cases(self, selector: Value, options: Any) -> Iterator[int]:
+        """A branch for each of the selector's possible values, for use in a `for` statement."""
+        after = self.builder.append_basic_block("after")
+        switch = self.builder.switch(selector.llvm, after)
+        for option in options:
+            block = self.builder.append_basic_block("case")
+            switch.add_case(option, block)
+            self.builder.position_at_end(block)
+            yield option
+            self.builder.branch(after)
+        self.builder.position_at_end(after)
+
+    def _vector_pointer(self, pointer: Value, lanes: int) -> Any:
+        return self.builder.bitcast(
+            pointer.llvm, ir.VectorType(pointer.llvm.type.pointee, lanes).as_pointer()
+        )
+
+    def load(self, pointer: Value, lanes: int = LANES) -> Value:
+        return Value(self, self.builder.load(self._vector_pointer(pointer, lanes), align=1))
+
+    def store(self, pointer: Value, vector: Value) -> None:
+        self.builder.store(vector.llvm, self._vector_pointer(pointer, vector.llvm.type.count), align=1)
+
+    def first_lanes(self, count: Value, lanes: int = LANES) -> Value:
+        numbers = Value(self, ir.Constant(ir.VectorType(INT32, lanes), list(range(lanes))))
+        return numbers.compare("<", self.splat(count.resized(INT32), lanes))
+
+    def load_part(self, pointer: Value, mask: Value) -> Value:
+        """Zeros in the other lanes, whose memory is not touched."""
+        kind = ir.VectorType(FLOAT, mask.llvm.type.count)
+        address = self._vector_pointer(pointer, kind.count)
+        return self.call(
+            f"llvm.masked.load.{_suffix(kind)}.p0", kind, address, INT32(4), mask.llvm, kind(None)
+        )
+
+    def splat(self, scalar: Value, lanes: int = LANES) -> Value:
+        empty = ir.VectorType(scalar.llvm.type, lanes)(ir.Undefined)
+        first = self.builder.insert_element(empty, scalar.llvm, INT32(0))
+        return Value(self, self.builder.shuffle_vector(first, empty, ir.VectorType(INT32, lanes)(None)))
+
+    def multiply_add(self, first: Value, second: Value, addend: Value) -> Value:
+        kind = addend.llvm.type
+        return self.call(f"llvm.fmuladd.{_suffix(kind)}", kind, first.llvm, second.llvm, addend.llvm)
+
+    def permute(self, vector: Value, order: Value) -> Value:
+        builder, result = self.builder, vector.llvm
+        for lane in map(INT32, range(result.type.count)):
+            chosen = builder.extract_element(vector.llvm, builder.extract_element(order.llvm, lane))
+            result = builder.insert_element(result, chosen, lane)
+        return Value(self, result)
+
+    def lane_sum(self, vector: Value) -> Value:
+        """In a fixed order: one half is added to the other until one lane is left."""
+        while (half := vector.llvm.type.count // 2) > 0:
+            masks = [ir.VectorType(INT32, half)(list(range(start, start + half))) for start in (0, half)]
+            low, high = (self.builder.shuffle_vector(vector.llvm, vector.llvm, mask) for mask in masks)
+            vector = Value(self, self.builder.fadd(low, high))
+        return Value(self, self.builder.extract_element(vector.llvm, INT32(0)))
+
+    def nonzero_bits(self, vector: Value) -> Value:
+        """Bit i is set where lane i is not zero."""
+        lanes = self.builder.fcmp_unordered("!=", vector.llvm, vector.llvm.type(None))
+        return Value(self, self.builder.bitcast(lanes, ir.IntType(vector.llvm.type.count))).resized()
+
+    def count_bits(self, bits: Value) -> Value:
+        return Value(self, self.builder.ctpop(bits.llvm))
+
+    def prefetch(self, pointer: Value) -> None:
+        self.call("llvm.prefetch.p0", ir.VoidType(), pointer.llvm, INT32(0), INT32(3), INT32(1))
+
+
+def routine(body: Callable[..., Value | None]) -> Any:
+    """Make `body(code, *arguments)` callable from Numba as `body(*arguments)`. It may return an integer.
+
+    It stays a function of its own, so that its registers do not depend on its caller.
+    """
+    name = f"petapy_{body.__name__}"
+
+    def define(module: ir.Module, signature: Any, kinds: list[ir.Type]) -> ir.Function:
+        function = ir.Function(module, ir.FunctionType(INDEX, kinds), name)
+        function.linkage = "internal"
+        function.attributes.add("noinline")
+        code = Code(ir.IRBuilder(function.append_basic_block()))
+        result = body(code, *map(code.argument, signature.args, function.args))
+        code.builder.ret(code.llvm(0 if result is None else result))
+        return function
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kinds = [argument.type for argument in arguments]
+        function = builder.module.globals.get(name) or define(builder.module, signature, kinds)
+        return builder.call(function, arguments)
+
+    @functools.wraps(body)
+    def typed(_: Any, *given: Any) -> Any:
+        whole = types.Integer | types.Boolean
+        return types.int64(*(types.int64 if isinstance(kind, whole) else kind for kind in given)), emit
+
+    return intrinsic(typed)
+
+
+@intrinsic
+def at(_: Any, pointer: Any, offset: Any) -> Any:
+    """The pointer to pointer[offset]."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.gep(arguments[0], [arguments[1]])
+
+    return pointer(pointer, types.int64), emit

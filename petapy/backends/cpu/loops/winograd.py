@@ -1,0 +1,107 @@
+"""Winograd's transforms, and the convolution of one block."""
+
+from typing import Any
+
+import numpy as np
+
+from petapy.backends.cpu.delivery.blocks import Blocks
+from petapy.backends.cpu.delivery.panels import Panels
+from petapy.backends.cpu.delivery.toom_cook import OUTPUTS, POINTS, matrices
+from petapy.backends.cpu.delivery.winograd import Pass, Winograd
+from petapy.backends.cpu.loops.calling import compiled, inlined
+from petapy.backends.cpu.loops.packing import pack_panel
+from petapy.backends.cpu.loops.products import multiply_points
+from petapy.backends.cpu.loops.vectors import Code, Value, at, routine
+from petapy.backends.cpu.stages import Pointer
+
+
+def _combine(code: Code, factors: np.ndarray, vectors: list[Value]) -> Value:
+    """The sum of factor * vector, beginning with a term that needs no multiplication."""
+    first, *others = sorted(np.flatnonzero(factors), key=lambda index: factors[index] != 1)
+    total = vectors[first] if factors[first] == 1 else vectors[first] * float(factors[first])
+    for index in others:
+        if factors[index] == 1:
+            total += vectors[index]
+        else:
+            total = code.multiply_add(code.vector(float(factors[index])), vectors[index], total)
+    return total
+
+
+def _apply(code: Code, kind: str, taps: int, vectors: list[Value]) -> list[Value]:
+    """A matrix times vectors. Opposite points share their even and odd parts, which halves the work."""
+    matrix = matrices(taps)[kind].copy()
+    pairs = [(plus, plus + 1) for plus in range(1, 2 * len(POINTS[taps]), 2)]
+    if kind == "output":
+        for plus, minus in pairs:
+            vectors[plus], vectors[minus] = vectors[plus] + vectors[minus], vectors[plus] - vectors[minus]
+            matrix[:, [plus, minus]] = matrix[:, [plus, minus]] @ [[0.5, 0.5], [0.5, -0.5]]
+        return [_combine(code, row, vectors) for row in matrix]
+    for plus, minus in pairs:
+        matrix[[plus, minus]] = ([[0.5, 0.5], [0.5, -0.5]] @ matrix[[plus, minus]]).round(10)
+    results = [_combine(code, row, vectors) for row in matrix]
+    for plus, minus in pairs:
+        results[plus], results[minus] = results[plus] + results[minus], results[plus] - results[minus]
+    return results
+
+
+def _transform(kind: str) -> Any:
+    def transform(code: Code, source: Value, out: Value, plan: Any) -> None:
+        for taps in code.cases(plan.taps, POINTS):
+            inputs = matrices(taps)[kind].shape[1]
+            for pair in code.range(0, plan.vectors * 2, 2):
+                origin, place = source + plan.pairs[pair], out + plan.pairs[pair + 1]
+                vectors = [code.load(origin + plan.from_step * index) for index in range(inputs)]
+                for index, result in enumerate(_apply(code, kind, taps, vectors)):
+                    code.store(place + plan.to_step * index, result)
+
+    transform.__name__ = f"transform_{kind}"
+    return routine(transform)
+
+
+transform_input, transform_filter, transform_output = map(_transform, ("input", "filter", "output"))
+
+
+@compiled
+def pack_points(
+    task: int,
+    weights: Pointer,
+    panels: Panels,
+    packed: Pointer,
+    panel: Pointer,
+    halfway: Pointer,
+    down: Pass,
+    across: Pass,
+) -> None:
+    pack_panel(weights, panels, task, panel)
+    point = down.to_step
+    for tap in range(across.taps):
+        transform_filter(at(panel, tap * down.taps * point), at(halfway, tap * across.from_step), down)
+    out = at(packed, task * (OUTPUTS + across.taps - 1) * across.to_step)
+    for y_point in range(OUTPUTS + down.taps - 1):
+        transform_filter(at(halfway, y_point * point), at(out, y_point * point), across)
+
+
+@inlined
+def winograd_block(plan: Winograd, blocks: Blocks, part: int, rows: int) -> None:
+    for strip in range(plan.strip_count):
+        transform_input(at(blocks.window, plan.strips[2 * strip]), plan.halfway, plan.input_down)
+        transform_input(plan.halfway, at(plan.points, plan.strips[2 * strip + 1]), plan.input_across)
+    y_points, x_points = OUTPUTS + plan.input_down.taps - 1, OUTPUTS + plan.input_across.taps - 1
+    weights = at(plan.weights, part * blocks.width * x_points * y_points * plan.depth)
+    for feature in range(0, blocks.width, plan.panel_width):
+        for x_point in range(x_points):
+            multiply_points(
+                plan.tile,
+                plan.tiles,
+                y_points,
+                at(plan.points, x_point * y_points * plan.point_stride),
+                plan.point_stride,
+                plan.squares,
+                plan.depth,
+                weights,
+                plan.column,
+            )
+            weights = at(weights, y_points * plan.depth * plan.panel_width)
+            halfway = at(plan.halfway, x_point * plan.output_across.from_step)
+            transform_output(plan.column, halfway, plan.output_down)
+        transform_output(plan.halfway, at(blocks.products, feature), plan.output_across)
