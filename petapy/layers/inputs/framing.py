@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,9 +34,9 @@ class Framing:
     window: tuple[int, int, int]
     anchor: str = "tl"
     offset: tuple[int, int] = (0, 0)
-    resize: Literal["crop", "pad"] | None = None
+    resize: str | None = None  # "crop" or "pad"
     bicubic: bool = True
-    normalize: Literal["deviation", "range"] | None = None
+    normalize: str | None = None  # "deviation" or "range"
     invert: bool = False
     pad_value: float = 0.0
 

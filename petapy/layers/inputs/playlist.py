@@ -1,9 +1,11 @@
 """Which item each batch element shows next."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
 
+from petapy.errors import DataError
 from petapy.layers.inputs.twister import WORD, shuffled
 
 
@@ -50,3 +52,23 @@ class Playlist:
         self.positions = np.where(wraps, self._starts, moved) if self._return_to_start else moved % self.count
         if self.seed is not None:
             self.seed = (self.seed + int(wraps.sum())) % WORD
+
+    def resume(self, positions: np.ndarray, seed: int | None) -> None:
+        if (outside := positions[(positions < 0) | (positions >= self.count)]).size:
+            raise DataError(f"the checkpoint is at item {outside[0]}, but the input has {self.count} items")
+        self.positions = positions
+        if seed is not None and self.seed is not None:
+            self.seed = seed
+
+    def previous(self) -> "Playlist":
+        """The playlist as it was before its last advance."""
+        earlier = copy.copy(self)
+        moved = self.positions - self._strides
+        if self._return_to_start:
+            last = self.count - 1 - (self.count - 1 - self._starts) % self._strides
+            earlier.positions = np.where(self.positions == self._starts, last, moved)
+        else:
+            earlier.positions = moved % self.count
+        if self.seed is not None:
+            earlier.seed = (self.seed - int((moved < 0).sum())) % WORD
+        return earlier

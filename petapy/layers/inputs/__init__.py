@@ -1,0 +1,1 @@
+"""Layers that show data, and the layers that describe what those show."""

@@ -1,0 +1,267 @@
+"""What the input layers share: when items are loaded, and what a checkpoint holds of that."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from petapy.errors import DataError
+from petapy.io.frames import LazyFrames
+from petapy.layers.inputs.feeding import fed_source
+from petapy.layers.inputs.jitter import Jitter
+from petapy.layers.inputs.playlist import Playlist
+from petapy.layers.inputs.prefetching import Prefetcher
+from petapy.layers.inputs.settings import InputSettings
+from petapy.layers.inputs.sources import Source, array_source
+from petapy.layers.inputs.staging import Rectangle
+from petapy.layers.inputs.twister import WORD
+from petapy.model.records import Steps
+from petapy.model.schedules import Due, Once, Periodic, Schedule
+from petapy.model.state import Numbers, StateEntry, attribute
+from petapy.program.ops import Op
+
+# Prepared items are kept up to this size, which spares a small data set from being decoded again.
+CACHE_BYTES = 4 << 20
+ITEM_OVERHEAD_BYTES = 600
+
+
+class Shown(NamedTuple):
+    """An item's index, this rank's block of its values, and the cells of the window that it covers."""
+
+    item: int
+    block: np.ndarray
+    covered: Rectangle
+
+
+class InputLayer(InputSettings, abstract=True):
+    """A subclass says in `open_source` where its items come from."""
+
+    source: Source | None = None
+    _is_initialized = False
+
+    def open_source(self) -> Source | None:
+        raise NotImplementedError
+
+    def source_of_frames(self, frames: LazyFrames, origin: str) -> Source:
+        return array_source(frames, self.nf, origin)
+
+    @property
+    def fills_margin(self) -> bool:  # type: ignore[override]
+        return self.useInputBCflag or self.padValue != 0
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        dt = self.column.dt
+        return Periodic(self.displayPeriod, dt, dt) if self.displayPeriod > 0 else Once(dt, dt)
+
+    @cached_property
+    def followers(self) -> list[Callable[[list[Shown], bool], None]]:
+        """Each is told of this rank's items when they are loaded, and whether they show at once."""
+        return []
+
+    def allocate(self) -> None:
+        super().allocate()
+        self._framing = self.make_framing()
+        self._jitter = self.make_jitter()
+        self._loads = 0
+        self._timestamps = None
+        self._timestamp_lines: list[str] = []
+        if self.displayPeriod > 0 and self.writeFrameToTimestamp:
+            self._timestamps = self.column.outputs.text(f"timestamps/{self.name}.txt")
+        # What a checkpoint said, until there is a source to apply it to.
+        self._saved_positions = np.zeros(self.column.settings.nbatch, np.int64)
+        self._saved_seed: int | None = None
+
+    def initialize(self) -> None:
+        self._is_initialized = True
+        try:
+            self._use(self.source or self.open_source())
+            if self.source:
+                self._load(self.column.step, at_once=True)
+        except DataError as error:
+            raise DataError(f"{self.location('inputPath')}: {self.subject}: {error}") from None
+
+    def _use(self, source: Source | None) -> None:
+        self.close()
+        self.source = source
+        if source is None:
+            return
+        if source.is_stream:
+            zeros = [0] * self.column.settings.nbatch
+            self._playlist = Playlist(source.count, "byFile", zeros, zeros)
+        else:
+            self._playlist = self.make_playlist(source.count)
+        item_bytes = self.staged.field.nbytes // self.column.local_batch + ITEM_OVERHEAD_BYTES
+        can_repeat = source.is_constant and self.displayPeriod > 0
+        self._prefetcher = Prefetcher(self._prepare, CACHE_BYTES // item_bytes if can_repeat else 0)
+
+    def close(self) -> None:
+        if hasattr(self, "_prefetcher"):
+            self._prefetcher.close()
+
+    # Loading.
+
+    def _prepare(self, key: tuple[int, Jitter]) -> Shown:
+        assert self.source
+        index, jitter = key
+        window, covered = self._framing.apply(self.source.read(index), jitter)
+        if not self.extent.is_split and self.window_margin == self.published.halo:
+            return Shown(index, window, covered)
+        block = np.zeros(self.staged.shape[1:], np.float32)
+        (ny, nx, _), (my, mx) = self.size, self.published.margin
+        _, with_margin = self.overlap((slice(0, ny + 2 * my), slice(0, nx + 2 * mx)), (my, mx))
+        block[with_margin] = self.padValue
+        there, here = self.overlap((slice(0, window.shape[0]), slice(0, window.shape[1])), self.window_margin)
+        block[here] = window[there]
+        return Shown(index, block, covered)
+
+    def _redraws(self, step: int) -> bool:
+        """Whether the next load, in that step, begins by drawing new jitter."""
+        number = self._loads if self.jitterChangeIntervalUnit == "displayPeriod" else step
+        return self._jitter is not None and number % self.jitterChangeInterval == 0
+
+    def _keys(self, playlist: Playlist, redraws: bool) -> list[tuple[int, Jitter]]:
+        indices = playlist.indices()
+        jitters = self._jitter.jitters(after_redraw=redraws) if self._jitter else [Jitter()] * len(indices)
+        return [(indices[element], jitters[element]) for element in self.column.elements]
+
+    def _load(self, step: int, at_once: bool) -> None:
+        redraws = self._redraws(step)
+        self._show(self._prefetcher.get(self._keys(self._playlist, redraws)), at_once)
+        self._loads += 1
+        if self._jitter and redraws:
+            self._jitter.redraw()
+
+    def _show(self, items: list[Shown], at_once: bool) -> None:
+        self.stage(np.stack([item.block for item in items]), at_once)
+        for follower in self.followers:
+            follower(items, at_once)
+
+    def before_steps(self, due: Due, times: np.ndarray) -> None:
+        if self.schedule not in due:
+            return
+        step = self.column.step + 1
+        if self.source is None:
+            self.stage(self.column.read(self.published.field.view()), at_once=False)
+        elif self.displayPeriod > 0:
+            try:
+                self._load(step, at_once=False)
+            except DataError as error:
+                raise DataError(f"{self.subject} at t = {times[0]:.15g}: {error}") from None
+            self._note_timestamps(float(times[0]))
+            self._playlist.advance()
+            if self.source.is_constant:
+                next_step = step + round(self.displayPeriod / self.column.dt)
+                self._prefetcher.expect(self._keys(self._playlist, self._redraws(next_step)))
+
+    def update_ops(self, due: Due) -> list[Op]:
+        return super().update_ops(due) if self.displayPeriod > 0 else self.published.repeat_ops()
+
+    def after_steps(self, due: Due, times: np.ndarray) -> None:
+        super().after_steps(due, times)
+        self._move_schedule()
+
+    def _move_schedule(self) -> None:
+        if isinstance(self.schedule, Periodic):
+            self.schedule.last = self.last_update_time
+
+    # The timestamps file.
+
+    def _note_timestamps(self, time: float) -> None:
+        assert self.source
+        if not (self._timestamps and self._timestamps.path):
+            return
+        indices, entries = self._playlist.indices(), self.source.entries
+        first = self.column.elements.start
+        for element in range(
+            first, first + self.column.local_batch * self.column.ranks.cell.grid.batch_width
+        ):
+            index = indices[element]
+            entry = entries[index] if entries else ""
+            self._timestamp_lines.append(
+                f"[{self.name}] time: {time:.15g}, batch element: {element}, index: {index},{entry}\n"
+            )
+
+    def flush(self, steps: Steps) -> None:
+        super().flush(steps)
+        if self._timestamps and self._timestamp_lines:
+            self._timestamps.append(["".join(self._timestamp_lines).encode(errors="surrogateescape")])
+            self._timestamp_lines.clear()
+
+    # Checkpoints.
+
+    def state(self) -> Iterator[StateEntry]:
+        yield from super().state()
+        name, jitter = self.name, self._jitter
+        yield Numbers(
+            f"{name}_FrameNumbers",
+            np.int32,
+            self._positions,
+            self._set_positions,
+            per_element=True,
+            borrowed=True,
+        )
+        if self.batchMethod == "random":
+            yield Numbers(f"{name}_RandomSeed", np.uint32, self._next_seed, self._set_next_seed)
+        if self._timestamps:
+            yield from self._timestamps.state(f"{name}_TimestampState")
+        if jitter or self.useInputBCflag:
+            yield attribute(f"{name}_LoadCount", self, "_loads", np.int64, optional=True)
+        if jitter:
+            yield Numbers(
+                f"{name}_Jitter",
+                np.int64,
+                lambda: jitter.state,
+                partial(setattr, jitter, "state"),
+                optional=True,
+            )
+
+    def _positions(self) -> np.ndarray:
+        return (self._playlist.positions if self.source else self._saved_positions)[self.column.elements]
+
+    def _set_positions(self, mine: np.ndarray) -> None:
+        self._saved_positions = np.concatenate(self.column.ranks.batch.gather_all(mine)).astype(np.int64)
+        self._resume()
+
+    def _next_seed(self) -> int:
+        seed = self._playlist.seed if self.source else self._saved_seed
+        return ((self.make_playlist(1).seed if seed is None else seed) + 1) % WORD
+
+    def _set_next_seed(self, saved: np.ndarray) -> None:
+        self._saved_seed = (saved.item() - 1) % WORD
+        self._resume()
+
+    def _resume(self) -> None:
+        if self.source:
+            self._playlist.resume(self._saved_positions, self._saved_seed)
+
+    def restored(self) -> None:
+        super().restored()
+        self._move_schedule()
+        # PetaVision's checkpoints hold neither the count of loads nor the margin.
+        lacks_margin = self.useInputBCflag and self._loads == 1 and self.column.step > 0
+        if lacks_margin and self.source and self.displayPeriod > 0:
+            saved = self.column.read(self.published.interior())
+            self._show(self._prefetcher.get(self._keys(self._playlist.previous(), False)), at_once=True)
+            self.column.write(self.published.interior(), saved)
+
+    # For Python programs.
+
+    def feed(self, data: Any, *, resume: bool = False) -> None:
+        """Show an array of items, (n, y, x, feature), or an iterable of such batches, from now on.
+
+        The first items show at once, and the next update begins their display period. With `resume`, the
+        layer goes on instead from where the checkpoint that it was restarted from had got to in these data.
+        """
+        source = fed_source(data, self.size, self.column.settings.nbatch, self.source_of_frames, self.subject)
+        if not self._is_initialized:
+            self.source = source
+            return
+        self._use(source)
+        if resume:
+            self._resume()
+        else:
+            self._loads = 0
+            self._load(self.column.step, at_once=True)
+            self.column.run(self.published.margin_ops())

@@ -1,0 +1,106 @@
+"""Layers that describe the items of an input layer."""
+
+from functools import cached_property
+
+import numpy as np
+
+from petapy.errors import DataError
+from petapy.io.lists import read_lines
+from petapy.layers.inputs.base import InputLayer, Shown
+from petapy.layers.inputs.staging import StagedLayer
+from petapy.model.schedules import Schedule
+from petapy.params.schema import REQUIRED, Derived, InputPath, Real, Reference, unread
+
+
+class InputRegionLayer(StagedLayer):
+    """1 where an input layer's picture is, and 0 where it is padded."""
+
+    originalLayerName = Reference(REQUIRED, "An input layer of the same size.", to="layers")
+    phase = unread(0)
+    mirrorBCflag = unread(False)
+    valueBC = unread(0.0)
+    sparseLayer = unread(False)
+    triggerLayerName = unread("")
+
+    saves_activity = False
+    saves_update_time = False
+
+    @cached_property
+    def original(self) -> InputLayer:
+        return self.find("originalLayerName", InputLayer, "an input layer")
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return self.original.schedule
+
+    @property
+    def fills_margin(self) -> bool:  # type: ignore[override]
+        return self.original.useInputBCflag
+
+    def link(self) -> None:
+        super().link()
+        self.require_size(self.original, "originalLayerName")
+        self.phase = self.original.phase
+        self.published.tie(self.original.published)
+        self.original.followers.append(self._follow)
+
+    def _follow(self, items: list[Shown], at_once: bool) -> None:
+        masks = np.zeros(self.staged.shape, np.float32)
+        for mask, item in zip(masks, items, strict=True):
+            _, here = self.overlap(item.covered, self.original.window_margin)
+            mask[here] = 1
+        self.stage(masks, at_once)
+
+
+class FilenameParsingLayer(StagedLayer):
+    """Labels: feature f says whether line f of a class list occurs in the path of an input layer's item."""
+
+    inputLayerName = Reference(REQUIRED, "An input layer of a later phase.", to="layers")
+    classList = InputPath(
+        Derived("outputPath/classes.txt", lambda layer: ""), "A text file with a line for each feature."
+    )
+    gtClassTrueValue = Real(1.0, "The value for a class that matches.")
+    gtClassFalseValue = Real(-1.0, "The value for one that does not.")
+
+    @cached_property
+    def input(self) -> InputLayer:
+        return self.find("inputLayerName", InputLayer, "an input layer")
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return self.input.schedule
+
+    def link(self) -> None:
+        super().link()
+        if not hasattr(self.input, "inputPath"):
+            raise self.mistake(f"{self.input.subject} has no file names", "inputLayerName")
+        if self.input.phase <= self.phase:
+            raise self.mistake(
+                f"its phase must be below {self.input.phase}, that of {self.input.name}", "phase"
+            )
+        self.input.followers.append(self._follow)
+
+    @cached_property
+    def classes(self) -> list[str]:
+        path = self.column.document.find(self.classList or f"{self.column.settings.outputPath}/classes.txt")
+        try:
+            lines = read_lines(path)
+        except DataError as error:
+            raise self.mistake(str(error), "classList") from None
+        if len(lines) != self.nf:
+            # A blank line is a class that matches everything, but only if the count needs it.
+            lines = [line for line in lines if line.strip()]
+        if len(lines) != self.nf:
+            raise self.mistake(f"{path} has {len(lines)} classes, but nf is {self.nf}", "classList")
+        return lines
+
+    def _follow(self, items: list[Shown], at_once: bool) -> None:
+        assert self.input.source
+        entries = self.input.source.entries
+        paths = [entries[item.item] if entries else vars(self.input)["inputPath"] for item in items]
+        matches = np.array([[name in path for name in self.classes] for path in paths])
+        labels = np.where(matches, self.gtClassTrueValue, self.gtClassFalseValue)
+        values = np.zeros(self.staged.shape, np.float32)
+        _, inside = self.overlap((slice(0, self.size[0]), slice(0, self.size[1])), (0, 0))
+        values[:, *inside] = labels[:, np.newaxis, np.newaxis]
+        self.stage(values, at_once=False)

@@ -1,0 +1,142 @@
+"""The parameters of the input layers, and the helpers that they configure."""
+
+from dataclasses import replace
+
+from petapy.layers.inputs.framing import Framing
+from petapy.layers.inputs.jitter import JitterStream
+from petapy.layers.inputs.playlist import Playlist
+from petapy.layers.inputs.staging import StagedLayer
+from petapy.params.document import Entry
+from petapy.params.schema import INT32_MAX, Choice, Flag, Integer, Numbers, Real, When, equals, on
+
+_CHANGES = When("displayPeriod is positive", lambda layer: layer.displayPeriod > 0)
+_JITTERS = When("jitterChangeInterval is positive", lambda layer: layer.jitterChangeInterval > 0)
+_SPECIFIED = equals("batchMethod", "bySpecified")
+_RESIZES = on("autoResizeFlag")
+_ANCHORS = [vertical + horizontal for vertical in "tcb" for horizontal in "lcr"]
+_JITTER_PARAMETERS = ("maxShiftX", "maxShiftY", "xFlipEnabled", "yFlipEnabled", "xFlipToggle", "yFlipToggle")
+
+
+class _CutInteger(Integer):
+    """A fraction is cut off."""
+
+    def convert(self, entry: Entry) -> int:
+        return super().convert(replace(entry, value=float(int(self.checked(entry.value)))))
+
+
+class _ChoiceByStart(Choice):
+    """Characters after the word are ignored."""
+
+    def convert(self, entry: Entry) -> str:
+        words = (word for word in self.choices if str(entry.value).lower().startswith(word.lower()))
+        return next(words, None) or super().convert(entry)
+
+
+class InputSettings(StagedLayer, abstract=True):
+    displayPeriod = _CutInteger(0, "Time between items. 0: keep the first for ever.")
+    writeFrameToTimestamp = Flag(True, "List the items shown in timestamps/NAME.txt.", when=_CHANGES)
+    batchMethod = Choice(
+        "byFile",
+        "How the items are shared among the batch elements.",
+        of=["byFile", "byList", "bySpecified", "random"],
+        aliases={"byImage": "byFile", "byMovie": "byList"},
+    )
+    start_frame_index = Numbers(
+        (), "For each batch element: items to skip at first.", at_least=0, at_most=INT32_MAX
+    )
+    skip_frame_index = Numbers((), "For each batch element: its stride.", at_most=INT32_MAX, when=_SPECIFIED)
+    resetToStartOnLoop = Flag(False, "After the end, return to start_frame_index.", when=_SPECIFIED)
+    randomSeed = Integer(123456789, "Seeds the jitter, and with the column's seed the shuffle.")
+    offsetAnchor = Choice(
+        "tl",
+        "Where picture and layer are aligned: top, centre or bottom, then left, centre or right.",
+        of=_ANCHORS,
+        aliases={anchor[::-1]: anchor for anchor in _ANCHORS},
+    )
+    offsetX = Integer(0, "Moves the window to the right over the picture.")
+    offsetY = Integer(0, "Moves the window down over the picture.")
+    autoResizeFlag = Flag(False, "Scale the picture to the layer.")
+    aspectRatioAdjustment = Choice(
+        "crop", "Fill the layer, or fit inside it.", of=["crop", "pad"], when=_RESIZES
+    )
+    interpolationMethod = _ChoiceByStart(
+        "bicubic", "How to resample.", of=["bicubic", "nearestNeighbor"], when=_RESIZES
+    )
+    normalizeLuminanceFlag = Flag(False, "Normalise each picture.")
+    normalizeStdDev = Flag(True, "To mean 0 and deviation 1, not to 0..1.", when=on("normalizeLuminanceFlag"))
+    inverseFlag = Flag(False, "Swap dark and light.")
+    padValue = Real(0.0, "The value of cells that the picture does not cover.")
+    useInputBCflag = Flag(False, "Fill the margin from the picture too.")
+    jitterChangeInterval = Integer(0, "How often shifts and flips are redrawn. 0: no jitter.")
+    jitterChangeIntervalUnit = Choice(
+        "displayPeriod", "The unit of that interval.", of=["displayPeriod", "timestep"], when=_JITTERS
+    )
+    maxShiftX = Integer(
+        0, "Largest random shift sideways, in cells.", at_least=0, at_most=2**30, when=_JITTERS
+    )
+    maxShiftY = Integer(0, "Largest random shift up or down.", at_least=0, at_most=2**30, when=_JITTERS)
+    xFlipEnabled = Flag(False, "Mirror left and right at random.", when=_JITTERS)
+    yFlipEnabled = Flag(False, "Mirror top and bottom at random.", when=_JITTERS)
+    xFlipToggle = Flag(False, "The left-right flip alternates instead.", when=_JITTERS)
+    yFlipToggle = Flag(False, "The top-bottom flip alternates instead.", when=_JITTERS)
+
+    def link(self) -> None:
+        nbatch, dt = self.column.settings.nbatch, self.column.dt
+        for name in ("start_frame_index", "skip_frame_index"):
+            numbers = getattr(self, name)
+            if len(numbers) not in (0, nbatch) or any(number % 1 for number in numbers):
+                self.report(f"{name} needs one whole number for each of the {nbatch} batch elements", name)
+        if not self.given("jitterChangeInterval"):
+            for name in filter(self.given, _JITTER_PARAMETERS):
+                self.report(f"{name} needs jitterChangeInterval; set that, or remove {name}", name)
+        written = self.group.entries["displayPeriod"].value if self.given("displayPeriod") else 0
+        if isinstance(written, float) and written % 1 > 0:
+            self.warn(f"displayPeriod {written:g} is cut off to {self.displayPeriod}", "displayPeriod")
+        steps = self.displayPeriod / dt
+        if steps > 0 and abs(steps - round(steps)) > 1e-6:
+            self.warn(
+                f"dt = {dt:g} does not divide displayPeriod, so items last another time", "displayPeriod"
+            )
+        super().link()
+
+    @property
+    def window_margin(self) -> tuple[int, int]:
+        """How far the picture reaches beyond the layer."""
+        return self.published.margin if self.useInputBCflag else (0, 0)
+
+    def make_framing(self) -> Framing:
+        (ny, nx, nf), (my, mx) = self.size, self.window_margin
+        normalization = "deviation" if self.normalizeStdDev else "range"
+        return Framing(
+            window=(ny + 2 * my, nx + 2 * mx, nf),
+            anchor=self.offsetAnchor,
+            offset=(self.offsetY, self.offsetX),
+            resize=self.aspectRatioAdjustment if self.autoResizeFlag else None,
+            bicubic=self.interpolationMethod == "bicubic",
+            normalize=normalization if self.normalizeLuminanceFlag else None,
+            invert=self.inverseFlag,
+            pad_value=self.padValue,
+        )
+
+    def make_playlist(self, count: int) -> Playlist:
+        zeros = [0] * self.column.settings.nbatch
+        return Playlist(
+            count,
+            self.batchMethod,
+            starts=[int(start) for start in self.start_frame_index or zeros],
+            skips=[int(max(skip, 1)) for skip in self.skip_frame_index or zeros],
+            return_to_start=self.resetToStartOnLoop,
+            seed=self.column.settings.randomSeed + self.randomSeed,
+        )
+
+    def make_jitter(self) -> JitterStream | None:
+        counts_items = self.jitterChangeIntervalUnit == "displayPeriod"
+        if self.jitterChangeInterval <= 0 or (counts_items and self.displayPeriod <= 0):
+            return None
+        return JitterStream(
+            self.column.settings.nbatch,
+            self.randomSeed,
+            max_shifts=(self.maxShiftX, self.maxShiftY),
+            flips=(self.xFlipEnabled, self.yFlipEnabled),
+            toggles=(self.xFlipToggle, self.yFlipToggle),
+        )
