@@ -34,8 +34,8 @@ def main(arguments: argparse.Namespace) -> int:
                 model.column.settings.warn(f"on this machine alone, {message}")
     finally:
         show_warnings(findings)
-    counts = {"layer": model.layers, "connection": model.connections, "probe": model.probes}
-    summary = ", ".join(f"{len(found)} {kind}{'s' * (len(found) != 1)}" for kind, found in counts.items())
+    counts = {"layer": len(model.layers), "connection": len(model.connections), "probe": len(model.probes)}
+    summary = ", ".join(f"{count} {kind}{'s' * (count != 1)}" for kind, count in counts.items())
     log.info(
         "%s is valid%s: %s", arguments.model, "" if model.is_whole else ", as far as it was checked", summary
     )

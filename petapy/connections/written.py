@@ -116,8 +116,8 @@ class OwningConnection(WrittenConnection, abstract=True):
 
     def after_steps(self, due: Due, times: np.ndarray) -> None:
         changed = self.held() if self.changes(due) else []
-        if self._normalizes(due):
-            changed += self.normalizeMethod.group  # type: ignore[attr-defined]
+        if isinstance(self.normalizeMethod, Method) and self._normalizes(due):
+            changed += self.normalizeMethod.pooled
         for weights in changed:
             weights.mark_changed(times[-1])
 

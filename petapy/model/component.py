@@ -32,14 +32,14 @@ class Named:
 
 def defined_in(module: ModuleType, base: type) -> dict[str, Any]:
     """The subclasses of `base` that a module defines, by the name that a model file uses."""
-    classes = [x for x in vars(module).values() if inspect.isclass(x) and x.__module__ == module.__name__]
+    classes: list[Any] = [x for x in vars(module).values() if inspect.isclass(x) and x.__module__ == module.__name__]
     return {
         vars(x).get("known_as", x.__name__): x for x in classes if issubclass(x, base) and not x.is_abstract
     }
 
 
 @cache
-def defined_under(package_name: str, base: type) -> dict[str, Any]:
+def defined_under(package_name: str, base: Any) -> dict[str, Any]:
     """The same for a whole package, so that a new file needs no registration."""
     package = importlib.import_module(package_name)
     found = defined_in(package, base)
@@ -140,7 +140,8 @@ class Part(Configured, Named, abstract=True):
 
     @classmethod
     def variants(cls) -> dict[str, type]:
-        return defined_under(cls.__module__, cls)
+        family: Any = cls
+        return defined_under(cls.__module__, family)
 
     def link(self) -> None:
         """Check what involves several parameters."""

@@ -133,7 +133,7 @@ class Team:
             length = shape[axis] - 2 * width
             outgoing, incoming, destinations = {}, {}, {}
             for other in set(range(parts)) - {mine}:
-                rank = self.grid.rank(*self.place[:axis], other, *self.place[axis + 1 :])
+                rank = self.grid.rank(*self.place._replace(**{self.place._fields[axis]: other}))
                 first = mine * length - width
                 if cells := _wanted(mine, other, parts, length, width):
                     outgoing[rank] = read(_along(axis, cells, first))

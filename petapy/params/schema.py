@@ -6,7 +6,6 @@ Checking, the parameter record, the reference pages and the JSON Schema all come
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Generic, Self, TypeVar, overload
 
 from petapy.errors import suggestion
@@ -264,7 +263,6 @@ class Refused(Param[None]):
         raise ValueError(f"is obsolete: {self.help}")
 
 
-@cache
 def declared(cls: type) -> dict[str, Param[Any]]:
     """A class's parameters in reading order: inherited ones first, each in the place of its first mention."""
     found: dict[str, Any] = {}

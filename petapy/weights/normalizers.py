@@ -60,7 +60,7 @@ class Method(Normalizer, abstract=True):
         return [self.owner]
 
     @property
-    def group(self) -> list[Weights]:
+    def pooled(self) -> list[Weights]:
         return [member.weights for member in self.members]
 
     def allocate(self) -> None:
@@ -85,7 +85,7 @@ class Method(Normalizer, abstract=True):
     def statistic(self, ops: list[Op], how: Reduction, of: Any, *, overall: bool = False) -> Any:
         """Add the ops that reduce `of(w)` over each patch of the group, or over all, and give the result."""
         parts = []
-        for weights in self.group:
+        for weights in self.pooled:
             _, arbors, patches, _ = weights.field.shape
             shape = (
                 (1, 1, 1, 1)
@@ -100,7 +100,7 @@ class Method(Normalizer, abstract=True):
         return fold(np.add if how == "sum" else np.maximum, parts)
 
     def change_ops(self, rule: Any) -> list[Op]:
-        return [assign(view := weights.field.view(), rule(load(view))) for weights in self.group]
+        return [assign(view := weights.field.view(), rule(load(view))) for weights in self.pooled]
 
     def ops(self) -> list[Op]:
         raise NotImplementedError
@@ -134,7 +134,7 @@ class Scaling(Method, abstract=True):
     def clip_ops(self) -> list[Op]:
         ops: list[Op] = []
         if min(self.rMinX, self.rMinY) > 0.5:
-            for weights in self.group:
+            for weights in self.pooled:
                 view = weights.field.view()
                 ops.append(assign(view, np.where(load(self._hole(weights)) > 0, 0, load(view))))
         if self.nonnegativeConstraintFlag:
@@ -212,7 +212,7 @@ class NormalizeContrastZeroMean(Method):
     def ops(self) -> list[Op]:
         ops: list[Op] = []
         arbors = 1 if self.normalizeArborsIndividually else self.owner.weights.num_arbors
-        count = arbors * sum(weights.geometry.patch_size for weights in self.group)
+        count = arbors * sum(weights.geometry.patch_size for weights in self.pooled)
         total = self.statistic(ops, "sum", np.positive)
         mean = total / count
         deviation = np.sqrt(self.statistic(ops, "sum", lambda w: (w - mean) ** 2) / count)

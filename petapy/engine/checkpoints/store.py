@@ -78,8 +78,8 @@ def check(column: Context, folder: Path) -> None:
             verify(folder / ranks.cell_folder)
         except PetapyError as error:
             problem = error
-    for error in filter(None, ranks.everyone.gather_all(problem)):
-        raise error
+    if problems := list(filter(None, ranks.everyone.gather_all(problem))):
+        raise problems[0]
 
 
 def read_clock(column: Context, folder: Path) -> tuple[float, int]:
