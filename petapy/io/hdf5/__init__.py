@@ -3,4 +3,7 @@
 from petapy.io.hdf5.reading import hdf5_model, hdf5_names, read_hdf5
 from petapy.io.hdf5.writing import Hdf5Writer
 
-__all__ = ["Hdf5Writer", "hdf5_model", "hdf5_names", "read_hdf5"]
+# Its name in the output folder.
+RUN_FILE = "run.h5"
+
+__all__ = ["RUN_FILE", "Hdf5Writer", "hdf5_model", "hdf5_names", "read_hdf5"]

@@ -89,9 +89,6 @@ class Hdf5Writer:
                 self._timer = threading.Timer(MAX_WAITING_SECONDS, self._flush_in_background)
                 self._timer.start()
 
-    def count(self, name: str) -> int:
-        return self._series[name].count
-
     def flush(self) -> None:
         """Put every frame on disk."""
         with self._lock:

@@ -54,8 +54,7 @@ def weight_frame(
     data = np.asarray(data, np.float32)
     arbors, patch_count, nyp, nxp, nfp = data.shape
     used = True if in_use is None else in_use[..., np.newaxis]
-    lowest = data.min(where=used, initial=np.finfo(np.float32).max)
-    highest = data.max(where=used, initial=np.finfo(np.float32).min)
+    lowest, highest = extremes(data, used)
     data_type = DataType.BYTE if compressed else DataType.FLOAT
 
     patch = np.dtype([("size", "<u2", 2), ("offset", "<u4"), ("values", DTYPES[data_type], (nyp, nxp, nfp))])
@@ -84,6 +83,11 @@ def weight_frame(
     return header + patches.data
 
 
+def extremes(data: np.ndarray, used: np.ndarray | bool) -> tuple[np.float32, np.float32]:
+    limits = np.finfo(np.float32)
+    return data.min(where=used, initial=limits.max), data.max(where=used, initial=limits.min)
+
+
 def compress(data: np.ndarray, lowest: np.float32, highest: np.float32, *, to_nearest: bool) -> np.ndarray:
     """One byte a weight. PetaVision rounds shared weights to nearest, and the others down."""
     if not highest > lowest:
@@ -94,7 +98,7 @@ def compress(data: np.ndarray, lowest: np.float32, highest: np.float32, *, to_ne
     return levels.clip(0, 255).astype(np.uint8)
 
 
-def decompress(levels: np.ndarray, lowest: float, highest: float) -> np.ndarray:
+def decompress(levels: np.ndarray, lowest: np.float32, highest: np.float32) -> np.ndarray:
     with np.errstate(all="ignore"):  # the extremes of a run that diverged are not finite
         span = np.float32(highest) - np.float32(lowest)
         return np.float32(lowest) + span * (levels.astype(np.float32) / np.float32(255))
