@@ -1,0 +1,49 @@
+"""petapy convert"""
+
+import argparse
+import logging
+from pathlib import Path
+
+from petapy.cli.console import show_warnings
+from petapy.errors import Findings, PetapyError
+
+log = logging.getLogger("petapy")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "source",
+        type=Path,
+        metavar="IN",
+        help="a .params, .lua or .yaml model, or .pvp, .h5, .npz or .npy data",
+    )
+    parser.add_argument(
+        "target", type=Path, metavar="OUT", help="the new file; its suffix chooses the format"
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace OUT if it exists")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from petapy.io.conversion import convert, is_data_file
+
+    source, target = arguments.source.expanduser(), arguments.target.expanduser()
+    if source.exists() and target.exists() and source.samefile(target):
+        raise PetapyError(f"{target} is the source itself; choose another name")
+    if target.exists() and not arguments.overwrite:
+        raise PetapyError(f"{target} exists; choose another name, or add --overwrite")
+    if is_data_file(source):
+        convert(source, target)
+    else:
+        _convert_model(source, target)
+    log.info("Wrote %s", target)
+    return 0
+
+
+def _convert_model(source: Path, target: Path) -> None:
+    from petapy.engine.converting import convert_model
+
+    findings = Findings()
+    try:
+        convert_model(source, target, findings)
+    finally:
+        show_warnings(findings)

@@ -1,0 +1,192 @@
+"""Converts a model between .params or Lua and YAML. The result is read back and compared before it is kept."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from petapy.engine.building import build_model
+from petapy.engine.keywords import built_in_keywords
+from petapy.engine.relocating import relocated
+from petapy.errors import Findings, ModelError, PetapyError, Problem
+from petapy.io.replacing import replacing
+from petapy.model.random import LEAST_SEED
+from petapy.params.checking import Configured
+from petapy.params.document import Document, Entry, Group, Value
+from petapy.params.reading import YAML_SUFFIXES, read_model
+from petapy.params.schema import Derived, InputPath, Numbers, Param, Variant, declared
+from petapy.params.sweeps import expand
+from petapy.params.text import value_text
+from petapy.params.writers import params_text
+from petapy.params.yaml_writer import yaml_text
+
+# petapy has defaults for these, but PetaVision has none, so a .params file spells them out.
+_NEEDED_BY_PETAVISION = ("lastCheckpointDir", "scale", "wGaussMean", "wGaussStdev", "triggerResetLayerName")
+
+# A group's name and a parameter's.
+Key = tuple[str, str]
+
+
+@dataclass
+class _Meaning:
+    """What checking makes of a document: the values of each run, and the declarations that read them."""
+
+    runs: list[dict[Key, Value]]
+    declarations: dict[Key, list[Param[Any]]]
+
+
+def convert_model(source: Path, target: Path, findings: Findings) -> None:
+    """Write `source` in the format that the suffix of `target` names."""
+    to_yaml = target.suffix.lower() in YAML_SUFFIXES
+    if not to_yaml and target.suffix.lower() != ".params":
+        raise PetapyError(f"{target}: a model converts to a .yaml or .params file")
+    document = read_model(source, findings)
+    if document.strict and to_yaml:
+        raise PetapyError(f"{source} is YAML already; it converts to a .params file")
+    if document.plugins:
+        raise ModelError(Problem(document.plugins[0].location, "", "a .params file cannot name plugins"))
+    meaning = _meaning(document, findings)
+    document = _moved(_with_plain_values(document, meaning), meaning, target, findings)
+    meaning = _meaning(document, Findings())
+    comment = f"Converted from {source.name}"
+    if to_yaml:
+        document, remarks = _without_unread(document, meaning)
+        text = yaml_text(_shortened(document, meaning), comment, remarks)
+    else:
+        text = params_text(_completed(document, meaning), comment, document.sweeps)
+    _verify(text, target, meaning)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(target) as draft:
+        draft.write_text(text, encoding="utf-8", errors="replace")
+
+
+def _meaning(document: Document, findings: Findings) -> _Meaning:
+    runs = []
+    declarations: dict[Key, list[Param[Any]]] = defaultdict(list)
+    for run in expand(document):
+        # Or the clock would make two readings differ.
+        run.groups[0].entries.setdefault("randomSeed", Entry(LEAST_SEED, document.source))
+        model = build_model(run, findings)
+        runs.append({(g.name, name): entry.value for g in model.record for name, entry in g.entries.items()})
+        for owner in (model.column.settings, *model.components):
+            for parameter in _parameters(owner):
+                declarations[owner.group.name, parameter.name].append(parameter)
+    return _Meaning(runs, declarations)
+
+
+def _parameters(owner: Configured) -> list[Param[Any]]:
+    """An object's declarations, with those of the variants that it chose."""
+    found = list(declared(type(owner)).values())
+    chosen = [getattr(owner, each.name) for each in found if isinstance(each, Variant)]
+    return found + [parameter for part in chosen if part is not None for parameter in _parameters(part)]
+
+
+def _edited(document: Document, edit: Callable[[Key, Entry], Entry | None]) -> Document:
+    """A copy with `edit(key, entry)` in place of each entry, swept or not. None removes a group's entry."""
+    groups = []
+    for group in document.groups:
+        entries = {name: edit((group.name, name), entry) for name, entry in group.entries.items()}
+        groups.append(replace(group, entries={name: entry for name, entry in entries.items() if entry}))
+    sweeps = [
+        replace(sweep, entries=tuple(edit((sweep.group, sweep.parameter), x) or x for x in sweep.entries))
+        for sweep in document.sweeps
+    ]
+    return replace(document, groups=groups, sweeps=sweeps)
+
+
+def _converted(key: Key, entry: Entry, meaning: _Meaning) -> Value:
+    """Raises ValueError for an entry that no run reads, or whose type is wrong."""
+    if not any(key in run for run in meaning.runs):
+        raise ValueError
+    parameter = meaning.declarations[key][0]
+    return parameter.recorded(parameter.convert(entry))
+
+
+def _with_plain_values(document: Document, meaning: _Meaning) -> Document:
+    """Spell each value as its type suggests: a flag as true, a choice in its own case, text in quotes."""
+
+    def plain(key: Key, entry: Entry) -> Entry:
+        try:
+            value = _converted(key, entry, meaning)
+        except ValueError:
+            return entry
+        is_fine = entry.value is None or isinstance(meaning.declarations[key][0], Numbers)
+        return entry if is_fine else Entry(value, entry.location)
+
+    return _edited(document, plain)
+
+
+def _moved(document: Document, meaning: _Meaning, target: Path, findings: Findings) -> Document:
+    """The document as a file at `target`, with input paths that lead to the same data from there."""
+    there = replace(document, folder=target.absolute().parent, strict=target.suffix.lower() in YAML_SUFFIXES)
+
+    def moved(key: Key, entry: Entry) -> Entry:
+        is_input = any(isinstance(parameter, InputPath) for parameter in meaning.declarations[key])
+        return relocated(entry, document, there, findings) if is_input else entry
+
+    return _edited(document, moved)
+
+
+def _without_unread(document: Document, meaning: _Meaning) -> tuple[Document, dict[str, list[str]]]:
+    """YAML would refuse or warn of these entries, so they become comments."""
+    remarks = defaultdict(list)
+
+    def if_read(key: Key, entry: Entry) -> Entry | None:
+        try:
+            _converted(key, entry, meaning)
+        except ValueError:
+            remarks[key[0]].append(f"not read: {key[1]} = {value_text(entry.value)}")
+            return None
+        return entry
+
+    document = _edited(document, if_read)
+    for group in document.groups[1:]:
+        group.section = built_in_keywords()[group.keyword].section
+    return document, remarks
+
+
+def _shortened(document: Document, meaning: _Meaning) -> Document:
+    """Leave out the entries that repeat a default, unless the mere presence of one of them matters."""
+
+    def unless_default(key: Key, entry: Entry) -> Entry | None:
+        defaults = [parameter.default for parameter in meaning.declarations[key]]
+        if key[1] in _NEEDED_BY_PETAVISION or not defaults or any(isinstance(x, Derived) for x in defaults):
+            return entry
+        value = _converted(key, entry, meaning)
+        return None if all(value == default for default in defaults) else entry
+
+    short = _edited(document, unless_default)
+    try:
+        return short if _meaning(short, Findings()).runs == meaning.runs else document
+    except ModelError:
+        return document
+
+
+def _completed(document: Document, meaning: _Meaning) -> list[Group]:
+    for group in document.groups:
+        for name in _NEEDED_BY_PETAVISION:
+            values = {run.get((group.name, name)) for run in meaning.runs}
+            # In a sweep, the default folder lies elsewhere than one that is named.
+            is_portable = name != "lastCheckpointDir" or not document.sweeps
+            if len(values) == 1 and None not in values and is_portable:
+                group.entries.setdefault(name, Entry(values.pop(), group.location))
+    return document.groups
+
+
+def _verify(text: str, target: Path, meaning: _Meaning) -> None:
+    refusal = f"the model cannot be written as {target.name}"
+    with tempfile.TemporaryDirectory() as folder:
+        trial, findings = Path(folder, target.name), Findings()
+        trial.write_text(text, encoding="utf-8", errors="replace")
+        try:
+            runs = _meaning(read_model(trial, findings), findings).runs
+        except ModelError as error:
+            first = error.problems[0]
+            raise PetapyError(f"{refusal}: {first.subject}: {first.message}") from None
+    for wanted, found in zip(meaning.runs, runs, strict=True):
+        for key in {**wanted, **found}:
+            if wanted.get(key) != found.get(key):
+                change = f"{value_text(wanted.get(key))} would become {value_text(found.get(key))}"
+                raise PetapyError(f"{refusal}: in {'.'.join(key)}, {change}")

@@ -1,0 +1,148 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from petapy.cli.main import main
+from petapy.io.pvp import read_pvp, write_pvp
+
+CASES = Path(__file__).parents[1] / "conformance" / "cases"
+RANK_OPTIONS = ("-rows", "-columns", "-batchwidth")
+# These hold the clock, or the paths of the inputs.
+RECORDS = ("timers.txt", "pv.params", "pv.params.lua")
+
+MODEL = """HyPerCol "column" = { nx = 2; ny = 2; stopTime = 2; randomSeed = 1234567890; nbatch = 1; };
+PvpLayer "In" = { inputPath = "data/in.pvp"; mirrorBCflag = 1; };
+HyPerConn "InToOut" = { channelCode = 0; weightInitType = "UniformRandomWeight"; normalizeMethod = "none";
+    plasticityFlag = false; dWMax = 3; };
+ANNLayer "Out" = { phase = 1; InitVType = "UniformRandomV"; VMin = 0; leftover = "x"; nf = "two"; };
+"""
+
+
+def outputs(folder, known=()):
+    files = {path.relative_to(folder): path for path in folder.rglob("*") if path.is_file()}
+    return {
+        name: path.read_bytes()
+        for name, path in files.items()
+        if name not in known and name.name not in RECORDS
+    }
+
+
+def run(*words):
+    assert main(["run", "--backend", "numpy", *words]) == 0
+
+
+def runs_in_one_process(case):
+    """The arguments of each run, without the layout of the ranks."""
+    for settings in json.loads((case / "case.json").read_text()).get("runs", [{}]):
+        words = settings.get("args", ["-p", "model.params"])
+        dropped = {at + step for at, word in enumerate(words) if word in RANK_OPTIONS for step in (0, 1)}
+        yield [word for at, word in enumerate(words) if at not in dropped]
+
+
+@pytest.mark.parametrize(
+    "name", sorted(str(path.parent.relative_to(CASES)) for path in CASES.glob("*/*/case.json"))
+)
+def test_a_conformance_model_writes_the_same_bytes_as_yaml(name, tmp_path, monkeypatch):
+    written = []
+    for suffix in ("original", ".yaml"):
+        folder = tmp_path / suffix
+        shutil.copytree(CASES / name, folder, ignore=shutil.ignore_patterns("expected"))
+        monkeypatch.chdir(folder)
+        for model in [*folder.glob("*.params"), *folder.glob("*.lua")] if suffix == ".yaml" else []:
+            assert main(["convert", model.name, model.with_suffix(".yaml").name]) == 0
+            model.unlink()
+        for config in folder.glob("*.cfg"):
+            config.write_text(without_rank_keys(config.read_text(), suffix))
+        inputs = [path for path in outputs(folder) if path.suffix in (".params", ".lua", ".yaml", ".cfg")]
+        for words in runs_in_one_process(CASES / name):
+            run(*(with_suffix(word, suffix) for word in words))
+        written.append(outputs(folder, known=inputs))
+    assert written[0].keys() == written[1].keys()
+    assert [name for name in written[0] if written[0][name] != written[1][name]] == []
+
+
+def with_suffix(text, suffix):
+    return text if suffix == "original" else text.replace(".params", suffix).replace(".lua", suffix)
+
+
+def without_rank_keys(text, suffix):
+    lines = with_suffix(text, suffix).splitlines()
+    return "\n".join(
+        x for x in lines if not x.startswith(("NumRows", "NumColumns", "BatchWidth", "CheckpointCell"))
+    )
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    folder = tmp_path / "project"
+    (folder / "data").mkdir(parents=True)
+    write_pvp(folder / "data" / "in.pvp", np.arange(4, dtype=np.float32).reshape(1, 2, 2, 1))
+    (folder / "model.params").write_text(MODEL)
+    monkeypatch.chdir(folder)
+    return folder
+
+
+def test_the_yaml_is_short_and_keeps_unread_entries_as_comments(project):
+    assert main(["convert", "model.params", "model.yaml"]) == 0
+    text = (project / "model.yaml").read_text()
+    assert "column: {nx: 2, ny: 2, stopTime: 2, randomSeed: 1234567890}" in text
+    assert "In: {type: PvpLayer, inputPath: data/in.pvp, mirrorBCflag: true}" in text
+    for line in ("AMin: 0", "# not read: dWMax = 3", '# not read: leftover = "x"', '# not read: nf = "two"'):
+        assert line in text
+
+
+def test_there_and_back_through_other_folders(project, tmp_path, monkeypatch):
+    assert main(["convert", "model.params", "../yaml/model.yaml"]) == 0
+    assert main(["convert", "../yaml/model.yaml", "../back/again/model.params"]) == 0
+    written = []
+    for number, model in enumerate(["project/model.params", "yaml/model.yaml", "back/again/model.params"]):
+        (tmp_path / str(number)).mkdir()
+        monkeypatch.chdir(tmp_path / str(number))
+        run(str(tmp_path / model))
+        written.append(outputs(Path()))
+    assert Path("output/Out.pvp") in written[0]
+    assert written[0] == written[1] == written[2]
+
+
+def test_a_path_that_both_folders_hold_keeps_its_meaning(project, tmp_path, monkeypatch):
+    (tmp_path / "data").mkdir()
+    write_pvp(tmp_path / "data" / "in.pvp", np.full((1, 2, 2, 1), 7, np.float32))
+    monkeypatch.chdir(tmp_path)
+    assert main(["convert", "project/model.params", "project/model.yaml"]) == 0
+    run("project/model.yaml")
+    assert np.all(np.asarray(read_pvp("output/In.pvp").values) == 7)
+
+
+def test_yaml_numbers_that_stand_for_text_get_quotes(project):
+    (project / "a.yaml").write_text("vars: {n: 2}\ncolumn: {nx: '${n * 2}', ny: 1, outputPath: 007}")
+    assert main(["convert", "a.yaml", "a.params"]) == 0
+    text = " ".join((project / "a.params").read_text().split())
+    assert '{ nx = 4; ny = 1; outputPath = "007"; lastCheckpointDir = "007/Last"; };' in text
+
+
+@pytest.mark.parametrize(
+    ("text", "target", "message"),
+    [
+        ("column: {nx: 1, ny: 1}", "a.yaml", "the source itself"),
+        ("column: {nx: 1, ny: 1}", "model.params", "add --overwrite"),
+        ("column: {nx: 1, ny: 1}", "b.yaml", "YAML already"),
+        ("column: {nx: 1, ny: 1}", "b.pvp", "converts to a .yaml or .params"),
+        ("column: {nx: 1}", "b.params", "ny is required"),
+        ("column: {nx: 1, ny: 1}\nplugins: [x.py]", "b.params", "cannot name plugins"),
+        ("column: {nx: 1, ny: 1, outputPath: 'a\"b'}", "b.params", "column.outputPath"),
+    ],
+)
+def test_a_refusal_changes_no_file(project, capsys, text, target, message):
+    (project / "a.yaml").write_text(text)
+    before = outputs(project)
+    assert main(["convert", "a.yaml", target]) == 1
+    assert message in capsys.readouterr().err
+    assert outputs(project) == before
+
+
+def test_data_files_convert_too(project):
+    assert main(["convert", "data/in.pvp", "in.npz"]) == 0
+    assert np.load("in.npz")["values"].ravel().tolist() == [0, 1, 2, 3]
