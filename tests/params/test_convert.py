@@ -10,8 +10,8 @@ from petapy.io.pvp import read_pvp, write_pvp
 
 CASES = Path(__file__).parents[1] / "conformance" / "cases"
 RANK_OPTIONS = ("-rows", "-columns", "-batchwidth")
-# These hold the clock, or the paths of the inputs.
-RECORDS = ("timers.txt", "pv.params", "pv.params.lua")
+# These hold the clock, or the paths of the inputs, or checksums of those.
+RECORDS = ("timers.txt", "pv.params", "pv.params.lua", "manifest.json")
 
 MODEL = """HyPerCol "column" = { nx = 2; ny = 2; stopTime = 2; randomSeed = 1234567890; nbatch = 1; };
 PvpLayer "In" = { inputPath = "data/in.pvp"; mirrorBCflag = 1; };
