@@ -42,6 +42,8 @@ class Samples:
 
     def view(self, name: str, shape: Shape, dtype: DTypeLike = np.float32, active: float = 1.0) -> View:
         values = self.random.standard_normal(shape) * (self.random.random(shape) < active)
+        if dtype is np.float64:  # the sums of gradients, which are whole numbers
+            values = np.rint(values * GRADIENT_SCALE)
         return holding(name, values.astype(dtype))
 
     def framed(self, name: str, shape: Shape, active: float = 1.0) -> View:

@@ -165,7 +165,7 @@ def _dense(values: ArrayLike, shape: tuple[int, ...], dtype: np.dtype) -> np.nda
 
 
 def _byte_offset(view: View, step: int) -> int:
-    return (view.slot(step) * view.field.size + view.offset) * view.dtype.itemsize
+    return int(view.slot(step) * view.field.size + view.offset) * view.dtype.itemsize
 
 
 def _stretches_of_ring(field: Field, first_step: int, values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

@@ -146,7 +146,8 @@ class KernelCode:
             f"typedef {'int' if narrow else 'long long'} Index;",
             f"typedef unsigned {'int' if narrow else 'long long'} UnsignedIndex;",
             *map(_header, self._headers),
-            f'extern "C" __global__ void __launch_bounds__({threads}) {self.name}({parameters}) {{',
+            # Without the second bound, the compiler spills registers to fit in more blocks.
+            f'extern "C" __global__ void __launch_bounds__({threads}, 2) {self.name}({parameters}) {{',
             *(f"    {line}" for line in [*self._declarations, *statements]),
             "}\n",
         ]

@@ -20,15 +20,24 @@ from petapy.backends.cuda.presence import GpuUnusable, choose_device
 PIECE_BYTES = 2**23
 MOST_PIECES_IN_FLIGHT = 32
 FIRST_WITH_TF32 = 80
+# The same in CUDA's runtime and driver.
+OUT_OF_MEMORY = 2
+
+
+def _no_room(number: int | None) -> str:
+    return f"GPU {number} is out of memory. nvidia-smi shows what uses it, and -d chooses another"
 
 
 class CupyDevice(Device):
-    """All work goes to one stream of its own. The caller's current device and stream stay as they are."""
+    """All work goes to one stream of its own. A caller that uses CUDA keeps its device and stream."""
 
     def __init__(self, number: int | None, local_rank: int) -> None:
         try:
-            self._start(choose_device(number, local_rank, cupy.cuda.runtime.getDeviceCount()))
+            number = choose_device(number, local_rank, cupy.cuda.runtime.getDeviceCount())
+            self._start(number)
         except (RuntimeError, OSError, ImportError) as error:
+            if getattr(error, "status", None) == OUT_OF_MEMORY:
+                raise GpuUnusable(_no_room(number)) from None
             raise GpuUnusable(
                 f"CuPy {cupy.__version__} cannot use the GPU: {str(error).strip()}. Check that nvidia-smi "
                 "works, and install petapy[cuda12] or petapy[cuda13] to match the CUDA version that it shows"
@@ -36,21 +45,34 @@ class CupyDevice(Device):
 
     def _start(self, number: int) -> None:
         self._gpu = cupy.cuda.Device(number)
+        if not cupy.cuda.driver.ctxGetCurrent():
+            # Otherwise CuPy would switch back to GPU 0 after each call, and take memory there too.
+            self._gpu.use()
         capability = int(self._gpu.compute_capability)
         self.description = f"GPU {number}, {cupy.cuda.runtime.getDeviceProperties(number)['name'].decode()}"
         self.has_tensor_cores = capability >= FIRST_WITH_TF32
         self._architecture = architecture_for(capability)
         self._kernels: dict[str, Any] = {}
         self._uploads: deque[tuple[Any, Any]] = deque()
-        with self._gpu:
+        with self._selected():
             self._stream = cupy.cuda.Stream(non_blocking=True)
         self._pool = cupy.cuda.MemoryPool()
         # A compiler and a driver that do not fit together should show now, while another choice is open.
         self.load([KernelCode("nothing").launch(1, 1, [])], lambda message: None)
 
+    @contextmanager
+    def _selected(self) -> Iterator[None]:
+        try:
+            with self._gpu:
+                yield
+        except (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError) as error:
+            if error.status != OUT_OF_MEMORY:
+                raise
+            raise GpuUnusable(_no_room(self._gpu.id)) from None
+
     def allocate(self, nbytes: int) -> Buffer:
         # The pool gives freed memory only to the stream that had it, so no kernel can still be using it.
-        with self._gpu, self._stream:
+        with self._selected(), self._stream:
             memory = self._pool.malloc(max(nbytes, 1))
         return Buffer(memory.ptr, nbytes, memory)
 
@@ -60,12 +82,12 @@ class CupyDevice(Device):
         return Buffer(array.data.ptr, array.nbytes, array.data)
 
     def clear(self, buffer: Buffer) -> None:
-        with self._gpu:
+        with self._selected():
             buffer.owner.memset_async(0, buffer.nbytes, self._stream)
 
     def upload(self, buffer: Buffer, offset: int, values: np.ndarray) -> None:
         raw = values.reshape(-1).view(np.uint8)
-        with self._gpu:
+        with self._selected():
             for first in range(0, raw.size, PIECE_BYTES):
                 self._upload_piece(buffer.owner + (offset + first), raw[first : first + PIECE_BYTES])
 
@@ -79,7 +101,7 @@ class CupyDevice(Device):
         self._uploads.append((self._mark(self._stream), pinned))
 
     def download(self, buffer: Buffer, offset: int, values: np.ndarray) -> None:
-        with self._gpu:
+        with self._selected():
             (buffer.owner + offset).copy_to_host_async(values.ctypes.data, values.nbytes, self._stream)
         self.synchronize()
 
@@ -91,7 +113,7 @@ class CupyDevice(Device):
         # NVRTC releases the interpreter's lock.
         with ThreadPoolExecutor() as pool:
             images = list(pool.map(partial(cached_image, architecture=self._architecture), new))
-        with self._gpu:
+        with self._selected():
             for (source, name), image in zip(new.items(), images, strict=True):
                 module = cupy.cuda.Module()
                 module.load(image)
@@ -103,13 +125,13 @@ class CupyDevice(Device):
         values = tuple(map(np.array, arguments))
 
         def start() -> None:
-            with self._gpu:
+            with self._selected():
                 kernel((launch.blocks,), (launch.threads,), values, stream=self._stream)
 
         return start
 
     def capture(self, starts: Sequence[Start]) -> Start:
-        with self._gpu:
+        with self._selected():
             self._stream.begin_capture()
             try:
                 for start in starts:
@@ -118,23 +140,23 @@ class CupyDevice(Device):
                 graph = self._stream.end_capture()
 
         def replay() -> None:
-            with self._gpu:
+            with self._selected():
                 graph.launch(self._stream)
 
         return replay
 
     def synchronize(self) -> None:
-        with self._gpu:
+        with self._selected():
             self._stream.synchronize()
         self._uploads.clear()
 
     def free_memory(self) -> int:
-        with self._gpu:
+        with self._selected():
             return cupy.cuda.runtime.memGetInfo()[0] + self._pool.free_bytes()
 
     @contextmanager
     def in_turn_with_caller(self) -> Iterator[None]:
-        with self._gpu:
+        with self._selected():
             callers = cupy.cuda.get_current_stream()
             self._stream.wait_event(self._mark(callers))
             try:
@@ -149,5 +171,5 @@ class CupyDevice(Device):
 
     def close(self) -> None:
         self.synchronize()
-        with self._gpu:
+        with self._selected():
             self._pool.free_all_blocks()

@@ -32,7 +32,7 @@ def require_driver() -> None:
         raise GpuUnusable("NVIDIA's driver is not installed. Install it, or run with --backend cpu")
     if status == NO_DEVICE:
         raise GpuUnusable(
-            "NVIDIA's driver finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES, or run with --backend cpu"
+            "NVIDIA's driver finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES, or use --backend cpu"
         )
 
 

@@ -46,6 +46,8 @@ inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(d
 template <class T> unsigned short half_bits(T value) { return __builtin_bit_cast(unsigned short, _Float16(value)); }
 inline float half_value(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 
+template <class T> T in_register(T value) { return value; }
+template <class T> T __ldg(const T *address) { return *address; }
 inline void __threadfence() {}
 inline unsigned atomicInc(unsigned *counter, unsigned limit) {
     const unsigned old = *counter;

@@ -22,7 +22,8 @@ struct Tile {
 // The windows of the source, which is seen as (batch, y, 1, x and feature).
 struct Windows {
     struct Row {
-        Index b, y, element;
+        Index y, element;
+        const float *corner;  // outside the source, if the window begins in the margin
     };
     View<const float> source;
     Index features;
@@ -33,12 +34,16 @@ struct Windows {
     __device__ __forceinline__ Row row(int number) const {
         const Point cell = tile.cell(number);
         const Index y = tile.has_row(number) ? cell.y * along_y.stride + along_y.origin : source.shape.y;
-        return {cell.b, y, (cell.x * along_x.stride + along_x.origin) * features};
+        const Index element = (cell.x * along_x.stride + along_x.origin) * features;
+        const Index corner = cell.b * source.strides.b + y * source.strides.y + element;
+        return {in_register(y), in_register(element), in_register(source.data + corner)};
     }
     __device__ __forceinline__ float operator()(Row row, Index k) const {
-        const Index y = row.y + quotient(k, window.f), element = row.element + modulo(k, window.f);
-        const bool exists = (k < window.size()) & is_within(y, source.shape.y) & is_within(element, source.shape.f);
-        return exists ? source(row.b, y, 0, element) : 0.0f;
+        const Index down = quotient(k, window.f), across = modulo(k, window.f);
+        const bool exists = (down < window.y) & is_within(row.y + down, source.shape.y) &
+                            is_within(row.element + across, source.shape.f);
+        const float *address = in_register(row.corner + (down * source.strides.y + across));
+        return exists ? __ldg(address) : 0.0f;
     }
 };
 

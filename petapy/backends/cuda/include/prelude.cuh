@@ -21,8 +21,8 @@ __device__ inline float half_value(unsigned short bits) {
 }
 #endif
 
-constexpr int WARP = 32;
-constexpr unsigned ALL_LANES = 0xFFFFFFFFu;
+[[maybe_unused]] constexpr int WARP = 32;
+[[maybe_unused]] constexpr unsigned ALL_LANES = 0xFFFFFFFFu;
 
 struct Half {
     unsigned short bits;

@@ -2,6 +2,15 @@
 // While it multiplies one slice of the depth from shared memory, the next is on its way into registers.
 
 #ifndef EMULATED
+// Hides where a value came from. The compiler would otherwise work it out again in each turn of a loop.
+template <class T> __device__ __forceinline__ T in_register(T value) {
+    if constexpr (sizeof(T) == 4)
+        asm volatile("" : "+r"(value));
+    else
+        asm volatile("" : "+l"(value));
+    return value;
+}
+
 __device__ __forceinline__ float round_to_tf32(float value) {
     unsigned bits = 0;
 #if __CUDA_ARCH__ >= 800
@@ -178,15 +187,17 @@ __device__ __forceinline__ const Product<Sums::COLUMNS> &multiply_tile(Left left
     Sums sums;
     int buffer = 0;
     load(0);
+    share(shared.slices[buffer]);
+    __syncthreads();
 #pragma unroll 1
-    for (Index first_k = 0; first_k < depth; first_k += DEPTH, buffer ^= 1) {
-        // One barrier is enough: whoever gets here has passed the last one, which every thread reached only
-        // after it had finished with this buffer.
-        share(shared.slices[buffer]);
-        __syncthreads();
-        if (first_k + DEPTH < depth) load(first_k + DEPTH);
+    for (Index next_k = DEPTH; next_k < depth; next_k += DEPTH, buffer ^= 1) {
+        load(next_k);
+        __syncwarp();  // keeps the compiler from putting the loads off until after the arithmetic
         sums.add(shared.slices[buffer]);
+        share(shared.slices[buffer ^ 1]);
+        __syncthreads();  // one slice is used, and the other written
     }
+    sums.add(shared.slices[buffer]);
     __syncthreads();  // the slices are used
     sums.store(shared.product);
     __syncthreads();  // the product is written

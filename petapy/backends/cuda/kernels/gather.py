@@ -19,7 +19,7 @@ def as_rows(view: View) -> View:
 
 
 def declare_source(code: KernelCode, source: View, sparse: bool, context: Context) -> list[Launch]:
-    """Declare `source` for `gather`: the view, or lists of its active neurons, with the launch that makes them."""
+    """Declare `source` for `gather`: the view, or lists of its active neurons, which a launch makes."""
     if not sparse:
         code.view("source", source)
         return []

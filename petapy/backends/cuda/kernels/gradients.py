@@ -71,7 +71,8 @@ def _add_parts(op: Gradient, parts: View) -> Launch:
         "double sum = 0;",
         "for (Index b = 0; b < parts.shape.b; b++) {",
         "    double share = 0;",
-        "    for (Index stretch = 0; stretch < parts.shape.y; stretch++) share += parts(b, stretch, at.b, entry);",
+        "    for (Index stretch = 0; stretch < parts.shape.y; stretch++)",
+        "        share += parts(b, stretch, at.b, entry);",
         "    sum += rounded(share);",
         "}",
         "sums[sources[at.b] + rows[at.y] + columns[at.x] + targets[at.f]] += sum;",
@@ -92,8 +93,10 @@ def patch_gradient(op: PatchGradient, context: Context) -> list[Launch]:
         "const Point other = partner(owner, entry, along_y, along_x);",
         "if (!is_within(other.y, target.shape.y) || !is_within(other.x, target.shape.x)) return;",
         "double sum = 0;",
-        "for (Index b = 0; b < source.shape.b; b++)",
-        "    sum += rounded(double(source(b, owner.y, owner.x, owner.f)) * target(b, other.y, other.x, other.f));",
+        "for (Index b = 0; b < source.shape.b; b++) {",
+        "    const Point element{b, 0, 0, 0};",
+        "    sum += rounded(double(source(owner + element)) * target(other + element));",
+        "}",
         "patches(owner, entry.y, entry.x, entry.f) += sum;",
     ]
     return [code.launch_per_point((*op.source.shape[1:], math.prod(op.sums.size)), statements)]

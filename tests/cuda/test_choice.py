@@ -1,0 +1,75 @@
+"""What the user is told when the GPU is missing or unusable."""
+
+import sys
+
+import pytest
+
+from petapy.backends.choice import BackendChoice
+from petapy.backends.cuda import GpuUnusable, gpu_is_present, presence
+
+
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    """Pretend to have a driver that gives this status, and these cards."""
+
+    def pretend(status, *cards):
+        monkeypatch.setattr(presence, "driver_status", lambda: status)
+        monkeypatch.setattr(presence, "PCI_DEVICES", tmp_path)
+        for number, (vendor, kind) in enumerate(cards):
+            (card := tmp_path / str(number)).mkdir()
+            (card / "vendor").write_text(f"{vendor}\n")
+            (card / "class").write_text(f"{kind}\n")
+
+    return pretend
+
+
+NVIDIA_GPU, NVIDIA_SOUND, OTHER_GPU = ("0x10de", "0x030200"), ("0x10de", "0x040300"), ("0x1002", "0x030000")
+
+
+@pytest.mark.parametrize(
+    ("status", "cards", "present"),
+    [
+        (None, [NVIDIA_SOUND, OTHER_GPU], False),
+        (None, [NVIDIA_GPU], True),
+        (presence.NO_DEVICE, [NVIDIA_GPU], False),
+        (0, [], True),
+    ],
+)
+def test_presence(machine, status, cards, present):
+    machine(status, *cards)
+    assert gpu_is_present() == present
+
+
+@pytest.mark.parametrize(
+    ("status", "message"), [(None, "driver is not installed"), (presence.NO_DEVICE, "driver finds no GPU")]
+)
+def test_a_missing_driver_or_gpu_is_named(machine, status, message):
+    machine(status)
+    with pytest.raises(GpuUnusable, match=message):
+        BackendChoice("cuda").open()
+
+
+def test_a_missing_cupy_is_named(machine, monkeypatch):
+    machine(0)
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.delitem(sys.modules, "petapy.backends.cuda.cupy_device", raising=False)
+    with pytest.raises(GpuUnusable, match=r"CuPy is not installed. Install petapy\[cuda12\]"):
+        BackendChoice("cuda").open()
+
+
+@pytest.mark.parametrize("cards", [[NVIDIA_GPU], []])
+def test_auto_takes_the_cpu_and_says_why_only_if_there_is_a_gpu(machine, caplog, cards):
+    machine(None, *cards)
+    backend = BackendChoice("auto", threads=1).open()
+    backend.close()
+    assert backend.name == "cpu"
+    assert ("driver is not installed" in caplog.text) == bool(cards)
+
+
+def test_devices_are_taken_in_turn_unless_one_is_named():
+    assert [presence.choose_device(None, rank, 2) for rank in range(3)] == [0, 1, 0]
+    assert presence.choose_device(1, 0, 2) == 1
+    with pytest.raises(GpuUnusable, match="there is no GPU -1: this process sees GPUs 0 to 3"):
+        presence.choose_device(-1, 0, 4)
+    with pytest.raises(GpuUnusable, match="there is no GPU 1: this process sees only GPU 0"):
+        BackendChoice("cuda-emulated", device=1).open()

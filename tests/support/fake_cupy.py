@@ -1,0 +1,167 @@
+"""Stand-ins for the classes of `cupy.cuda` that petapy uses, on top of the emulator.
+
+A stream does nothing until somebody waits for it, as a busy GPU might. So a missing wait, or host memory
+that is reused too early, gives wrong numbers.
+"""
+
+import ctypes
+import re
+from types import SimpleNamespace
+
+from petapy.backends.cuda.emulator import EmulatedDevice
+from petapy.backends.cuda.emulator.building import build_kernel
+
+
+class Event:
+    def __init__(self, block=False, disable_timing=False, interprocess=False):
+        self._stream, self._done = None, False
+
+    @property
+    def done(self):
+        return self._done
+
+    def synchronize(self):
+        while not self._done:
+            self._stream._queue.pop(0)()
+
+
+class Graph:
+    def __init__(self, work):
+        self._work = work
+
+    def launch(self, stream=None):
+        stream._queue.extend(self._work)
+
+
+class Stream:
+    def __init__(self, null=False, non_blocking=False, ptds=False, priority=None):
+        self._queue, self._captured = [], None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *args):
+        pass
+
+    def _add(self, work, capturable=False):
+        assert capturable or self._captured is None
+        (self._queue if self._captured is None else self._captured).append(work)
+
+    def synchronize(self):
+        assert self._captured is None
+        while self._queue:
+            self._queue.pop(0)()
+
+    def record(self, event=None):
+        event._stream = self
+        self._add(lambda: setattr(event, "_done", True))
+        return event
+
+    def wait_event(self, event):
+        self._add(event.synchronize)
+
+    def begin_capture(self, mode=None):
+        self._captured = []
+
+    def end_capture(self):
+        graph, self._captured = Graph(self._captured), None
+        return graph
+
+
+class MemoryPointer:
+    def __init__(self, buffer, offset):
+        self._buffer, self._offset = buffer, offset
+        self.ptr = buffer.address + offset
+
+    def __add__(self, offset):
+        return MemoryPointer(self._buffer, self._offset + offset)
+
+    def _add(self, stream, size, function, *arguments):
+        assert all(type(argument) is int for argument in arguments)
+        assert self._offset + size <= self._buffer.nbytes
+        stream._add(lambda: function(*arguments, size))
+
+    def memset_async(self, value, size, stream=None):
+        self._add(stream, size, ctypes.memset, self.ptr, value)
+
+    def copy_from_host_async(self, mem, size, stream=None):
+        self._add(stream, size, ctypes.memmove, self.ptr, mem)
+
+    def copy_to_host_async(self, mem, size, stream=None):
+        self._add(stream, size, ctypes.memmove, mem, self.ptr)
+
+
+class MemoryPool:
+    def __init__(self, allocator=None):
+        self._buffers = []
+
+    def malloc(self, size):
+        self._buffers.append(EmulatedDevice().allocate(size))
+        return MemoryPointer(self._buffers[-1], 0)
+
+    def free_bytes(self):
+        return 0
+
+    def free_all_blocks(self, stream=None):
+        pass
+
+
+class Module:
+    def load(self, cubin):
+        """The tests pass the source in place of machine code."""
+        self._source = cubin.decode()
+
+    def get_function(self, name):
+        assert not re.search(r"\bSIZE\(", self._source)
+        kernel = build_kernel(name, self._source)
+
+        def call(grid, block, args, shared_mem=0, stream=None):
+            assert all(argument.size == 1 for argument in args)
+            launch = SimpleNamespace(name=name, blocks=grid[0], threads=block[0], sizes=())
+            stream._add(EmulatedDevice().prepare(kernel, launch, args), capturable=True)
+
+        return call
+
+
+class Device:
+    compute_capability = "90"
+
+    def __init__(self, device=None):
+        self.id = device
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *args):
+        pass
+
+    def use(self):
+        return self
+
+
+class _Pinned(bytearray):
+    """It is overwritten when it is dropped, as if a pool had passed it on."""
+
+    @property
+    def ptr(self):
+        return ctypes.addressof(ctypes.c_char.from_buffer(self))
+
+    def __del__(self):
+        self[:] = b"\xff" * len(self)
+
+
+CLASSES = [Device, Event, Graph, MemoryPointer, MemoryPool, Module, Stream]
+
+
+def install(monkeypatch, cupy):
+    """Returns the caller's own stream. Only names that the real CuPy has can be replaced."""
+    callers = Stream()
+    for stand_in in CLASSES:
+        monkeypatch.setattr(cupy.cuda, stand_in.__name__, stand_in)
+    monkeypatch.setattr(cupy.cuda, "alloc_pinned_memory", _Pinned)
+    monkeypatch.setattr(cupy.cuda, "get_current_stream", lambda: callers)
+    monkeypatch.setattr(cupy.cuda.driver, "ctxGetCurrent", lambda: 0)
+    monkeypatch.setattr(cupy.cuda.runtime, "getDeviceCount", lambda: 2)
+    monkeypatch.setattr(cupy.cuda.runtime, "getDeviceProperties", lambda number: {"name": b"Stand-in"})
+    monkeypatch.setattr(cupy.cuda.runtime, "memGetInfo", lambda: (2**30, 2**31))
+    return callers
