@@ -80,3 +80,12 @@ def test_items_are_prepared_ahead_and_fail_only_when_wanted():
     with pytest.raises(DataError, match="missing"):
         prefetcher.get([-1])
     prefetcher.close()
+
+
+@pytest.mark.parametrize("method", ["byFile", "byList", "bySpecified", "random"])
+def test_a_playlist_knows_its_previous_items(method):
+    playlist = Playlist(7, method, [1, 0, 5], [4, 0, 9], return_to_start=True, seed=5)
+    for _ in range(20):
+        shown = playlist.indices()
+        playlist.advance()
+        assert playlist.previous().indices() == shown

@@ -18,7 +18,7 @@ from petapy.layers.inputs.staging import Rectangle
 from petapy.layers.inputs.twister import WORD
 from petapy.model.records import Steps
 from petapy.model.schedules import Due, Once, Periodic, Schedule
-from petapy.model.state import Numbers, StateEntry, attribute
+from petapy.model.state import Numbers, StateEntry
 from petapy.program.ops import Op
 
 # Prepared items are kept up to this size, which spares a small data set from being decoded again.
@@ -69,9 +69,10 @@ class InputLayer(InputSettings, abstract=True):
         self._timestamp_lines: list[str] = []
         if self.displayPeriod > 0 and self.writeFrameToTimestamp:
             self._timestamps = self.column.outputs.text(f"timestamps/{self.name}.txt")
-        # What a checkpoint said, until there is a source to apply it to.
-        self._saved_positions = np.zeros(self.column.settings.nbatch, np.int64)
+        # What a checkpoint said, kept until there is a source to apply it to.
+        self._saved_positions: np.ndarray | None = None
         self._saved_seed: int | None = None
+        self._saved_loads: int | None = None
 
     def initialize(self) -> None:
         self._is_initialized = True
@@ -207,7 +208,7 @@ class InputLayer(InputSettings, abstract=True):
         if self._timestamps:
             yield from self._timestamps.state(f"{name}_TimestampState")
         if jitter or self.useInputBCflag:
-            yield attribute(f"{name}_LoadCount", self, "_loads", np.int64, optional=True)
+            yield Numbers(f"{name}_LoadCount", np.int64, lambda: self._loads, self._set_loads, optional=True)
         if jitter:
             yield Numbers(
                 f"{name}_Jitter",
@@ -218,7 +219,10 @@ class InputLayer(InputSettings, abstract=True):
             )
 
     def _positions(self) -> np.ndarray:
-        return (self._playlist.positions if self.source else self._saved_positions)[self.column.elements]
+        positions = self._playlist.positions if self.source else self._saved_positions
+        return (np.arange(self.column.settings.nbatch) if positions is None else positions)[
+            self.column.elements
+        ]
 
     def _set_positions(self, mine: np.ndarray) -> None:
         self._saved_positions = np.concatenate(self.column.ranks.batch.gather_all(mine)).astype(np.int64)
@@ -226,21 +230,24 @@ class InputLayer(InputSettings, abstract=True):
 
     def _next_seed(self) -> int:
         seed = self._playlist.seed if self.source else self._saved_seed
-        return ((self.make_playlist(1).seed if seed is None else seed) + 1) % WORD
+        return ((self.first_shuffle_seed if seed is None else seed) + 1) % WORD
 
     def _set_next_seed(self, saved: np.ndarray) -> None:
         self._saved_seed = (saved.item() - 1) % WORD
         self._resume()
 
+    def _set_loads(self, saved: np.ndarray) -> None:
+        self._loads = self._saved_loads = saved.item()
+
     def _resume(self) -> None:
-        if self.source:
+        if self.source and self._saved_positions is not None:
             self._playlist.resume(self._saved_positions, self._saved_seed)
 
     def restored(self) -> None:
         super().restored()
         self._move_schedule()
         # PetaVision's checkpoints hold neither the count of loads nor the margin.
-        lacks_margin = self.useInputBCflag and self._loads == 1 and self.column.step > 0
+        lacks_margin = self.useInputBCflag and self._saved_loads is None and self.column.step > 0
         if lacks_margin and self.source and self.displayPeriod > 0:
             saved = self.column.read(self.published.interior())
             self._show(self._prefetcher.get(self._keys(self._playlist.previous(), False)), at_once=True)
@@ -259,7 +266,7 @@ class InputLayer(InputSettings, abstract=True):
             self.source = source
             return
         self._use(source)
-        if resume:
+        if resume and self._saved_positions is not None:
             self._resume()
         else:
             self._loads = 0

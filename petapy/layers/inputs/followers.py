@@ -1,5 +1,6 @@
 """Layers that describe the items of an input layer."""
 
+import logging
 from functools import cached_property
 
 import numpy as np
@@ -11,13 +12,13 @@ from petapy.layers.inputs.staging import StagedLayer
 from petapy.model.schedules import Schedule
 from petapy.params.schema import REQUIRED, Derived, InputPath, Real, Reference, unread
 
+log = logging.getLogger("petapy")
+
 
 class InputRegionLayer(StagedLayer):
     """1 where an input layer's picture is, and 0 where it is padded."""
 
     originalLayerName = Reference(REQUIRED, "An input layer of the same size.", to="layers")
-    phase = unread(0)
-    mirrorBCflag = unread(False)
     valueBC = unread(0.0)
     sparseLayer = unread(False)
     triggerLayerName = unread("")
@@ -34,13 +35,20 @@ class InputRegionLayer(StagedLayer):
         return self.original.schedule
 
     @property
+    def phase(self) -> int:  # type: ignore[override]
+        return self.original.phase
+
+    @property
+    def mirrorBCflag(self) -> bool:  # type: ignore[override]
+        return self.original.mirrorBCflag
+
+    @property
     def fills_margin(self) -> bool:  # type: ignore[override]
         return self.original.useInputBCflag
 
     def link(self) -> None:
         super().link()
         self.require_size(self.original, "originalLayerName")
-        self.phase = self.original.phase
         self.published.tie(self.original.published)
         self.original.followers.append(self._follow)
 
@@ -92,6 +100,9 @@ class FilenameParsingLayer(StagedLayer):
             lines = [line for line in lines if line.strip()]
         if len(lines) != self.nf:
             raise self.mistake(f"{path} has {len(lines)} classes, but nf is {self.nf}", "classList")
+        for line in lines:
+            if not line or line != line.strip():
+                log.warning("%s: the class %r matches every path that holds exactly that text", path, line)
         return lines
 
     def _follow(self, items: list[Shown], at_once: bool) -> None:

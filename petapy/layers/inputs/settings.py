@@ -104,6 +104,10 @@ class InputSettings(StagedLayer, abstract=True):
         """How far the picture reaches beyond the layer."""
         return self.published.margin if self.useInputBCflag else (0, 0)
 
+    @property
+    def first_shuffle_seed(self) -> int:
+        return self.column.settings.randomSeed + self.randomSeed
+
     def make_framing(self) -> Framing:
         (ny, nx, nf), (my, mx) = self.size, self.window_margin
         normalization = "deviation" if self.normalizeStdDev else "range"
@@ -126,7 +130,7 @@ class InputSettings(StagedLayer, abstract=True):
             starts=[int(start) for start in self.start_frame_index or zeros],
             skips=[int(max(skip, 1)) for skip in self.skip_frame_index or zeros],
             return_to_start=self.resetToStartOnLoop,
-            seed=self.column.settings.randomSeed + self.randomSeed,
+            seed=self.first_shuffle_seed,
         )
 
     def make_jitter(self) -> JitterStream | None:

@@ -1,0 +1,187 @@
+"""What inputPath may name, and what a Python program may feed."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+from petapy.errors import DataError, ModelError, PetapyError
+from petapy.io.pvp import write_pvp
+
+ITEMS = np.random.default_rng(0).integers(256, size=(6, 4, 4, 3), dtype=np.uint8)
+
+
+def shown(column, steps, name="In"):
+    """The items of each step, in one row."""
+    frames = []
+    for _ in range(steps):
+        column.step()
+        frames.extend(column[name].activity)
+    return np.array(frames)
+
+
+def layer(keyword, **parameters):
+    return {"In": {"type": keyword, "displayPeriod": 1, **parameters}}
+
+
+@pytest.mark.parametrize("path", ["photos", "photos/*.png", "**/*.png", "photos/list.TXT"])
+def test_folders_patterns_and_lists(build, photos, path):
+    Path("photos/list.TXT").write_bytes(
+        "\ufeffant.png\r\n\r\nbee.png\r\nphotos/cat.png\r\n dog.png\r\némeu.png".encode()
+    )
+    column = build(layer("ImageLayer", inputPath=path)).start()
+    np.testing.assert_allclose(
+        shown(column, 6)[:, 0, 0, 0], [photos[n % 5][0, 0] for n in range(6)], rtol=1e-6
+    )
+    assert Path("out/timestamps/In.txt").read_text("utf-8").splitlines()[4].endswith("émeu.png")
+
+
+@pytest.mark.parametrize(("keyword", "white"), [("ImageLayer", 255), ("PvpLayer", 1)])
+@pytest.mark.parametrize("path", ["items.npy", "items.h5", "sets.h5:train/x"])
+def test_data_sets(build, keyword, white, path):
+    np.save("items.npy", ITEMS)
+    with h5py.File("items.h5", "w") as items, h5py.File("sets.h5", "w") as sets:
+        items["x"], sets["train/x"], sets["test/x"] = ITEMS, ITEMS, ITEMS[::-1]
+    column = build(layer(keyword, inputPath=path, nf=3), nbatch=2).start()
+    np.testing.assert_allclose(shown(column, 3), ITEMS / white, rtol=1e-6)
+
+
+def test_video(build):
+    av = pytest.importorskip("av")
+    with av.open("film.mkv", "w") as container:
+        stream = container.add_stream("ffv1", rate=25, width=4, height=4, pix_fmt="bgr0")
+        for item in ITEMS:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(item)))
+        container.mux(stream.encode())
+    column = build(layer("ImageLayer", inputPath="film.mkv", nf=3, batchMethod="byList"), nbatch=2).start()
+    np.testing.assert_allclose(shown(column, 3), ITEMS[[0, 3, 1, 4, 2, 5]] / 255, rtol=1e-6)
+
+
+def test_a_folder_of_sparse_pvp_files(build):
+    for number, item in enumerate(ITEMS):
+        write_pvp(f"{number}.pvp", [item, 0 * item], kind="sparse")
+    np.testing.assert_array_equal(shown(build(layer("PvpListLayer", inputPath=".", nf=3)).start(), 6), ITEMS)
+
+
+@pytest.mark.parametrize(
+    ("keyword", "path", "message"),
+    [
+        ("ImageLayer", "absent.png", "absent.png: .*No such file"),
+        ("ImageLayer", "absent.txt", "absent.txt: .*No such file"),
+        ("ImageLayer", "*.jpg", r"\*\.jpg has no files"),
+        ("ImageLayer", "list.txt", "list.txt lists absent.png"),
+        ("PvpLayer", "absent.pvp", "absent.pvp: .*No such file"),
+        ("PvpLayer", "items.pvp", "3 features, but the layer has nf = 1"),
+    ],
+)
+def test_a_bad_source_passes_the_check_but_touches_no_folder(build, keyword, path, message):
+    Path("list.txt").write_text("absent.png")
+    write_pvp("items.pvp", ITEMS)
+    column = build(layer(keyword, inputPath=path))
+    with pytest.raises(DataError, match=f'model.yaml:.*"In": .*{message}'):
+        column.start()
+    assert not Path("out").exists()
+
+
+def test_a_damaged_image_is_named_when_its_turn_comes(build, photos):
+    Path("photos/cat.png").write_text("meow")
+    column = build(layer("ImageLayer", inputPath="photos")).start()
+    column.step(2)
+    with pytest.raises(DataError, match=r"t = 3: .*cat\.png"):
+        column.step()
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"inputPath": "s3://bucket/a.png"}, "is a URL"),
+        ({"nf": 5}, "at most 4"),
+        ({"start_frame_index": [-1]}, "at least 0"),
+        ({"start_frame_index": [1, 2]}, "each of the 1 batch elements"),
+        ({"maxShiftX": 0}, "needs jitterChangeInterval"),
+        ({"triggerLayerName": "In"}, "cannot be triggered"),
+        ({"offsetAnchor": "tb"}, "must be one of"),
+    ],
+)
+def test_mistakes(build, parameters, message):
+    with pytest.raises(ModelError, match=message):
+        build(layer("ImageLayer", **{"inputPath": "a.png", **parameters}))
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"), [("\ufeffbee\r\nant\r\n\r\n", [-1, 1]), ("bee\n\n", [-1, 1]), ("bee\n", None)]
+)
+def test_class_lists(build, photos, text, labels):
+    Path("classes.txt").write_bytes(text.encode())
+    parser = {"type": "FilenameParsingLayer", "inputLayerName": "In", "classList": "classes.txt", "nf": 2}
+    column = build(layer("ImageLayer", inputPath="photos", phase=1) | {"Label": parser})
+    if labels is None:
+        with pytest.raises(PetapyError, match="has 1 classes, but nf is 2"):
+            column.start()
+    else:
+        assert shown(column.start(), 1, "Label")[0, 3, 3].tolist() == labels
+
+
+def refilled_batches():
+    batch = np.empty((3, 4, 4, 3))
+    for start in (0, 3, 0, 3):
+        batch[:] = ITEMS[start : start + 3]
+        yield batch
+
+
+@pytest.mark.parametrize("data", [lambda: ITEMS, lambda: [ITEMS[:1], ITEMS[1:]], refilled_batches])
+@pytest.mark.parametrize("before_start", [True, False])
+def test_feeding(build, backend_name, data, before_start):
+    column = build(layer("ArrayLayer", nf=3), nbatch=2, backend=backend_name)
+    if not before_start:
+        column.start().step(2)
+        assert not column["In"].activity.any()
+    column["In"].feed(data())
+    if before_start:
+        column.start()
+    np.testing.assert_array_equal(column["In"].activity, ITEMS[:2])
+    np.testing.assert_array_equal(shown(column, 6), [*ITEMS, *ITEMS])
+
+
+def test_one_fed_item_stays(build):
+    column = build({"In": {"type": "ArrayLayer", "nf": 3}}).start()
+    for item in ITEMS[:2]:
+        column["In"].feed(item)
+        np.testing.assert_array_equal(shown(column, 2), [item, item])
+
+
+@pytest.mark.parametrize("data", [ITEMS, [ITEMS]], ids=["array", "batches"])
+def test_feeding_resumes(build, data):
+    layers = layer("ArrayLayer", nf=3, batchMethod="random")
+    column = build(layers, nbatch=2).start()
+    column["In"].feed(data, resume=True)
+    column.step(4)
+    column.checkpoint(Path("saved"))
+    expected = shown(column, 4)
+    column.close()
+    column = build(layers, nbatch=2, restart="saved").start()
+    column["In"].feed(data, resume=True)
+    np.testing.assert_array_equal(shown(column, 4), expected)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (iter([ITEMS]), "ran out after 6 items"),
+        (ITEMS[..., :2], "2 features"),
+        (ITEMS[:0], "no items"),
+        ([(ITEMS, range(6))], "without labels"),
+        ("photos", "not a str"),
+    ],
+    ids=range(5),
+)
+def test_bad_feeds(build, data, message):
+    column = build(layer("ArrayLayer", nf=3)).start()
+
+    def feed_and_run():
+        column["In"].feed(data)
+        column.step(7)
+
+    with pytest.raises(DataError, match=message):
+        feed_and_run()
