@@ -1,0 +1,110 @@
+"""Electrical synapses."""
+
+import copy
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from petapy.layers.activity import Activity
+from petapy.layers.base import Layer
+from petapy.layers.spiking.lif import LIF
+from petapy.model.schedules import Due
+from petapy.model.state import StateEntry
+from petapy.params.schema import REQUIRED, Real, Reference
+from petapy.program.expressions import load
+from petapy.program.fields import Field, View
+from petapy.program.ops import Op
+
+GAP_CHANNEL = 3
+
+
+class LIFGap(LIF):
+    """A LIF layer whose channel 3 takes its neighbours' potentials, times the strengths of gap junctions."""
+
+    def resting(self, s: Any) -> tuple[Any, Any]:
+        return 1 + s.gap_strength, self.Vrest + s.G3
+
+    def closing_total(self, last_total: Any, fall_of_ib: Any) -> Any:
+        return last_total
+
+    def allocate(self) -> None:
+        self._strength = self.new_field("gap strength")
+        # The connections are a layer above this one, so they are known only by their attributes.
+        self._junctions: list[Any] = [x for x in self.senders if x.channelCode == GAP_CHANNEL]
+        self._measured_revisions: list[int] | None = None
+        super().allocate()
+
+    def operands(self, starting: bool) -> dict[str, Any]:
+        return {**super().operands(starting), "gap_strength": load(self._strength)}
+
+    @cached_property
+    def _strength_ops(self) -> list[Op]:
+        """The gap strength is what channel 3 would get if all presynaptic activity were 1."""
+        ops: list[Op] = []
+        for junction in self._junctions:
+            stand_in = copy.copy(junction)
+            stand_in.pre, stand_in.pvpatchAccumulateType = _fully_active(junction.pre), "convolve"
+            ops += stand_in.deliver_ops(self._strength, bool(ops))
+        return ops
+
+    @cached_property
+    def _weights(self) -> list[Any]:
+        return [junction.storage.weights for junction in self._junctions if hasattr(junction, "storage")]
+
+    @cached_property
+    def _strength_may_change(self) -> bool:
+        learners = [x for x in self.column.components.values() if getattr(x, "may_change", False)]
+        return any(x in self._junctions or getattr(x, "weights", None) in self._weights for x in learners)
+
+    def receive_ops(self) -> list[Op]:
+        return [*(self._strength_ops if self._strength_may_change else []), *super().receive_ops()]
+
+    def before_steps(self, due: Due, times: np.ndarray) -> None:
+        super().before_steps(due, times)
+        revisions = [weights.revision for weights in self._weights]
+        if self.schedule in due and not self._strength_may_change and revisions != self._measured_revisions:
+            self.column.run(self._strength_ops)
+            self._measured_revisions = revisions
+
+    def state(self) -> Iterator[StateEntry]:
+        yield from super().state()
+        yield self.neuron_state("gapStrength", self._strength)
+
+
+def _fully_active(layer: Layer) -> Layer:
+    """A stand-in for a layer whose activity is always 1, in the margin too."""
+    ones = Activity(layer.column, layer.name, layer.extent, mirrors=False, stores_margin=True)
+    ones.require_margin(layer.published.margin)
+    ones.require_neighbours(layer.published.halo)
+    ones.field = Field(f"{layer.name} ones", layer.extent.extended(ones.halo), contents=lambda: 1)
+    stand_in = copy.copy(layer)
+    stand_in.published, stand_in.sparseLayer = ones, False
+    return stand_in
+
+
+class GapLayer(Layer):
+    """Shows another layer's V as activity, so that a connection can carry it."""
+
+    originalLayerName = Reference(REQUIRED, "A layer of the same shape that has a V.", to="layers")
+    ampSpikelet = Real(50.0, "Added where that layer is active.")
+
+    @cached_property
+    def original(self) -> Layer:
+        return self.find("originalLayerName", Layer)
+
+    def link(self) -> None:
+        super().link()
+        self.require_size(self.original, "originalLayerName")
+
+    def operands(self, starting: bool) -> dict[str, Any]:
+        potential: View = self.original.potential
+        activity = self.live_activity(self.original, starting)
+        return {**super().operands(starting), "original_V": load(potential), "original_A": activity}
+
+    def equation(self, s: Any) -> None:
+        s.A = s.original_V + np.where(s.original_A > 0, self.ampSpikelet, 0.0)
+
+    def start(self, s: Any) -> None:
+        self.equation(s)

@@ -1,0 +1,165 @@
+"""The conductance-based leaky integrate-and-fire neuron."""
+
+import bisect
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from petapy.layers.spiking.neuron import Neuron
+from petapy.model.random import WORDS, next_word
+from petapy.params.schema import Real, Text, unread
+from petapy.program.expressions import cast
+
+LARGEST_CONDUCTANCE = 10.0
+# The conductances that channels 0, 1 and 2 feed.
+KINDS = ("E", "I", "IB")
+_METHODS = {"a": "arma", "b": "beginning", "o": "original"}
+# About the root of float32's precision: nearer than this to its pole, arma's f2 is taken from its limit.
+_NEAR_POLE = 3e-4
+
+
+def _words_below(probability: float) -> int:
+    """How many outputs of a generator make a uniform number below this one."""
+    return bisect.bisect_left(range(WORDS - 1), probability * WORDS, key=lambda word: float(np.float32(word)))
+
+
+def _clipped(conductances: Sequence[Any]) -> list[Any]:
+    return [np.minimum(conductance, LARGEST_CONDUCTANCE) for conductance in conductances]
+
+
+class LIF(Neuron):
+    """A leaky integrate-and-fire neuron with three conductances, noise and a threshold that adapts."""
+
+    channelIndices = unread(())
+    channelCoefficients = unread(())
+    method = Text("arma", "How V is integrated: arma, beginning or original.")
+    Vrest = Real(-70.0, "The resting potential in mV, and V after a spike.")
+    Vexc = Real(0.0, "The reversal potential of G_E, which channel 0 feeds.")
+    Vinh = Real(-75.0, "The reversal potential of G_I, which channel 1 feeds.")
+    VinhB = Real(-90.0, "The reversal potential of G_IB, which channel 2 feeds.")
+    tau = Real(20.0, "The membrane time constant in ms.", above=0)
+    tauE = Real(1.0, "The decay time of G_E.", at_least=0)
+    tauI = Real(5.0, "The decay time of G_I.", at_least=0)
+    tauIB = Real(10.0, "The decay time of G_IB.", at_least=0)
+    VthRest = Real(-55.0, "The resting threshold.")
+    tauVth = Real(10.0, "The time constant of the threshold's return.", at_least=0)
+    deltaVth = Real(5.0, "The rise of the threshold at a spike.")
+    deltaGIB = Real(1.0, "The rise of G_IB at a spike.")
+    noiseAmpE = Real(0.0, "The largest noise event on G_E.")
+    noiseAmpI = Real(0.0, "The largest noise event on G_I.")
+    noiseAmpIB = Real(0.0, "The largest noise event on G_IB.")
+    noiseFreqE = Real(250.0, "The rate of noise events on G_E, in Hz.")
+    noiseFreqI = Real(250.0, "The rate of noise events on G_I.")
+    noiseFreqIB = Real(250.0, "The rate of noise events on G_IB.")
+
+    extra_state: ClassVar = {"Vth": "VthRest", "G_E": 0.0, "G_I": 0.0, "G_IB": 0.0}
+
+    @cached_property
+    def integration(self) -> str:
+        chosen = _METHODS.get((self.method or "arma")[0])
+        if chosen is None:
+            raise self.mistake(f"method must be arma, beginning or original, not {self.method!r}", "method")
+        if self.method not in ("", "before", chosen):
+            self.warn(f"there is no method {self.method!r}; by its first letter, {chosen} is used", "method")
+        elif chosen != "arma":
+            self.warn(f"the method {chosen} is deprecated: arma is more accurate", "method")
+        return chosen
+
+    def link(self) -> None:
+        super().link()
+        _ = self.integration
+        most = 1000 / self.column.dt
+        for name in (f"noiseFreq{kind}" for kind in KINDS):
+            if getattr(self, name) > most:
+                if self.given(name) or getattr(self, name.replace("Freq", "Amp")):
+                    self.warn(f"{name} is lowered to one event in each step, {most:g} Hz", name)
+                setattr(self, name, most)
+
+    def equation(self, s: Any) -> None:
+        inputs = [self._noisy(s, getattr(s, f"G{channel}"), kind) for channel, kind in enumerate(KINDS)]
+        integrate = {"arma": self._arma, "beginning": self._beginning, "original": self._original}
+        s.G_E, s.G_I, s.G_IB = integrate[self.integration](s, [s.G_E, s.G_I, s.G_IB], inputs)
+        s.Vth = self.VthRest + (s.Vth - self.VthRest) * self._decay(self.tauVth)
+        spikes = s.Vth < s.V
+        s.A = spikes
+        s.V = np.where(spikes, self.Vrest, s.V)
+        s.Vth = s.Vth + s.A * self.deltaVth
+        s.G_IB = s.G_IB + s.A * self.deltaGIB
+
+    def _noisy(self, s: Any, received: Any, kind: str) -> Any:
+        """A channel's input with its noise. The numbers are drawn even if the amplitude is 0."""
+        frequency, amplitude = getattr(self, f"noiseFreq{kind}"), getattr(self, f"noiseAmp{kind}")
+        probability = np.float32(0.001) * np.float32(s.dt) * np.float32(frequency)
+        # Comparing words saves a conversion. The limit comes as a float, so that a new rate compiles nothing.
+        limit = cast(_words_below(float(probability)), np.float64).astype(np.uint32)
+        happens = next_word(s) < limit
+        size = next_word(s, happens)
+        if not amplitude:
+            return received
+        return received + np.where(happens, size.astype(np.float32) * (amplitude / WORDS), 0)
+
+    def _decay(self, tau: float) -> float:
+        return math.exp(-self.column.dt / tau) if tau else 0.0
+
+    def _decayed(self, conductances: Sequence[Any]) -> list[Any]:
+        taus = (self.tauE, self.tauI, self.tauIB)
+        return [conductance * self._decay(tau) for conductance, tau in zip(conductances, taus, strict=True)]
+
+    def resting(self, s: Any) -> tuple[Any, Any]:
+        """The conductance and the current of all but the three synaptic conductances."""
+        return 1, self.Vrest
+
+    def membrane(self, s: Any, conductances: Sequence[Any]) -> tuple[Any, Any]:
+        """tau dV/dt = current - total V. Returns the total conductance and the current."""
+        (total, current), (e, i, ib) = self.resting(s), conductances
+        return total + e + i + ib, current + e * self.Vexc + i * self.Vinh + ib * self.VinhB
+
+    # Each method advances V, and returns the new conductances.
+
+    def _original(self, s: Any, before: list[Any], inputs: list[Any]) -> list[Any]:
+        """The conductances decay, rise, and are then held over the step."""
+        held = _clipped([old + new for old, new in zip(self._decayed(before), inputs, strict=True)])
+        total, current = self.membrane(s, held)
+        steady = current / total
+        s.V = steady + (s.V - steady) * np.exp(total * (-s.dt / self.tau))
+        return held
+
+    def _beginning(self, s: Any, before: list[Any], inputs: list[Any]) -> list[Any]:
+        """The conductances rise, and decay during one step of Heun's method."""
+        first = _clipped([old + new for old, new in zip(before, inputs, strict=True)])
+        last = self._decayed(first)
+
+        def change(potential: Any, conductances: list[Any]) -> Any:
+            total, current = self.membrane(s, conductances)
+            return (current - total * potential) * (s.dt / self.tau)
+
+        predicted = change(s.V, first)
+        s.V = s.V + (predicted + change(s.V + predicted, last)) * 0.5
+        return last
+
+    def _arma(self, s: Any, before: list[Any], inputs: list[Any]) -> list[Any]:
+        """Exact if the time constant and the steady potential change linearly (van Hateren, 2005)."""
+        unclipped = [old + new for old, new in zip(before, inputs, strict=True)]
+        first = _clipped(unclipped)
+        last = self._decayed(first)
+        first_total, first_current = self.membrane(s, unclipped)
+        last_total, last_current = self.membrane(s, last)
+        # The step in units of its first time constant, and the last time constant in units of the first.
+        length = first_total * (s.dt / self.tau)
+        ratio = first_total / self.closing_total(last_total, first[2] - last[2])
+        growth = ratio - 1
+        # Both parts of the quotient come from the rounded ratio, so it stays accurate as that nears 1.
+        slowing = np.where(growth == 0, 1, np.log(ratio) / growth)
+        f1 = np.exp(-length * slowing)
+        pole = length + growth
+        f2 = np.where(abs(pole) < _NEAR_POLE, 1 - f1 * slowing, (length - (1 - f1)) / pole)
+        first_steady, last_steady = first_current / first_total, last_current / last_total
+        s.V = last_steady + f1 * (s.V - last_steady) + f2 * (first_steady - last_steady)
+        return last
+
+    def closing_total(self, last_total: Any, fall_of_ib: Any) -> Any:
+        """The conductance that sets arma's last time constant. PetaVision's LIF leaves G_IB undecayed in it."""
+        return last_total + fall_of_ib

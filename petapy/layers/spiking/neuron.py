@@ -1,0 +1,69 @@
+"""The base of neuron types, petapy's own and those of plugins."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from petapy.layers.hyper import HyPerLayer
+from petapy.model.random import Streams
+from petapy.model.state import RandomFrames, StateEntry
+from petapy.params.schema import Param, declared
+from petapy.program.fields import View
+from petapy.program.ops import trace
+
+_GIVEN_VARIABLES = {"V", "A", "G", "G0", "G1", "G2", "G3", "G4", "t", "dt", "z1", "z2", "z3"}
+
+
+class Neuron(HyPerLayer, abstract=True):
+    """A subclass declares its parameters and `extra_state`, and gives one step as `equation(self, s)`.
+
+    The equation assigns s.V, s.A and the extra state. It can also read s.G0 to s.G4, s.G, s.t and s.dt,
+    and call `uniform(s)`. A is 0 at time 0, unless `start(self, s)` sets it.
+    """
+
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        super().__init_subclass__(abstract)
+        parameters = declared(cls)
+        for name in parameters:
+            if name in ("name", "index", "column", "group") or not isinstance(
+                getattr(Neuron, name, parameters[name]), Param
+            ):
+                raise TypeError(f"a parameter cannot be called {name}: every layer uses that name already")
+        for name, first in cls.extra_state.items():
+            if name in _GIVEN_VARIABLES:
+                raise TypeError(f"extra_state cannot hold {name}: every equation has that variable already")
+            if isinstance(first, str) and not hasattr(cls, first):
+                raise TypeError(f"extra_state starts {name} at {first}, but there is no such parameter")
+        if not abstract and cls.equation is HyPerLayer.equation:
+            raise TypeError(f"{cls.__name__} needs a method equation(self, s)")
+
+    def start(self, s: Any) -> None:
+        pass
+
+    def allocate(self) -> None:
+        first_seed, extent = self.column.seeds.take(self.extent.count()), self.extent
+        self._streams = Streams(self.name, extent.local, lambda: first_seed + extent.indices())
+        self._time = self.column.per_step(f"{self.name} t", lambda times: times)
+        super().allocate()
+
+    def operands(self, starting: bool) -> dict[str, Any]:
+        time = np.float32(0) if starting else self._time
+        return {**super().operands(starting), **self._streams.operands, "t": time}
+
+    @cached_property
+    def _views_read(self) -> list[View]:
+        return trace(self.equation, **self.operands(starting=False)).reads()
+
+    def uses_channel(self, channel: int) -> bool:
+        return self.channels[channel] in self._views_read
+
+    @property
+    def watched(self) -> View:
+        return self.potential
+
+    def state(self) -> Iterator[StateEntry]:
+        yield from super().state()
+        words = list(self._streams.operands.values())
+        yield RandomFrames(f"{self.name}_rand_state", words, self.extent.spread)

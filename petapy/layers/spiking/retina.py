@@ -1,0 +1,130 @@
+"""A layer that turns its input into a rate of spikes."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from petapy.errors import DataError
+from petapy.io import pvp
+from petapy.layers.channels import ReceivingLayer
+from petapy.model.context import Context
+from petapy.model.random import Generators, Streams, uniform
+from petapy.model.state import RandomFrames, StateEntry
+from petapy.parallel.team import Margin
+from petapy.params.document import INFINITY
+from petapy.params.schema import Flag, Real, on, unread
+
+_SPIKING = on("spikingFlag")
+
+
+class Retina(ReceivingLayer):
+    """Spikes at a rate that follows channel 0 minus channel 1, or shows the probability of a spike."""
+
+    channelIndices = unread(())
+    channelCoefficients = unread(())
+    spikingFlag = Flag(True, "Spike. Otherwise the activity is the probability of a spike.")
+    foregroundRate = Real(1.0, "Hz per unit of input.")
+    backgroundRate = Real(0.0, "Hz without input.")
+    beginStim = Real(0.0, "The input counts from this time on, in ms.")
+    endStim = Real(INFINITY, "It counts until just before this time. Negative: for ever.")
+    burstFreq = Real(1.0, "The frequency at which the input is modulated, in Hz.")
+    burstDuration = Real(1000.0, "The length of each burst. Not above 0: a cosine in place of bursts.")
+    refractoryPeriod = Real(5.0, "The time constant of the recovery from a spike.", when=_SPIKING)
+    absRefractoryPeriod = Real(3.0, "The time after a spike in which there is none.", when=_SPIKING)
+
+    def modulation(self, times: np.ndarray) -> np.ndarray:
+        """The phase is in float32, as in PetaVision, so that bursts begin and end in the same steps."""
+        rounded, frequency = times.astype(np.float32), np.float32(self.burstFreq)
+        if self.burstDuration <= 0 or frequency == 0:
+            level = np.cos(2 * math.pi * rounded * frequency / 1000)
+        else:
+            level = np.fmod(rounded, 1000 / frequency) < self.burstDuration
+        return level * ((times >= self.beginStim) & ((times < self.endStim) | (self.endStim < 0)))
+
+    def equation(self, s: Any) -> None:
+        background = min(1, self.backgroundRate * s.dt / 1000)
+        foreground = min(1, self.foregroundRate * s.dt / 1000)
+        probability = background + s.modulation * foreground * s.G
+        if not self.spikingFlag:
+            s.A = probability
+            return
+        s.since = s.since + s.dt
+        recovering = s.since - self.absRefractoryPeriod
+        recovery = (
+            1 - np.exp(-recovering / self.refractoryPeriod) if self.refractoryPeriod else recovering > 0
+        )
+        draws = recovering >= 0
+        spikes = draws & (uniform(s, draws) < probability * recovery)
+        s.A = spikes
+        s.since = np.where(spikes, 0, s.since)
+
+    def start(self, s: Any) -> None:
+        self.equation(s)
+
+    def allocate(self) -> None:
+        super().allocate()
+        self._modulation = self.column.per_step(f"{self.name} modulation", self.modulation)
+        if self.spikingFlag:
+            extent = self.extent
+            self._first_seed = self.column.seeds.take(extent.count(self.published.margin))
+            self._streams = Streams(self.name, extent.local, lambda: self._first_seed + extent.indices())
+            self._since_spike = self.new_field("time since spike")
+
+    def operands(self, starting: bool) -> dict[str, Any]:
+        operands = {**super().operands(starting), "modulation": 0.0 if starting else self._modulation}
+        if self.spikingFlag:
+            operands |= {"since": self._since_spike, **self._streams.operands}
+        return operands
+
+    def initialize(self) -> None:
+        if self.spikingFlag:
+            self.column.write(self._since_spike, 10 * self.absRefractoryPeriod)
+        super().initialize()
+
+    def state(self) -> Iterator[StateEntry]:
+        yield from super().state()
+        if self.spikingFlag:
+            yield self.neuron_state("SinceLastSpike", self._since_spike)
+            words, margin = list(self._streams.operands.values()), self.published.margin
+            yield PaddedRandomFrames(
+                f"{self.name}_rand_state", words, self.extent.spread, margin, self._first_seed, borrowed=True
+            )
+
+
+@dataclass
+class PaddedRandomFrames(RandomFrames):
+    """A Retina's generators, followed by as many unused ones as its margin has cells."""
+
+    margin: Margin
+    first_seed: int
+
+    def _shapes(self, column: Context) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Of the generators in use, and of the file."""
+        used = column.ranks.cell.whole_shape(self._layout()[1], self.spread)
+        return used, (used[0], used[1] + 2 * self.margin[0], used[2] + 2 * self.margin[1], *used[3:])
+
+    def _chunks(self, column: Context) -> Iterator[bytes]:
+        used, padded = self._shapes(column)
+        yield pvp.activity_header(padded[1:4], padded[0], random_state=True)
+        if frames := list(column.ranks.cell.frames(next(self.local(column)), self.spread)):
+            idle = Generators(self.first_seed + np.arange(math.prod(used[:4]), math.prod(padded[:4])))
+            rest = np.stack([idle.z1 ^ idle.z2 ^ idle.z3, idle.z1, idle.z2, idle.z3], axis=-1)
+            for frame in np.concatenate([*frames, rest], axis=None).reshape(padded):
+                yield pvp.activity_frame(column.time, frame)
+
+    def load(self, column: Context, path: Path, borrowing: bool) -> None:
+        (used, padded), frames = self._shapes(column), np.asarray(pvp.read_pvp(path).values)
+        if frames.shape[1:] != padded[1:] or not (len(frames) == padded[0] or (borrowing and len(frames))):
+            raise DataError(
+                f"the model has generators of (batch, ny, nx, nf) = {padded[:4]}, the checkpoint {frames.shape[:4]}"
+            )
+        stored = frames.reshape(-1)[: len(frames) * math.prod(used[1:])]
+        part = column.ranks.cell.region(self._layout()[1], self.spread)
+        values = np.resize(stored, used)[part]
+        # Elements that the checkpoint lacks keep their own generators, or they would repeat the others' spikes.
+        is_stored = np.arange(used[0])[part[0]] < len(frames)
+        self.store(column, 0, np.where(is_stored.reshape(-1, 1, 1, 1, 1), values, next(self.local(column))))
