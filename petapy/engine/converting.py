@@ -1,5 +1,6 @@
 """Converts a model between .params or Lua and YAML. The result is read back and compared before it is kept."""
 
+import itertools
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable
@@ -10,14 +11,14 @@ from typing import Any
 from petapy.engine.building import build_model
 from petapy.engine.keywords import built_in_keywords
 from petapy.engine.relocating import relocated
+from petapy.engine.sweeps import runs_of
 from petapy.errors import Findings, ModelError, PetapyError, Problem
 from petapy.io.replacing import replacing
 from petapy.model.random import LEAST_SEED
 from petapy.params.checking import Configured
-from petapy.params.document import Document, Entry, Group, Value
+from petapy.params.document import Document, Entry, Sweep, Value
 from petapy.params.reading import YAML_SUFFIXES, read_model
 from petapy.params.schema import Derived, InputPath, Numbers, Param, Variant, declared
-from petapy.params.sweeps import expand
 from petapy.params.text import value_text
 from petapy.params.writers import params_text
 from petapy.params.yaml_writer import yaml_text
@@ -53,9 +54,11 @@ def convert_model(source: Path, target: Path, findings: Findings) -> None:
     comment = f"Converted from {source.name}"
     if to_yaml:
         document, remarks = _without_unread(document, meaning)
+        _arrange(document, meaning)
         text = yaml_text(_shortened(document, meaning), comment, remarks)
     else:
-        text = params_text(_completed(document, meaning), comment, document.sweeps)
+        _complete(document, meaning)
+        text = params_text(document.groups, comment, document.sweeps)
     _verify(text, target, meaning)
     target.parent.mkdir(parents=True, exist_ok=True)
     with replacing(target) as draft:
@@ -65,9 +68,10 @@ def convert_model(source: Path, target: Path, findings: Findings) -> None:
 def _meaning(document: Document, findings: Findings) -> _Meaning:
     runs = []
     declarations: dict[Key, list[Param[Any]]] = defaultdict(list)
-    for run in expand(document):
-        # Or the clock would make two readings differ.
-        run.groups[0].entries.setdefault("randomSeed", Entry(LEAST_SEED, document.source))
+    # Without a seed, the clock would make two readings differ.
+    column, *others = document.groups
+    column = replace(column, entries={"randomSeed": Entry(LEAST_SEED, document.source)} | column.entries)
+    for run in runs_of(replace(document, groups=[column, *others])):
         model = build_model(run, findings)
         runs.append({(g.name, name): entry.value for g in model.record for name, entry in g.entries.items()})
         for owner in (model.column.settings, *model.components):
@@ -142,9 +146,17 @@ def _without_unread(document: Document, meaning: _Meaning) -> tuple[Document, di
         return entry
 
     document = _edited(document, if_read)
+    return document, remarks
+
+
+def _arrange(document: Document, meaning: _Meaning) -> None:
+    """Give groups their sections, and entries the order of the reference: Lua shuffles them."""
+    position = {key: index for index, key in enumerate(meaning.declarations)}
+    for group in document.groups:
+        names = sorted((position[group.name, name], name) for name in group.entries)
+        group.entries = {name: group.entries[name] for _, name in names}
     for group in document.groups[1:]:
         group.section = built_in_keywords()[group.keyword].section
-    return document, remarks
 
 
 def _shortened(document: Document, meaning: _Meaning) -> Document:
@@ -164,15 +176,18 @@ def _shortened(document: Document, meaning: _Meaning) -> Document:
         return document
 
 
-def _completed(document: Document, meaning: _Meaning) -> list[Group]:
-    for group in document.groups:
-        for name in _NEEDED_BY_PETAVISION:
-            values = {run.get((group.name, name)) for run in meaning.runs}
-            # In a sweep, the default folder lies elsewhere than one that is named.
-            is_portable = name != "lastCheckpointDir" or not document.sweeps
-            if len(values) == 1 and None not in values and is_portable:
-                group.entries.setdefault(name, Entry(values.pop(), group.location))
-    return document.groups
+def _complete(document: Document, meaning: _Meaning) -> None:
+    swept = {(sweep.group, sweep.parameter) for sweep in document.sweeps}
+    for group, name in itertools.product(document.groups, _NEEDED_BY_PETAVISION):
+        values = [run.get((group.name, name)) for run in meaning.runs]
+        if None in values or name in group.entries or (group.name, name) in swept:
+            continue
+        entries = tuple(Entry(value, group.location) for value in values)
+        group.entries[name] = entries[0]
+        if len(set(values)) > 1:
+            document.sweeps.append(Sweep(group.name, name, entries, group.location))
+    if document.sweeps:
+        document.groups[0].entries.setdefault("outputPath", Entry("output", document.source))
 
 
 def _verify(text: str, target: Path, meaning: _Meaning) -> None:

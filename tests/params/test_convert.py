@@ -1,3 +1,4 @@
+import contextlib
 import json
 import shutil
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 
 from petapy.cli.main import main
 from petapy.io.pvp import read_pvp, write_pvp
+from petapy.params.config_file import read_config
 
 CASES = Path(__file__).parents[1] / "conformance" / "cases"
 RANK_OPTIONS = ("-rows", "-columns", "-batchwidth")
@@ -21,13 +23,9 @@ ANNLayer "Out" = { phase = 1; InitVType = "UniformRandomV"; VMin = 0; leftover =
 """
 
 
-def outputs(folder, known=()):
-    files = {path.relative_to(folder): path for path in folder.rglob("*") if path.is_file()}
-    return {
-        name: path.read_bytes()
-        for name, path in files.items()
-        if name not in known and name.name not in RECORDS
-    }
+def outputs(folder, ignored_suffixes=()):
+    files = [path for path in folder.rglob("*") if path.is_file() and path.suffix not in ignored_suffixes]
+    return {path.relative_to(folder): path.read_bytes() for path in files if path.name not in RECORDS}
 
 
 def run(*words):
@@ -38,6 +36,8 @@ def runs_in_one_process(case):
     """The arguments of each run, without the layout of the ranks."""
     for settings in json.loads((case / "case.json").read_text()).get("runs", [{}]):
         words = settings.get("args", ["-p", "model.params"])
+        if words[0].endswith(".cfg"):
+            words = ["-p", read_config(case / words[0])["ParamsFile"].value]
         dropped = {at + step for at, word in enumerate(words) if word in RANK_OPTIONS for step in (0, 1)}
         yield [word for at, word in enumerate(words) if at not in dropped]
 
@@ -47,32 +47,25 @@ def runs_in_one_process(case):
 )
 def test_a_conformance_model_writes_the_same_bytes_as_yaml(name, tmp_path, monkeypatch):
     written = []
-    for suffix in ("original", ".yaml"):
-        folder = tmp_path / suffix
+    for prepare in (Path.as_posix, as_yaml):
+        folder = tmp_path / prepare.__name__
         shutil.copytree(CASES / name, folder, ignore=shutil.ignore_patterns("expected"))
         monkeypatch.chdir(folder)
-        for model in [*folder.glob("*.params"), *folder.glob("*.lua")] if suffix == ".yaml" else []:
-            assert main(["convert", model.name, model.with_suffix(".yaml").name]) == 0
-            model.unlink()
-        for config in folder.glob("*.cfg"):
-            config.write_text(without_rank_keys(config.read_text(), suffix))
-        inputs = [path for path in outputs(folder) if path.suffix in (".params", ".lua", ".yaml", ".cfg")]
         for words in runs_in_one_process(CASES / name):
-            run(*(with_suffix(word, suffix) for word in words))
-        written.append(outputs(folder, known=inputs))
+            model = words.index("-p") + 1
+            with contextlib.chdir(words[words.index("-w") + 1] if "-w" in words else "."):
+                words[model] = prepare(folder / words[model])
+            run(*words)
+        written.append(outputs(folder, ignored_suffixes=(".yaml", ".log")))
     assert written[0].keys() == written[1].keys()
-    assert [name for name in written[0] if written[0][name] != written[1][name]] == []
+    assert [path for path in written[0] if written[0][path] != written[1][path]] == []
 
 
-def with_suffix(text, suffix):
-    return text if suffix == "original" else text.replace(".params", suffix).replace(".lua", suffix)
-
-
-def without_rank_keys(text, suffix):
-    lines = with_suffix(text, suffix).splitlines()
-    return "\n".join(
-        x for x in lines if not x.startswith(("NumRows", "NumColumns", "BatchWidth", "CheckpointCell"))
-    )
+def as_yaml(model):
+    """YAML looks for inputs beside itself first, so it goes where the original looks first."""
+    target = Path(model.name).with_suffix(".yaml").absolute()
+    assert main(["convert", str(model), str(target), "--overwrite"]) == 0
+    return str(target)
 
 
 @pytest.fixture
@@ -89,7 +82,7 @@ def test_the_yaml_is_short_and_keeps_unread_entries_as_comments(project):
     assert main(["convert", "model.params", "model.yaml"]) == 0
     text = (project / "model.yaml").read_text()
     assert "column: {nx: 2, ny: 2, stopTime: 2, randomSeed: 1234567890}" in text
-    assert "In: {type: PvpLayer, inputPath: data/in.pvp, mirrorBCflag: true}" in text
+    assert "In: {type: PvpLayer, mirrorBCflag: true, inputPath: data/in.pvp}" in text
     for line in ("AMin: 0", "# not read: dWMax = 3", '# not read: leftover = "x"', '# not read: nf = "two"'):
         assert line in text
 
