@@ -80,7 +80,9 @@ def read_image(path: Path) -> Pixels:
     except pillow.DecompressionBombError:
         pass
     except pillow.UnidentifiedImageError:
-        raise DataError(f"{path}: not an image, or damaged; the formats are {', '.join(FORMATS)}") from None
+        raise DataError(
+            f"{path}: damaged, or not an image of a kind that petapy reads ({', '.join(FORMATS)})"
+        ) from None
     except (OSError, ValueError, SyntaxError, RuntimeError, EOFError, IndexError, TypeError) as error:
         reason = getattr(error, "strerror", None) or error
         raise DataError(f"{path}: the image cannot be read: {reason}") from None

@@ -1,5 +1,6 @@
 """Lists of input files: written in a text file, or found in a folder or by a pattern."""
 
+import codecs
 import glob
 import os
 from collections.abc import Collection
@@ -14,14 +15,14 @@ def refuse_url(path: str) -> None:
 
 
 def read_lines(path: Path) -> list[str]:
-    """The lines of a text file, without their ends. Bytes that are not UTF-8 still name the same files."""
+    """The lines of a text file, without their ends. They are decoded as file names are."""
     try:
-        text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+        data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise DataError(f"{path}: cannot be read: {error.strerror}") from None
-    if "\0" in text:
+    if b"\0" in data:
         raise DataError(f"{path}: this is not UTF-8 text; if it is a list, save it as UTF-8")
-    return text.removesuffix("\n").split("\n") if text else []
+    return list(map(os.fsdecode, data.splitlines()))
 
 
 def read_list(path: Path, *, comments: bool = False) -> list[str]:

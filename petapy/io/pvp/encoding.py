@@ -76,8 +76,8 @@ def weight_frame(
         nxp=nxp,
         nyp=nyp,
         nfp=nfp,
-        minVal=lowest,
-        maxVal=highest,
+        minVal=float(lowest),
+        maxVal=float(highest),
         numPatches=patch_count,
     )
     return header + patches.data

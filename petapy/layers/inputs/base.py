@@ -1,5 +1,6 @@
 """What the input layers share: when items are loaded, and what a checkpoint holds of that."""
 
+import os
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -66,7 +67,7 @@ class InputLayer(InputSettings, abstract=True):
         self._jitter = self.make_jitter()
         self._loads = 0
         self._timestamps = None
-        self._timestamp_lines: list[str] = []
+        self._timestamp_lines: list[bytes] = []
         if self.displayPeriod > 0 and self.writeFrameToTimestamp:
             self._timestamps = self.column.outputs.text(f"timestamps/{self.name}.txt")
         # What a checkpoint said, kept until there is a source to apply it to.
@@ -179,15 +180,15 @@ class InputLayer(InputSettings, abstract=True):
             first, first + self.column.local_batch * self.column.ranks.cell.grid.batch_width
         ):
             index = indices[element]
-            entry = entries[index] if entries else ""
+            line = f"[{self.name}] time: {time:.15g}, batch element: {element}, index: {index},"
             self._timestamp_lines.append(
-                f"[{self.name}] time: {time:.15g}, batch element: {element}, index: {index},{entry}\n"
+                line.encode() + os.fsencode(entries[index] if entries else "") + b"\n"
             )
 
     def flush(self, steps: Steps) -> None:
         super().flush(steps)
         if self._timestamps and self._timestamp_lines:
-            self._timestamps.append(["".join(self._timestamp_lines).encode(errors="surrogateescape")])
+            self._timestamps.append([b"".join(self._timestamp_lines)])
             self._timestamp_lines.clear()
 
     # Checkpoints.
