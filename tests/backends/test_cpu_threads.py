@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from petapy.backends.cpu import CpuBackend
+from petapy.backends.cpu import CpuBackend, machine
 from petapy.backends.numpy import NumpyBackend
 from petapy.program.expressions import load
 from petapy.program.fields import Field
@@ -92,3 +92,11 @@ def test_a_program_follows_a_field_to_adopted_memory():
         double(0, 1)
     assert first.tolist() == [2] * 11
     assert second.tolist() == [3] + [6] * 11
+
+
+@pytest.mark.skipif(not machine.IS_X86, reason="other processors are fast with subnormal numbers")
+def test_every_thread_decays_to_zero_and_the_caller_keeps_its_subnormals():
+    backend, trace = CpuBackend(2), Field("trace", START.shape, contents=lambda: 1e-37).view()
+    backend.compile([assign(trace, load(trace) * 0.975)])(0, 200)
+    assert not backend.read(trace).any()
+    assert np.float32(1e-37) * np.float32(1e-3) > 0

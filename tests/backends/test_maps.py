@@ -131,6 +131,17 @@ def test_a_long_equation_reads_every_value_before_it_writes(backend):
     np.testing.assert_array_equal([backend.read(view) for view in views], churn(*arrays))
 
 
+def test_equations_that_differ_in_one_detail_do_not_share_code(backend):
+    whole, x = np.arange(20, dtype=np.uint32), np.linspace(-1, 1, 20, dtype=np.float32)
+    for count in (3, 4):
+        np.testing.assert_array_equal(evaluate(backend, lambda a, n=count: a << n, whole), whole << count)
+    for floor in (0.5, np.nan):
+        found = evaluate(backend, lambda a, least=floor: np.maximum(a, least), x)
+        np.testing.assert_array_equal(found, np.maximum(x, floor))
+    for difference in (lambda a, b: a - b + a, lambda a, b: a - b + b):
+        np.testing.assert_array_equal(evaluate(backend, difference, x, x * x), difference(x, x * x))
+
+
 def test_a_flag_stays_raised_and_ignores_what_is_past_the_end(backend):
     source, flag = holding(np.ones((2, 1, 1, 13), np.float32)), Field("flag", (1, 1, 1, 1), np.int32).view()
     watch = backend.compile([reduce("any", flag, np.isnan(load(source) / load(source)))])
@@ -153,7 +164,10 @@ def test_float32_functions_are_right_to_the_last_places(backend, backend_name, n
         rounded = exact.astype(np.float32)
     found, finite = evaluate(backend, function, x), np.isfinite(rounded)
     np.testing.assert_array_equal(found[~finite], rounded[~finite])
-    units = np.abs(found[finite] - exact[finite]) / np.spacing(np.abs(rounded[finite]))
+    # Subnormal results may be flushed to zero.
+    tiny = np.finfo(np.float32).tiny
+    places = np.where(np.abs(rounded) < tiny, tiny, np.spacing(np.abs(np.where(finite, rounded, 1))))
+    units = np.abs(found[finite] - exact[finite]) / places[finite]
     assert units.max() < (1.1 if backend_name == "cpu" else 4)
 
 

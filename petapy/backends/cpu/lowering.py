@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from petapy.backends.cpu.codegen.arguments import Block, Callback
-from petapy.backends.cpu.codegen.machine_code import function_of_loop, function_of_source
+from petapy.backends.cpu.codegen.machine_code import function_of_loop, function_of_map
 from petapy.backends.cpu.codegen.maps import Generated, receiver_stages
 from petapy.backends.cpu.stages import Packing, Receiver, Stage
 from petapy.backends.registry import select
@@ -33,7 +33,7 @@ def lower(op: Op, on_compile: Callable[[], None]) -> list[Compiled]:
     callbacks = {}
     for receiver, tasks in receiving_tasks.items():
         tiles, later = receiver_stages(receiver, tasks)
-        callbacks[receiver] = Callback(function_of_source(tiles.source, on_compile), tiles.block)
+        callbacks[receiver] = Callback(function_of_map(tiles, on_compile), tiles.bound.block)
         stages += later
     return [_compile(stage, callbacks, on_compile) for stage in stages]
 
@@ -42,8 +42,8 @@ def _compile(
     stage: Stage | Generated, callbacks: dict[Receiver, Callback], on_compile: Callable[[], None]
 ) -> Compiled:
     if isinstance(stage, Generated):
-        function = function_of_source(stage.source, on_compile)
-        return Compiled(function, stage.block, stage.elements, stage.tasks, stage.work)
+        function = function_of_map(stage, on_compile)
+        return Compiled(function, stage.bound.block, stage.elements, stage.tasks, stage.work)
     block = Block()
     slots = {
         name: block.add(callbacks[value] if isinstance(value, Receiver) else value)

@@ -24,6 +24,8 @@ STAGE_PARAMETERS: dict[str, Any] = {
     "scratch": ADDRESS,
 }
 
+_INT64 = np.dtype(np.int64)
+
 
 class Call(NamedTuple):
     """What a stage is called with."""
@@ -142,8 +144,9 @@ class Block:
 
     def add(self, value: Any) -> Any:
         position = len(self._words)
-        if isinstance(value, int | np.integer | np.bool_):
-            return self.add_number(np.int64(value))
+        if isinstance(value, (int, np.integer, np.bool_)):
+            self._words.append(int(value).to_bytes(8, "little", signed=True))
+            return NumberSlot(position, _INT64)
         if isinstance(value, float | np.floating):
             return self.add_number(value if isinstance(value, np.float64) else np.float32(value))
         if isinstance(value, View):

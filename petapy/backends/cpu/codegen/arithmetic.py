@@ -11,10 +11,6 @@ from petapy.backends.cpu.codegen.assembly import Value
 from petapy.program.expressions import Apply, Constant
 
 
-def register_type(dtype: np.dtype) -> np.dtype:
-    return np.dtype(np.float32) if dtype == np.float16 else dtype
-
-
 def cast(x: Value, dtype: np.dtype) -> Value:
     is_float, is_signed = x.dtype.kind == "f", x.dtype.kind == "i"
     if x.dtype == dtype:

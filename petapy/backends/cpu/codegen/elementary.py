@@ -19,8 +19,8 @@ _LOG2_HIGH = math.floor(math.log(2) * 2**15) / 2**15
 _LOG2_LOW = math.log(2) - _LOG2_HIGH
 # Adding this rounds a small float to a whole number, which then stands in the last bits.
 _ROUNDER = np.float32(1.5 * 2**_FRACTION_BITS)
-# float16 and float32 differ by this factor in the bias of their exponents.
-_HALF_SCALE = 2.0**112
+# float16 and float32 differ by this much in the bias of their exponents.
+_HALF_BIAS = 112 << _FRACTION_BITS
 
 
 def _multiply_add(a: Value, b: Any, c: Any) -> Value:
@@ -103,14 +103,19 @@ def round_to_half(x: Value) -> Value:
 
 
 def half_from_bits(bits: Value) -> Value:
-    wide = bits.convert("zext", np.uint32)
-    size = (wide & 0x7FFF) << 13
-    finite = (size.view(np.float32) * _HALF_SCALE).view(np.uint32)
-    size = bits.code.where((wide & 0x7C00).equals(0x7C00), size | 0x7F800000, finite)
-    return (size | (wide & 0x8000) << 16).view(np.float32)
+    code, wide = bits.code, bits.convert("zext", np.int32)
+    size = wide & 0x7FFF
+    normal = code.where(size < 0x7C00, (size << 13) + _HALF_BIAS, size << 13 | 0x7F800000)
+    subnormal = (size.convert("sitofp", np.float32) * 2.0**-24).view(np.int32)
+    return (code.where(size < 0x0400, subnormal, normal) | (wide & 0x8000) << 16).view(np.float32)
 
 
 def half_to_bits(x: Value) -> Value:
     """For a float32 that float16 holds exactly."""
-    bits = (x * (1 / _HALF_SCALE)).view(np.uint32)
-    return (bits >> 13 & 0x7FFF | bits >> 16 & 0x8000).convert("trunc", np.uint16)
+    code, size = x.code, x.code.intrinsic("fabs", x)
+    bits = size.view(np.uint32)
+    normal = code.where(size < np.inf, bits - _HALF_BIAS, bits) >> 13 & 0x7FFF
+    # The last place of 0.5 is the smallest float16.
+    subnormal = (size + 0.5).view(np.uint32) & 0x03FF
+    sign = x.view(np.uint32) >> 16 & 0x8000
+    return (code.where(size < 2.0**-14, subnormal, normal) | sign).convert("trunc", np.uint16)

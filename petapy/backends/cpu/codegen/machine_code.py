@@ -13,18 +13,23 @@ import llvmlite.binding as llvm
 
 from petapy.backends.cache import cached, digest
 from petapy.backends.cpu import machine
+from petapy.backends.cpu.codegen.maps import Generated
 from petapy.backends.cpu.stages import Loop
 
 _PACKAGE = Path(machine.__file__).parent
 _IMPORT = re.compile(r"^from petapy\.backends\.cpu\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
-# What decides how a loop is called, besides its own modules.
-_CALLING = ("codegen.entries", "codegen.arguments", "codegen.assembly", "codegen.machine_code", "machine")
 _lock = threading.RLock()
 _addresses: dict[str, int] = {}
 
 
-def function_of_source(source: str, on_compile: Callable[[], None]) -> int:
-    return _function("map", source, lambda: llvm.parse_assembly(source), on_compile)
+def function_of_map(code: Generated, on_compile: Callable[[], None]) -> int:
+    def build() -> llvm.ModuleRef:
+        from petapy.backends.cpu.codegen import map_functions
+
+        return llvm.parse_assembly(getattr(map_functions, code.writer)(code.bound, *code.settings))
+
+    identity = f"{code.writer} {code.bound.signature()} {code.settings}"
+    return _function("map", identity + _fingerprint("codegen.map_functions"), build, on_compile)
 
 
 def function_of_loop(loop: Loop, slots: Mapping[str, Any], on_compile: Callable[[], None]) -> int:
@@ -33,7 +38,7 @@ def function_of_loop(loop: Loop, slots: Mapping[str, Any], on_compile: Callable[
 
         return loop_module(loop, slots)
 
-    identity = f"{loop} {slots} {_fingerprint(loop.module)}"
+    identity = f"{loop} {slots} {_fingerprint(f'loops.{loop.module}')} {_fingerprint('codegen.entries')}"
     return _function(loop.function, identity, build, on_compile)
 
 
@@ -45,14 +50,14 @@ def _source(module: str) -> str:
 
 
 @functools.cache
-def _fingerprint(loop_module: str) -> str:
-    """Of a module of loops and of those that it imports, found without importing any."""
-    modules = [f"loops.{loop_module}"]
+def _fingerprint(first: str) -> str:
+    """Of a module's source and of those that it imports, found without importing any."""
+    modules = [first]
     for module in modules:
         for parent, names in _IMPORT.findall(_source(module)):
             named = [parent, *(f"{parent}.{name}" for name in re.findall(r"\w+", names))]
             modules += [name for name in named if name not in modules]
-    return digest(*map(_source, [*modules, *_CALLING]))
+    return digest(*map(_source, [*modules, "codegen.machine_code"]))
 
 
 def _function(

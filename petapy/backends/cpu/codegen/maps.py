@@ -3,16 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from petapy.backends.cpu import machine
-from petapy.backends.cpu.codegen.arguments import STAGE_PARAMETERS, Block, Call, CallbackSlot
-from petapy.backends.cpu.codegen.assembly import ADDRESS, Function, Value
-from petapy.backends.cpu.codegen.memory import Spacing
 from petapy.backends.cpu.codegen.passes import is_long, weight
-from petapy.backends.cpu.codegen.sweep import Operand, Sweep, neutral
+from petapy.backends.cpu.codegen.signatures import BoundMap, neutral
 from petapy.backends.cpu.stages import Receiver
 from petapy.backends.host import CACHE_LINE
 from petapy.program.expressions import Expression, Load, Take, cast, rewrite
@@ -21,14 +18,14 @@ from petapy.program.ops import Map, Output
 
 # Long enough to hide the cost of starting a task, and short enough to share out evenly.
 _CYCLES_PER_TASK = 8000
-_TILE_PARAMETERS = ("y", "x", "f", "rows", "columns", "features", "row_stride", "column_stride")
 
 
 class Generated(NamedTuple):
-    """A stage whose code is LLVM IR. The last three fields are those of a Stage."""
+    """Code that `map_functions.<writer>(bound, *settings)` writes. The other fields are those of a Stage."""
 
-    source: str
-    block: Block
+    writer: str
+    bound: BoundMap
+    settings: tuple[Any, ...]
     elements: int = 1
     tasks: int = 1
     work: float = 0.0
@@ -101,19 +98,6 @@ def _cycles_per_neuron(op: Map) -> float:
     return (accesses + 0.4 * sum(map(weight, op.nodes))) / 8
 
 
-def _spacing(stride: int) -> Spacing:
-    return "broadcast" if stride == 0 else "dense" if stride == 1 else "general"
-
-
-def _operand(call: Call, block: Block, view: View, corner: Sequence[Value]) -> Operand:
-    """The view has the axis of the elements, then those of the loops."""
-    slot = block.add(view)
-    start, strides = slot.read(call), [stride.read(call) for stride in slot.strides[1:]]
-    for coordinate, stride in zip(corner, strides, strict=False):
-        start = start.offset(coordinate * stride, view.dtype)
-    return Operand(start, strides, _spacing(view.strides[-1]), varies=any(view.strides[1:]))
-
-
 def _with_partial_results(op: Map, tasks: int) -> tuple[Map, list[Generated]]:
     """The map with a result of its own for each element and task, and the stage that combines those."""
     batch, outputs, combining = op.shape[0], [], []
@@ -137,14 +121,6 @@ def _with_partial_results(op: Map, tasks: int) -> tuple[Map, list[Generated]]:
     )
 
 
-def _at_own_task(call: Call, op: Map, operands: dict[int, Operand]) -> None:
-    for output in op.outputs:
-        if output.reduction not in (None, "any"):
-            operand = operands[id(output)]
-            start = operand.start.offset(call.task * CACHE_LINE, np.uint8)
-            operands[id(output)] = operand._replace(start=start)
-
-
 def map_stages(op: Map, split: bool = True) -> list[Generated]:
     """Tasks share out the outermost loop."""
     if not op.outputs or not math.prod(_reduced_shape(op)):
@@ -160,25 +136,18 @@ def map_stages(op: Map, split: bool = True) -> list[Generated]:
     if elements.is_reduced or (loops[0].is_reduced and tasks > 1):
         op, combining = _with_partial_results(op, tasks)
 
-    code, block = Function(**STAGE_PARAMETERS), Block()
-    call = Call.of(code)
     walked = _walked(op)
     axes = _axes(op, list(walked.values()))
-    lengths = [block.add(axis.length).read(call) for axis in axes[1:]]
-    most = block.add(share).read(call)
-    first = call.task * most
-    lengths[0] = code.intrinsic("smin", most, lengths[0] - first)
-    operands = {}
-    for number, (key, view) in enumerate(walked.items()):
-        shape, strides = tuple(axis.length for axis in axes), tuple(axis.strides[number] for axis in axes)
-        operands[key] = _operand(call, block, replace(view, shape=shape, strides=strides), [first])
-    if combining:
-        _at_own_task(call, op, operands)
+    shape, strides = tuple(axis.length for axis in axes), zip(*(axis.strides for axis in axes), strict=True)
+    views = [
+        replace(view, shape=shape, strides=own) for view, own in zip(walked.values(), strides, strict=True)
+    ]
+    bound = BoundMap(op, dict(zip(walked, views, strict=True)))
     # Two vectors at a time give the processor independent work while it waits for results.
-    width = 1 if axes[-1].length == 1 else machine.LANES * (2 if is_long(op.nodes) else 1)
+    width = 1 if shape[-1] == 1 else machine.LANES * (2 if is_long(op.nodes) else 1)
     kept = sum(not axis.is_reduced for axis in axes[1:])
-    Sweep(call, block, op.outputs, operands, width=width, kept=kept).write(lengths)
-    return [Generated(code.text(), block, elements.length, tasks, work + 50), *combining]
+    settings = (bound.block.add(shape[1:]).items, bound.block.add(share), width, kept, bool(combining))
+    return [Generated("stage_function", bound, settings, elements.length, tasks, work + 50), *combining]
 
 
 def _map_of_tiles(receiver: Receiver, tile: Load) -> tuple[Map, list[Generated]]:
@@ -202,24 +171,11 @@ def receiver_stages(receiver: Receiver, tasks: int) -> tuple[Generated, list[Gen
     op, combining = _with_partial_results(_simplified(op), tasks)
     walked = {key: view for key, view in _walked(op).items() if key != id(tile)}
 
-    code, block = (
-        Function(record=ADDRESS, values=ADDRESS, **dict.fromkeys(_TILE_PARAMETERS, np.int64)),
-        Block(),
-    )
-    record, values, y, x, f, rows, columns, features, row_stride, column_stride = code.parameters.values()
-    call = CallbackSlot.call_in(record)
-    operands = {
-        id(tile): Operand(values, [row_stride, column_stride, code.constant(1, np.int64)], "dense", True)
-    }
     _, _, nx, nf = op.shape
     if nf == 1:
         walked = {key: replace(v, strides=(*v.strides[:3], v.strides[2])) for key, v in walked.items()}
-    operands |= {key: _operand(call, block, view, [y, x, f]) for key, view in walked.items()}
-    _at_own_task(call, op, operands)
+    bound = BoundMap(op, walked)
     rows_are_runs = nx == 1 or all(view.strides[2] == nf * view.strides[3] for view in walked.values())
-    joining_width = block.add(nf if rows_are_runs else -1).read(call)
-    joined = features.equals(joining_width) & column_stride.equals(joining_width)
-    lengths = [rows, code.where(joined, 1, columns), code.where(joined, columns * features, features)]
-    Sweep(call, block, op.outputs, operands, width=machine.LANES, partial=True).write(lengths)
-    work = _cycles_per_neuron(op) * math.prod(op.shape[1:])
-    return Generated(code.text(), block, work=work), combining + later
+    return Generated(
+        "tile_function", bound, (bound.block.add(nf if rows_are_runs else -1),)
+    ), combining + later

@@ -1,14 +1,11 @@
 """Vector loads and stores along a run of neurons, with any stride and any type of field."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from petapy.backends.cpu.codegen import elementary
 from petapy.backends.cpu.codegen.assembly import Value, overload
-
-# All that generated code knows of a stride before it runs: it is 0, it is 1, or it may be anything.
-Spacing = Literal["broadcast", "dense", "general"]
 
 
 class Lanes(NamedTuple):

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from petapy.backends.cpu.codegen import arithmetic, memory
-from petapy.backends.cpu.codegen.arguments import Block, Call
+from petapy.backends.cpu.codegen.arguments import Call
 from petapy.backends.cpu.codegen.assembly import Value, Variable
-from petapy.backends.cpu.codegen.memory import Lanes, Spacing
+from petapy.backends.cpu.codegen.memory import Lanes
 from petapy.backends.cpu.codegen.passes import Pass, plan_passes
-from petapy.program.expressions import Apply, Constant, Expression, Load, Take, in_order
+from petapy.backends.cpu.codegen.signatures import BoundMap, Spacing, fixed_shift, neutral, register_type
+from petapy.program.expressions import Apply, Constant, Expression, Load, Take
 from petapy.program.ops import Output
 
 # How often a node is computed.
@@ -37,19 +38,8 @@ class Operand(NamedTuple):
         return PER_VECTOR if self.spacing != "broadcast" else PER_RUN if self.varies else PER_CALL
 
 
-def neutral(output: Output) -> Any:
-    """What a reduction starts from."""
-    dtype = output.value.dtype
-    if output.reduction in ("sum", "any"):
-        return 0
-    if dtype.kind in "fb":
-        low, high = (-np.inf, np.inf) if dtype.kind == "f" else (False, True)
-        return high if output.reduction == "min" else low
-    return np.iinfo(dtype).max if output.reduction == "min" else np.iinfo(dtype).min
-
-
 def _buffer_type(node: Expression) -> np.dtype:
-    return np.dtype(np.int32) if node.dtype.kind == "b" else arithmetic.register_type(node.dtype)
+    return np.dtype(np.int32) if node.dtype.kind == "b" else register_type(node.dtype)
 
 
 class Sweep:
@@ -62,27 +52,22 @@ class Sweep:
     def __init__(
         self,
         call: Call,
-        block: Block,
-        outputs: Sequence[Output],
+        bound: BoundMap,
         operands: dict[int, Operand],
         *,
         width: int,
         kept: int = 0,
         partial: bool = False,
     ) -> None:
-        self.call, self.code, self.block = call, call.block.code, block
-        self.outputs, self.operands = outputs, operands
+        self.call, self.code, self.bound = call, call.block.code, bound
+        self.nodes, self.outputs, self.operands = bound.op.nodes, bound.op.outputs, operands
         self.width, self.kept, self.partial = width, kept, partial
-        self.nodes = in_order(output.value for output in outputs)
         self.values: dict[int, Value] = {}
         self.totals: dict[Output, Variable] = {}
-        self.take_strides: dict[int, list[Value]] = {}
         self.frequencies: dict[int, int] = {}
         for node in self.nodes:
             own = self.operands[id(node)].frequency if isinstance(node, Load | Take) else PER_CALL
             self.frequencies[id(node)] = max([own, *(self.frequencies[id(x)] for x in node.operands)])
-            if isinstance(node, Take):
-                self.take_strides[id(node)] = [block.add(n).read(call) for n in node.view.strides[1:]]
 
     def write(self, lengths: Sequence[Value]) -> None:
         self._hoist(PER_CALL, [])
@@ -92,7 +77,7 @@ class Sweep:
         reductions = [output for output in self.outputs if output.reduction and len(point) == self.kept]
         for output in reductions:
             # A vector of flags is cheaper to carry through a loop as integers.
-            dtype = np.int32 if output.reduction == "any" else arithmetic.register_type(output.value.dtype)
+            dtype = np.int32 if output.reduction == "any" else register_type(output.value.dtype)
             self.totals[output] = Variable(self.code.constant(neutral(output), dtype, self.width))
         if len(point) == len(lengths) - 1:
             self._run(lengths[-1], point)
@@ -192,19 +177,16 @@ class Sweep:
     def _value(self, node: Expression, point: list[Value], lanes: Lanes) -> Value:
         operands = [self.values[id(operand)] for operand in node.operands]
         if isinstance(node, Constant):
-            return self.block.add_number(node.value.astype(arithmetic.register_type(node.dtype))).read(
-                self.call
-            )
+            return self.bound.constants[id(node)].read(self.call)
         if isinstance(node, Load):
             return memory.load(self._address(node, node.dtype, point), node.dtype, lanes)
         if isinstance(node, Take):
             index = self._index(node, point)
-            for coordinate, stride in zip(operands, self.take_strides[id(node)], strict=True):
-                index = index + coordinate.convert("sext", np.int64) * stride
+            for coordinate, stride in zip(operands, self.bound.take_strides[id(node)], strict=True):
+                index = index + coordinate.convert("sext", np.int64) * stride.read(self.call)
             address = self.operands[id(node)].start.offset(index.spread(lanes.width), node.dtype)
             return memory.load(address, node.dtype, lanes)
         assert isinstance(node, Apply)
-        # Shifts are much faster by a count that is in the instruction.
-        if node.function.endswith("_shift") and isinstance(count := node.operands[1], Constant):
+        if (count := fixed_shift(node)) is not None:
             operands[1] = self.code.constant(count.value, count.dtype)
         return arithmetic.apply(node, operands)

@@ -76,6 +76,23 @@ def pause(_: Any) -> Any:
 
 
 @intrinsic
+def exchange_float_mode(_: Any, mode: Any) -> Any:
+    """Set x86's MXCSR register and return what it held. Other processors have no need of this."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if not machine.IS_X86:
+            return arguments[0]
+        before = cgutils.alloca_once(builder, arguments[0].type)
+        for name, address in [("st", before), ("ld", cgutils.alloca_once_value(builder, arguments[0]))]:
+            kind = ir.FunctionType(ir.VoidType(), [address.type])
+            function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.sse.{name}mxcsr")
+            builder.call(function, [address])
+        return builder.load(before)
+
+    return types.int32(types.int32), emit
+
+
+@intrinsic
 def call_stage(_: Any, function: Any, block: Any, step: Any, element: Any, task: Any, scratch: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         kind = ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 5)

@@ -9,6 +9,7 @@ from petapy.backends.cpu.loops import team_layout as at
 from petapy.backends.cpu.loops.atomics import (
     call_stage,
     exchange,
+    exchange_float_mode,
     increase,
     pause,
     peek,
@@ -25,6 +26,9 @@ _HALF = 1 << 32
 # A waiting thread first spins for some 20 microseconds. A worker then yields for a while, and then sleeps.
 _SPINS = 1000
 _YIELDS = 400
+# Round to nearest, trap nothing, and flush subnormal results to zero. A decaying value would otherwise stay
+# subnormal for ever, and on many processors each operation on it takes over 100 cycles.
+_FLOAT_MODE = 0x9F80
 
 
 @compiled
@@ -96,17 +100,20 @@ def _run_group(team: Pointer, group_address: int, first_step: int, steps: int) -
 @compiled
 def lead(step: int, task: int, team: Pointer, groups: Pointer) -> None:
     """Run `task` steps from `step` on. `groups` holds their number, then their addresses."""
+    callers_mode = exchange_float_mode(_FLOAT_MODE)
     if groups[0] == 1 and words_at(groups[1])[at.BY_ELEMENT]:
         _run_group(team, groups[1], step, task)
-        return
-    for present in range(step, step + task):
-        for number in range(1, groups[0] + 1):
-            _run_group(team, groups[number], present, 1)
+    else:
+        for present in range(step, step + task):
+            for number in range(1, groups[0] + 1):
+                _run_group(team, groups[number], present, 1)
+    exchange_float_mode(callers_mode)
 
 
 @compiled
 def serve(task: int, team: Pointer, unread: Pointer) -> None:
     """The life of worker number `task`. It sleeps by reading from a pipe."""
+    exchange_float_mode(_FLOAT_MODE)
     row = at.FIRST_THREAD + task * at.ROW_WORDS
     waited = _SPINS + _YIELDS
     while True:
