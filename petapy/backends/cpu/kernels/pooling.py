@@ -1,0 +1,84 @@
+"""Pooling and unpooling. One loop serves all of them, with a rule for combining the values of a window."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from petapy.backends.cpu.machine import LANES
+from petapy.backends.cpu.stages import Loop, Receiver, Scratch, Stage
+from petapy.backends.registry import kernel
+from petapy.program.delivery import Axis, Delivery
+from petapy.program.fields import View
+from petapy.program.pooling import MaxPool, SumPool, Unpool, window_bounds, window_length, window_start
+
+# How many features the loop can take at a time. It takes the most that there are.
+CHUNKS = tuple(2**power for power in range((4 * LANES).bit_length()))
+TILE_FLOATS = 2048
+TASK_CYCLES = 20_000
+
+
+class Walk(NamedTuple):
+    """One axis. Target j visits counts[j] sources, from firsts[j] on, `step` apart.
+
+    The number of the cell that joins source i and target j is the sum, over both axes, of
+    source_cells[i] + target_cells[j].
+    """
+
+    firsts: np.ndarray
+    counts: np.ndarray
+    step: int
+    source_cells: np.ndarray
+    target_cells: np.ndarray
+
+
+def _walk(op: Delivery, axis: Axis, dimension: int, cell_stride: int) -> Walk:
+    sources, targets = np.arange(op.source.shape[dimension]), np.arange(op.target.shape[dimension])
+    first, end = window_bounds(axis, len(sources), len(targets))
+    if isinstance(op, Unpool):
+        cells = -axis.first_target(sources) * cell_stride, targets * cell_stride
+    else:
+        cells = sources * cell_stride, -window_start(axis, targets) * cell_stride
+    # Of equal values, the one that is visited later wins.
+    if isinstance(op, MaxPool) and op.ties == "first":
+        return Walk(end - 1, end - first, -1, *cells)
+    return Walk(first, end - first, 1, *cells)
+
+
+def _stages(op: Delivery, rule: str, winners: View | None = None) -> list[Stage]:
+    batch, ny, nx, nf = op.target.shape
+    if not op.target.size:
+        return []
+    chunk = max(size for size in CHUNKS if size <= nf)
+    vectors = -(-nf // chunk) * max(1, chunk // LANES)
+    work = ny * nx * vectors * (4 + 2 * window_length(op.y) * window_length(op.x))
+    task_rows, tile_columns = max(1, ny * TASK_CYCLES // work), min(nx, max(1, TILE_FLOATS // nf))
+    window_columns = window_length(op.x.reversed() if isinstance(op, Unpool) else op.x)
+    arguments = {
+        "source": op.source,
+        "winners": winners or op.source,
+        "has_winners": winners is not None,
+        "rows": _walk(op, op.y, 1, window_columns),
+        "columns": _walk(op, op.x, 2, 1),
+        "size": (ny, nx),
+        "chunk": chunk,
+        "task_rows": task_rows,
+        "tile_columns": tile_columns,
+        "tile": Scratch(tile_columns * nf),
+        "receiver": Receiver(op.target, op.accumulate, op.epilogue),
+    }
+    return [Stage(Loop("pooling", "pool", (rule,)), arguments, batch, -(-ny // task_rows), work)]
+
+
+@kernel(SumPool, "cpu")
+def sum_pool(op: SumPool) -> list[Stage]:
+    return _stages(op, "sum")
+
+
+@kernel(MaxPool, "cpu")
+def max_pool(op: MaxPool) -> list[Stage]:
+    return _stages(op, "nonzero maximum" if op.skips_zeros else "maximum", op.winners)
+
+
+@kernel(Unpool, "cpu")
+def unpool(op: Unpool) -> list[Stage]:
+    return _stages(op, "strongest routed" if op.keeps_strongest else "routed sum", op.winners)

@@ -1,0 +1,40 @@
+"""Pooling and unpooling. All three gather, so no two threads write one neuron."""
+
+from petapy.backends.cuda.code import KernelCode, Launch
+from petapy.backends.cuda.context import Context
+from petapy.backends.cuda.pointwise import broadcast, deliver_by_point
+from petapy.backends.registry import kernel
+from petapy.program.delivery import Delivery
+from petapy.program.pooling import MaxPool, SumPool, Unpool
+
+
+def _code(name: str, op: Delivery) -> KernelCode:
+    code = KernelCode(name, "pooling.cuh")
+    code.view("source", op.source)
+    code.axes(op.y, op.x)
+    return code
+
+
+@kernel(SumPool, "cuda")
+def sum_pool(op: SumPool, context: Context) -> list[Launch]:
+    return deliver_by_point(_code("sum_pool", op), op, "window_sum(source, along_y, along_x, at)", context)
+
+
+@kernel(MaxPool, "cuda")
+def max_pool(op: MaxPool, context: Context) -> list[Launch]:
+    code = _code("max_pool", op)
+    if op.winners:
+        code.output("winners", op.winners)
+    rules = f"{op.ties == 'last':d}, {op.skips_zeros:d}"
+    winner = "&winners(at)" if op.winners else "nullptr"
+    return deliver_by_point(
+        code, op, f"window_maximum<{rules}>(source, along_y, along_x, at, {winner})", context
+    )
+
+
+@kernel(Unpool, "cuda")
+def unpool(op: Unpool, context: Context) -> list[Launch]:
+    code = _code("unpool", op)
+    code.view("winners", broadcast(op.winners, op.source.shape))
+    delivered = f"unpooled<{op.keeps_strongest:d}>(source, winners, along_y, along_x, at)"
+    return deliver_by_point(code, op, delivered, context)

@@ -1,0 +1,70 @@
+"""Ops that combine the neurons of a window, each feature by itself, and that undo this.
+
+The axes say which sources reach which targets, as for any delivery. Neurons outside the source take no part.
+A winner is the number of a cell of a whole window, in row order. It does not depend on margins or on how the
+layer is split, and is stored as a float32.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from petapy.program.delivery import Axis, Delivery
+from petapy.program.fields import View
+
+NO_WINNER = -1
+# Up to here, float32 tells the cells of a window apart.
+MOST_WINDOW_CELLS = 2**24
+
+
+def window_start(axis: Axis, target: np.ndarray) -> np.ndarray:
+    """The first source that would reach a target, if the source had no end."""
+    return axis.reversed().first_target(target)
+
+
+def window_length(axis: Axis) -> int:
+    """How many sources reach a target, at most."""
+    return -(-axis.taps // axis.source_step)
+
+
+def window_bounds(axis: Axis, sources: int, targets: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each target, the first and the end of the sources that reach it."""
+    target = np.arange(targets)
+    end = (target * axis.target_step + axis.offset) // axis.source_step + 1
+    return window_start(axis, target).clip(0, sources), end.clip(0, sources)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SumPool(Delivery):
+    """Each target is the sum of its window. With reversed axes it is its own transpose."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MaxPool(Delivery):
+    """Each target is the largest value of its window, where NaN counts as the largest.
+
+    A window in which nothing takes part gives 0 and NO_WINNER. The epilogue must not read the winners.
+    """
+
+    ties: Literal["first", "last"] = "first"
+    skips_zeros: bool = False
+    winners: View | None = None
+
+    def writes(self) -> list[View]:
+        return [*super().writes(), *filter(None, [self.winners])]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Unpool(Delivery):
+    """Each source goes to its winner, if that is inside the target. The axes are a MaxPool's, reversed.
+
+    `winners` has the source's shape, or one batch element that serves all. Values that meet are added,
+    or with `keeps_strongest` the first of the largest magnitude is kept.
+    """
+
+    winners: View
+    keeps_strongest: bool = False
+
+    def reads(self) -> list[View]:
+        return [*super().reads(), self.winners]
