@@ -26,6 +26,10 @@ from petapy.program.fields import Field, View
 SAMPLES = 128
 # With this many source features, the patches of one position are summed in registers before they are added.
 MANY_FEATURES = 8
+# With fewer, one position follows the other before its stores have reached the cache.
+QUICK_POSITION_FEATURES = 64
+# Neurons are sifted so many at a time. A list of active ones needs room for that many more.
+SIFT = 8
 
 
 class Sample(NamedTuple):
@@ -100,6 +104,7 @@ class Events(NamedTuple):
     vector_places: np.ndarray
     canvas: Canvas
     keys: Keys
+    column_order: np.ndarray
     band_sources: np.ndarray
     sums: Scratch
     # The active neurons of a band; (end of its neurons, place) per position; the end of each row's positions.
@@ -150,6 +155,15 @@ def patch_entries(weights: Filter, shapes: Shapes, features: int) -> tuple[np.nd
     return patches, padded(in_parts(entries(*taps, weights.targets), features), LANES)
 
 
+def _column_order(shapes: Shapes, canvas: Canvas) -> np.ndarray:
+    """A load that straddles two recent stores must wait, so patches that overlap are kept apart in time."""
+    columns = np.arange(canvas.first_column, canvas.end_column)
+    if shapes.source.nf >= QUICK_POSITION_FEATURES:
+        return columns
+    overlapping = ceil_divide(shapes.x.taps, shapes.x.source_step) + 1
+    return columns[np.argsort(columns % overlapping, kind="stable")]
+
+
 def plan(weights: Filter, shapes: Shapes, bands: Bands) -> tuple[Events, Stage]:
     """The loop's argument, and the stage that packs its weights."""
     canvas, sources = Canvas.of(shapes, bands.features), band_sources(shapes, bands)
@@ -162,7 +176,7 @@ def plan(weights: Filter, shapes: Shapes, bands: Bands) -> tuple[Events, Stage]:
     )
     packed = packed_field(weights, ("events", shapes, bands.features), panels.size)
     source_rows = max(1, int(np.diff(sources).max())) if by_position else 1
-    neurons = source_rows * shapes.source.nx * shapes.source.nf + MANY_FEATURES
+    neurons = source_rows * shapes.source.nx * shapes.source.nf + SIFT
     events = Events(
         weights=packed,
         patches=panels.depth,
@@ -171,6 +185,7 @@ def plan(weights: Filter, shapes: Shapes, bands: Bands) -> tuple[Events, Stage]:
         vector_places=places,
         canvas=canvas,
         keys=Keys.of(shapes, shapes.source.nf),
+        column_order=_column_order(shapes, canvas),
         band_sources=sources,
         sums=Scratch(bands.rows * canvas.stride),
         active_keys=Scratch(neurons, np.int32),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from petapy.backends.cpu.delivery import events
-from petapy.backends.cpu.delivery.events import MANY_FEATURES, Canvas, Keys, Sample
+from petapy.backends.cpu.delivery.events import SIFT, Canvas, Keys, Sample
 from petapy.backends.cpu.delivery.geometry import (
     Fold,
     Shapes,
@@ -151,7 +151,7 @@ def sparse_stage(op: Gradient, sample: Sample) -> Stage:
     patches = padded(patches, features).reshape(*patches.shape[:2], -1, features, 3).transpose(2, 0, 1, 3, 4)
     panels = Panels.of(op.sums, patches, columns, columns.size // 3)
     canvas, size = Canvas.of(shapes, shapes.target.nf), panels.size // len(patches)
-    neurons = shapes.source.nx * features + MANY_FEATURES
+    neurons = shapes.source.nx * features + SIFT
     arguments = {
         **scaling(op),
         "source": op.source,

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from petapy.backends.cpu.delivery import events
-from petapy.backends.cpu.delivery.events import MANY_FEATURES, Bands, Canvas
+from petapy.backends.cpu.delivery.events import SIFT, Bands, Canvas
 from petapy.backends.cpu.delivery.geometry import Reach, Shapes, ceil_divide
 from petapy.backends.cpu.delivery.gradients import scaling
+from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Loop, Receiver, Scratch, Stage
 from petapy.backends.registry import kernel
 from petapy.program.delivery import DeliverPatches, Patches, PatchGradient
@@ -31,7 +32,7 @@ def _stored(patches: Patches) -> dict[str, object]:
 
 
 def _active_lists(shapes: Shapes) -> dict[str, Scratch]:
-    neurons = shapes.source.nx * shapes.source.nf + MANY_FEATURES
+    neurons = shapes.source.nx * shapes.source.nf + SIFT
     return {"indices": Scratch(neurons, np.int32), "values": Scratch(neurons)}
 
 
@@ -64,7 +65,7 @@ def gather_patches(op: DeliverPatches) -> list[Stage]:
         "receiver": Receiver(op.target, op.accumulate, op.epilogue),
         "canvas": canvas,
         "window": Scratch(canvas.patch_rows * canvas.stride),
-        "sums": Scratch(owners.nx * owners.nf + MANY_FEATURES * 2),
+        "sums": Scratch(owners.nx * owners.nf + LANES),
     }
     return [
         Stage(Loop("patches", "gather_row"), arguments, op.target.shape[0], owners.ny, _cycles(op.weights))

@@ -5,15 +5,14 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from petapy.backends.cpu.delivery.events import MANY_FEATURES, SAMPLES, Events, Sample
+from petapy.backends.cpu.delivery.events import MANY_FEATURES, SAMPLES, SIFT, Events, Sample
 from petapy.backends.cpu.delivery.tiles import LONGEST_CHUNK
 from petapy.backends.cpu.loops.calling import inlined
 from petapy.backends.cpu.loops.vectors import INT32, Code, Value, Variable, at, routine
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Plane, Pointer
 
-# Neurons are sifted eight at a time, through a table that lists the set bits of each byte.
-SIFT = 8
+# For each byte, the numbers of its set bits, and then the others.
 _SET_BITS = np.argsort(1 - (np.arange(256)[:, None] >> np.arange(SIFT) & 1), kind="stable").astype(np.uint8)
 # Stretches of this many neurons are skipped if all are silent.
 STRETCH = 32
@@ -61,8 +60,8 @@ def _list_positions(
     """Add a row's busy positions after those already listed, and return the new count."""
     last = Variable(listed)
     active = _ActiveList(code, plan.active_keys, plan.active_values, plan.positions[listed * 2])
-    for x in code.range(plan.canvas.first_column, plan.canvas.end_column):
-        before = active.count.value
+    for turn in code.range(0, plan.canvas.end_column - plan.canvas.first_column):
+        x, before = plan.column_order[turn], active.count.value
         active.sift(row + x * features, features, row_key + plan.keys.columns[x])
         plan.positions[last.value * 2 + 2] = active.count.value
         plan.positions[last.value * 2 + 3] = plan.canvas.places[x]

@@ -5,6 +5,10 @@ from petapy.backends.cpu.loops.vectors import Code, Value, Variable, routine
 from petapy.backends.cpu.machine import LANES
 
 
+# Weights too many for the cache are asked for this far ahead.
+PREFETCH_FLOATS = 256
+
+
 class _Sums:
     """A tile of the product, in registers."""
 
@@ -84,7 +88,8 @@ def multiply_points(
             for first in code.range(0, tiles * tile.rows, tile.rows):
                 sums, right = _Sums(code, tile), panel + point * depth * tile.width
                 left_rows = [left + point * point_stride + rows[first + row] for row in range(tile.rows)]
-                for index in code.range(0, depth):
+                for index in code.range(0, depth, unroll=2):
+                    code.prefetch(right + index * tile.width + PREFETCH_FLOATS)
                     sums.add_products(left_rows, index, right + index * tile.width)
                 for place, total in sums.places(place_of_tile.value, tile.width):
                     code.store(place, total.value)

@@ -13,8 +13,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
+from petapy.backends.cpu.loops.calling import intrinsic
 from petapy.backends.cpu.machine import LANES
 
 INDEX = ir.IntType(64)
@@ -55,9 +55,6 @@ class Value:
 
     def __and__(self, other: Any) -> "Value":
         return self._apply("and_", other)
-
-    def __or__(self, other: Any) -> "Value":
-        return self._apply("or_", other)
 
     def compare(self, relation: str, other: Any) -> "Value":
         right = self.code.llvm(other, self.llvm.type)
