@@ -142,6 +142,20 @@ def test_equations_that_differ_in_one_detail_do_not_share_code(backend):
         np.testing.assert_array_equal(evaluate(backend, difference, x, x * x), difference(x, x * x))
 
 
+@pytest.mark.parametrize("batch", [1, 3])
+def test_counts_and_extremes_come_out_in_float64(backend, batch):
+    values = np.random.default_rng(0).standard_normal((3, 211, 7, 31), np.float32)
+    x = load(holding(values))
+    spikes = (x > 1).astype(np.float32).astype(np.float64)
+    wanted = [("sum", spikes), ("sum", spikes * spikes), ("sum", spikes * (x > 2)), ("min", x), ("max", x)]
+    targets = [Field("statistic", (batch, 1, 1, 1), np.float64).view() for _ in wanted]
+    outputs = [reduce(how, to, value).outputs[0] for (how, value), to in zip(wanted, targets, strict=True)]
+    backend.compile([Map(values.shape, tuple(outputs))])(0, 2)
+    rows = values.reshape(batch, -1)
+    expected = [(rows > 1).sum(1), (rows > 1).sum(1), (rows > 2).sum(1), rows.min(1), rows.max(1)]
+    np.testing.assert_array_equal([backend.read(target).ravel() for target in targets], expected)
+
+
 def test_a_flag_stays_raised_and_ignores_what_is_past_the_end(backend):
     source, flag = holding(np.ones((2, 1, 1, 13), np.float32)), Field("flag", (1, 1, 1, 1), np.int32).view()
     watch = backend.compile([reduce("any", flag, np.isnan(load(source) / load(source)))])

@@ -1,15 +1,16 @@
-"""float32 exp, log and log1p within about one unit in the last place, and float16, all without branches.
+"""float32 exp, log and log1p within about one unit in the last place, and float16.
 
 Scalars and vectors take the same steps, so a value does not depend on which of them computed it.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from petapy.backends.cpu import machine
-from petapy.backends.cpu.codegen.assembly import Value
+from petapy.backends.cpu.codegen.assembly import Value, Variable, overload
 
 _FRACTION_BITS = 23
 _ONE = 127 << _FRACTION_BITS
@@ -39,20 +40,39 @@ def _power_of_two(exponent: Value) -> Value:
     return ((exponent << _FRACTION_BITS) + _ONE).view(np.float32)
 
 
-def exp(x: Value) -> Value:
-    code = x.code
-    # Beyond these the result is zero or infinite.
-    x = code.where(x < -104.0, -104.0, x)
-    x = code.where(x > 89.0, 89.0, x)
+def _mended(usual: Value, is_unusual: Value, careful: Callable[[], Value]) -> Value:
+    """The careful way gives the same bits in the usual lanes, and is taken only if there are others."""
+    code, result = usual.code, Variable(usual)
+    if is_unusual.lanes > 1:
+        is_unusual = code.call(f"llvm.vector.reduce.or.{overload(is_unusual)}", [is_unusual], bool)
+    with code.when(code.intrinsic("expect", is_unusual, False)):
+        result.set(careful())
+    return result.get()
+
+
+def _exp_in_parts(x: Value) -> tuple[Value, Value]:
+    """A factor near 1, and the exponent of a power of two, still added to the bits of _ROUNDER."""
     rounded = _multiply_add(x, 1 / math.log(2), _ROUNDER)
     doublings = rounded - _ROUNDER
     rest = _multiply_add(doublings, -_LOG2_LOW, _multiply_add(doublings, -_LOG2_HIGH, x))
     series = _polynomial(rest, [1 / math.factorial(order) for order in range(2, 8)])
-    near_one = _multiply_add(rest * rest, series, rest) + 1.0
-    # Two factors, because at either end of the range the whole power is not a float32.
-    exponent = rounded.view(np.int32) - int(_ROUNDER.view(np.int32))
-    half = exponent >> 1
-    return near_one * _power_of_two(half) * _power_of_two(exponent - half)
+    return _multiply_add(rest * rest, series, rest) + 1.0, rounded.view(np.int32)
+
+
+def exp(x: Value) -> Value:
+    code = x.code
+
+    def near_the_limits() -> Value:
+        # Beyond these the result is zero or infinite.
+        near_one, exponent = _exp_in_parts(code.where(x < -104.0, -104.0, code.where(x > 89.0, 89.0, x)))
+        exponent = exponent - int(_ROUNDER.view(np.int32))
+        # Two factors, because the whole power may not be a float32.
+        half = exponent >> 1
+        return near_one * _power_of_two(half) * _power_of_two(exponent - half)
+
+    near_one, exponent = _exp_in_parts(x)
+    usual = (near_one.view(np.int32) + (exponent << _FRACTION_BITS)).view(np.float32)
+    return _mended(usual, (code.intrinsic("fabs", x) < 86.0) ^ 1, near_the_limits)
 
 
 def _log_of_normal(x: Value, extra_exponent: Value | None, correction: Value | None) -> Value:
@@ -75,18 +95,29 @@ def _with_special_cases(x: Value, logarithm: Value) -> Value:
     return code.where(x > 0.0, code.where(x < np.inf, logarithm, x), outside)
 
 
+def _is_not_normal(x: Value) -> Value:
+    """Zero, subnormal, negative, infinite or NaN, in one comparison."""
+    smallest = 1 << _FRACTION_BITS
+    return x.view(np.int32) + smallest < 2 * smallest
+
+
 def log(x: Value) -> Value:
     code = x.code
-    subnormal = x < np.finfo(np.float32).tiny
-    extra_exponent = code.where(subnormal, code.constant(-24, np.float32), 0.0)
-    normal = code.where(subnormal, x * 2.0**24, x)
-    return _with_special_cases(x, _log_of_normal(normal, extra_exponent, None))
+
+    def of_any_number() -> Value:
+        subnormal = x < np.finfo(np.float32).tiny
+        extra_exponent = code.where(subnormal, code.constant(-24, np.float32), 0.0)
+        normal = code.where(subnormal, x * 2.0**24, x)
+        return _with_special_cases(x, _log_of_normal(normal, extra_exponent, None))
+
+    return _mended(_log_of_normal(x, None, None), _is_not_normal(x), of_any_number)
 
 
 def log1p(x: Value) -> Value:
     total = x + 1.0
     lost_in_rounding = x - (total - 1.0)
-    return _with_special_cases(total, _log_of_normal(total, None, lost_in_rounding / total))
+    usual = _log_of_normal(total, None, lost_in_rounding / total)
+    return _mended(usual, _is_not_normal(total), lambda: _with_special_cases(total, usual))
 
 
 def round_to_half(x: Value) -> Value:

@@ -12,12 +12,13 @@ from petapy.backends.cpu.codegen.passes import is_long, weight
 from petapy.backends.cpu.codegen.signatures import BoundMap, neutral
 from petapy.backends.cpu.stages import Receiver
 from petapy.backends.host import CACHE_LINE
-from petapy.program.expressions import Expression, Load, Take, cast, rewrite
+from petapy.program.expressions import Apply, Expression, Load, Take, cast, rewrite
 from petapy.program.fields import Field, Shape, View
 from petapy.program.ops import Map, Output
 
 # Long enough to hide the cost of starting a task, and short enough to share out evenly.
 _CYCLES_PER_TASK = 8000
+_NEURONS_PER_TASK = 2048
 
 
 class Generated(NamedTuple):
@@ -56,12 +57,34 @@ def _simplified(op: Map) -> Map:
         [output.value for output in op.outputs],
         lambda node: loads.setdefault(node.view, node) if isinstance(node, Load) else node,
     )
-    types = {"sum": np.float64, "any": np.bool_}
-    outputs = [
-        replace(output, value=cast(value, types.get(output.reduction or "", output.target.dtype)))
-        for output, value in zip(op.outputs, values, strict=True)
-    ]
-    return Map(op.shape, tuple(outputs))
+    outputs = [replace(output, value=value) for output, value in zip(op.outputs, values, strict=True)]
+    return Map(op.shape, tuple(replace(output, value=_narrowest(output, op.shape)) for output in outputs))
+
+
+def _flag_under(node: Expression) -> Expression | None:
+    """The truth value that a node merely spells as 0 or 1."""
+    if node.dtype == bool:
+        return node
+    if (
+        isinstance(node, Apply)
+        and node.function in ("cast", "multiply")
+        and node.operands[0] is node.operands[-1]
+    ):
+        return _flag_under(node.operands[0])
+    return None
+
+
+def _narrowest(output: Output, shape: Shape) -> Expression:
+    """The value in the cheapest type that gives the same result."""
+    value = output.value
+    if output.reduction == "sum":
+        flag = _flag_under(value)
+        return cast(value, np.float64) if flag is None or math.prod(shape) >= 2**31 else cast(flag, np.int32)
+    value = cast(value, bool if output.reduction == "any" else output.target.dtype)
+    is_widened = isinstance(value, Apply) and value.function == "cast" and value.dtype == np.float64
+    if output.reduction and is_widened and value.operands[0].dtype == np.float32:
+        return value.operands[0]
+    return value
 
 
 def _reduced_shape(op: Map) -> Shape:
@@ -106,7 +129,8 @@ def _with_partial_results(op: Map, tasks: int) -> tuple[Map, list[Generated]]:
         if output.reduction in (None, "any"):
             outputs.append(output)
             continue
-        dtype, start = output.value.dtype, neutral(output)
+        dtype = np.dtype(np.float64) if output.reduction == "sum" else output.value.dtype
+        start = neutral(output)
         # A cache line for each, because different threads write them.
         shape = (batch, 1, tasks, CACHE_LINE // dtype.itemsize)
         results = Field("partial results", shape, dtype, contents=np.array(start).copy).view()[:, :, :, :1]
@@ -129,7 +153,8 @@ def map_stages(op: Map, split: bool = True) -> list[Generated]:
     elements, *loops = _axes(op, list(_walked(op).values()))
     work = _cycles_per_neuron(op) * math.prod(axis.length for axis in loops)
     unit = CACHE_LINE if len(loops) == 1 else 1
-    tasks = max(1, round(work / _CYCLES_PER_TASK)) if split else 1
+    task_work = max(_CYCLES_PER_TASK, _NEURONS_PER_TASK * _cycles_per_neuron(op))
+    tasks = max(1, round(work / task_work)) if split else 1
     share = max(1, math.ceil(loops[0].length / tasks / unit)) * unit
     tasks = max(1, math.ceil(loops[0].length / share))
     combining: list[Generated] = []

@@ -11,7 +11,7 @@ from petapy.program.ops import Output
 
 # Roughly how many simple instructions take as long.
 _WEIGHTS = {"exp": 24, "log": 36, "log1p": 40, "divide": 6, "sqrt": 8, "power": 500, "sin": 400, "cos": 400}
-_LEAST_PASS, _LONGEST_PASS = 20, 40
+_LEAST_PASS, _LONGEST_PASS = 14, 32
 
 
 class Pass(NamedTuple):
@@ -28,7 +28,7 @@ def weight(node: Expression) -> int:
 
 
 def is_long(nodes: Sequence[Expression]) -> bool:
-    return sum(map(weight, nodes)) > _LONGEST_PASS * 1.5
+    return sum(map(weight, nodes)) > _LONGEST_PASS * 2
 
 
 def _cut(nodes: Sequence[Expression]) -> list[list[Expression]]:

@@ -149,9 +149,10 @@ class Sweep:
             with self.code.when(total.differs(0)):
                 address.store(self.code.constant(1, dtype))
             return
+        total = arithmetic.cast(total, dtype)
         if self.partial:
             total = combine(total, memory.load(address, dtype, Lanes(1)))
-        memory.store(address, dtype, Lanes(1), arithmetic.cast(total, dtype))
+        memory.store(address, dtype, Lanes(1), total)
 
     def _index(self, owner: Expression | Output, point: list[Value]) -> Value:
         """How far a point is from the operand's start. A point may lack its inner coordinates."""
