@@ -1,0 +1,61 @@
+"""A layer that silences some of its neurons."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from petapy.layers.ann import ANNLayer
+from petapy.layers.base import Layer
+from petapy.params.schema import REQUIRED, Choice, Numbers, Reference, equals
+from petapy.program.expressions import load
+from petapy.program.fields import View, table
+
+_BY_LAYER = ("layer", "invertLayer")
+_BY_FEATURE = ("maskFeatures", "noMaskFeatures")
+
+
+class MaskLayer(ANNLayer):
+    """An ANNLayer whose A is 0 where another layer or a list of features says so. V is not masked."""
+
+    maskMethod = Choice(
+        REQUIRED,
+        "A is 0 where the mask layer is 0, where it is not, in the listed features, or in the others.",
+        of=[*_BY_LAYER, *_BY_FEATURE],
+    )
+    maskLayerName = Reference(
+        REQUIRED,
+        "The mask: of this shape, or with nf = 1.",
+        to="layers",
+        when=equals("maskMethod", *_BY_LAYER),
+    )
+    featureIdxs = Numbers(REQUIRED, "The features, from 0.", when=equals("maskMethod", *_BY_FEATURE))
+
+    @cached_property
+    def mask(self) -> Layer:
+        mask = self.find("maskLayerName", Layer)
+        if mask.size not in (self.size, (*self.size[:2], 1)):
+            message = f"{mask.name} is {mask.size_text}, but must be {self.size_text}, or that with nf = 1"
+            raise self.mistake(message, "maskLayerName")
+        return mask
+
+    @cached_property
+    def listed(self) -> View:
+        """1 for each feature of featureIdxs."""
+        if not self.featureIdxs or not all(0 <= f < self.nf and f == int(f) for f in self.featureIdxs):
+            raise self.mistake(f"featureIdxs must list whole numbers from 0 to {self.nf - 1}", "featureIdxs")
+        is_listed = np.isin(np.arange(self.nf), self.featureIdxs)
+        return table(f"{self.name} listed features", is_listed.astype(np.float32), 3)
+
+    def link(self) -> None:
+        super().link()
+        _ = self.mask if self.maskMethod in _BY_LAYER else self.listed
+
+    def operands(self, starting: bool) -> dict[str, Any]:
+        mask = self.live_activity(self.mask, starting) if self.maskMethod in _BY_LAYER else load(self.listed)
+        return {**super().operands(starting), "mask": mask}
+
+    def transfer(self, s: Any) -> None:
+        super().transfer(s)
+        is_silenced = s.mask == 0 if self.maskMethod in ("layer", "noMaskFeatures") else s.mask != 0
+        s.A = np.where(is_silenced, 0, s.A)

@@ -1,0 +1,97 @@
+"""Layers that disturb their activity at random."""
+
+import math
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from petapy.layers.ann import ANNLayer
+from petapy.layers.hyper import HyPerLayer
+from petapy.model.random import WORDS, Streams, next_word
+from petapy.model.state import RandomFrames, StateEntry
+from petapy.params.schema import Real
+from petapy.program.expressions import load
+from petapy.program.fields import Field, table
+
+_MOST_PERCENT = 99
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+
+
+class DropoutLayer(ANNLayer):
+    """An ANNLayer in which each update sets A to 0 in neurons chosen at random. The rest are not rescaled."""
+
+    probability = Real(0.0, "The chance of a 0, as a whole percentage from 0 to 99.")
+
+    @property
+    def percentage(self) -> int:
+        return int(min(max(self.probability, 0), _MOST_PERCENT))
+
+    def link(self) -> None:
+        super().link()
+        if self.percentage != self.probability:
+            message = f"probability is a whole percentage from 0 to 99, and becomes {self.percentage}"
+            self.warn(message, "probability")
+
+    def allocate(self) -> None:
+        super().allocate()
+        extent, margin = self.extent, self.published.margin
+        # The margin has seeds too, although its draws decide nothing.
+        first_seed = self.column.seeds.take(extent.count(margin))
+        interior = np.s_[:, margin[0] : margin[0] + extent.local[1], margin[1] : margin[1] + extent.local[2]]
+        self.streams = Streams(self.name, extent.local, lambda: first_seed + extent.indices(margin)[interior])
+
+    def operands(self, starting: bool) -> dict[str, Any]:
+        return {**super().operands(starting), **self.streams.operands}
+
+    def transfer(self, s: Any) -> None:
+        super().transfer(s)
+        s.A = np.where(next_word(s) % 100 < self.percentage, 0, s.A)
+
+    def state(self) -> Iterator[StateEntry]:
+        yield from super().state()
+        words = list(self.streams.operands.values())
+        yield RandomFrames(f"{self.name}_rand_state", words, self.extent.spread, optional=True)
+
+
+def threefry(key: tuple[Any, Any], counter: tuple[Any, Any]) -> tuple[Any, Any]:
+    """Two random words from four uint32: Threefry-2x32 with 20 rounds (Salmon and others, SC11)."""
+    keys = (*key, key[0] ^ key[1] ^ 0x1BD11BDA)
+    left, right = counter[0] + keys[0], counter[1] + keys[1]
+    for group in range(1, 6):
+        for bits in _ROTATIONS[(group - 1) % 2]:
+            left = left + right
+            right = ((right << bits) | (right >> (32 - bits))) ^ left
+        left, right = left + keys[group % 3], right + keys[(group + 1) % 3] + group
+    return left, right
+
+
+class GaussianNoiseLayer(HyPerLayer):
+    """V is the net input, and A is V plus normal noise.
+
+    The noise follows from randomSeed, the layer's name, the neuron and the step. It changes no other stream.
+    """
+
+    mu = Real(0.0, "The mean of the noise.")
+    sigma = Real(1.0, "Its standard deviation.")
+
+    def allocate(self) -> None:
+        super().allocate()
+        column, extent = self.column, self.extent
+        key = np.array([column.settings.randomSeed, zlib.crc32(self.name.encode())], np.uint32)
+        self._key = table(f"{self.name} key", key, 3)
+        self._neurons = Field(f"{self.name} neurons", extent.local, np.uint32, contents=extent.indices).view()
+        self._step = column.per_step(
+            f"{self.name} step", lambda times: column.step + 1 + np.arange(len(times)), np.uint32
+        )
+
+    def operands(self, starting: bool) -> dict[str, Any]:
+        key = load(self._key[:, :, :, :1]), load(self._key[:, :, :, 1:])
+        words = threefry(key, (load(self._neurons), load(self._step)))
+        radial, angular = ((word.astype(np.float32) + 0.5) * (1 / WORDS) for word in words)
+        normal = np.sqrt(-2 * np.log(radial)) * np.cos(2 * math.pi * angular)
+        return {**super().operands(starting), "z": normal}
+
+    def transfer(self, s: Any) -> None:
+        s.A = s.V + (self.mu + self.sigma * s.z)

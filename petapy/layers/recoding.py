@@ -1,0 +1,102 @@
+"""Layers that spread the published activity of another over new features."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from petapy.layers.derived import DerivedLayer
+from petapy.params.schema import Flag, Integer, Real
+from petapy.program.expressions import load, take
+from petapy.program.fields import Field, View, table
+from petapy.program.ops import Op, assign, reduce
+
+_MOST_DELAY_STEPS = 1000
+
+
+class RecodingLayer(DerivedLayer, abstract=True):
+    """Receives the original's activity as a connection would, and keeps it in `received` for the equation."""
+
+    @property
+    def delay_steps(self) -> int:
+        return 0
+
+    @cached_property
+    def received(self) -> View:
+        return self.original.new_field(f"as seen by {self.name}", scratch=True)
+
+    def numbers_along(self, axis: int) -> Any:
+        """Each neuron's index along one axis of this rank's block."""
+        return load(table(f"{self.name} index", np.arange(self.extent.local[axis], dtype=np.int32), axis))
+
+    def link(self) -> None:
+        super().link()
+        self.original.published.require_delay(self.delay_steps)
+
+    def receive_ops(self) -> list[Op]:
+        lag = self.original.lag_seen_by(self, self.delay_steps)
+        return [assign(self.received, self.original.published.interior(lag))]
+
+
+class BackgroundLayer(RecodingLayer):
+    """Another layer's features, after a new first one that is 1 where all of those are 0."""
+
+    repFeatureNum = Integer(1, "How often each feature is repeated, the new one too.", at_least=1)
+
+    @property
+    def fitting_size(self) -> tuple[int, int, int]:
+        ny, nx, nf = self.original.size
+        return ny, nx, (nf + 1) * self.repFeatureNum
+
+    @cached_property
+    def _is_occupied(self) -> View:
+        return Field(f"{self.name} occupied", (*self.extent.local[:3], 1), scratch=True).view()
+
+    def receive_ops(self) -> list[Op]:
+        return [*super().receive_ops(), reduce("max", self._is_occupied, load(self.received) != 0)]
+
+    def equation(self, s: Any) -> None:
+        sources = np.arange(self.nf, dtype=np.int32) // self.repFeatureNum - 1
+        source = load(table(f"{self.name} sources", sources, 3))
+        copied = take(self.received, self.numbers_along(1), self.numbers_along(2), np.maximum(source, 0))
+        s.A = np.where(source < 0, 1 - load(self._is_occupied), copied)
+
+
+class BinningLayer(RecodingLayer):
+    """Each feature is a bin, and responds where the one feature of another layer falls into it."""
+
+    binMin = Real(0.0, "Where the first bin begins. Lower values count as this.")
+    binMax = Real(1.0, "Where the last bin ends. Higher values count as this.")
+    delay = Integer(0, "In steps.", at_least=0, at_most=_MOST_DELAY_STEPS)
+    binSigma = Real(0.0, "The width of a Gaussian response, in bins. 0: one bin is 1, and the rest are off.")
+    zeroNeg = Flag(True, "Off is 0. If false, it is -1.")
+    zeroDCR = Flag(False, "All bins are off where the value is 0.")
+    normalDist = Flag(True, "Without effect, as in PetaVision.")
+
+    @property
+    def delay_steps(self) -> int:
+        return self.delay
+
+    @property
+    def fitting_size(self) -> tuple[int, int, int]:
+        return *self.original.size[:2], self.nf
+
+    def link(self) -> None:
+        super().link()
+        if self.original.nf != 1:
+            self.report(f"{self.original.name} must have nf = 1, not {self.original.nf}", "originalLayerName")
+        if self.binMax <= self.binMin:
+            self.report("binMax must be above binMin", "binMax")
+
+    def equation(self, s: Any) -> None:
+        value = np.clip(load(self.received), self.binMin, self.binMax)
+        # In float32, which decides the bin of a value on an edge.
+        width = (np.float32(self.binMax) - np.float32(self.binMin)) / np.float32(self.nf)
+        bins, off = self.numbers_along(3).astype(np.float32), 0.0 if self.zeroNeg else -1.0
+        if self.binSigma:
+            distance = value - (self.binMin + (bins + 0.5) * width)
+            response = np.exp(-(distance**2) / (2 * (self.binSigma * width) ** 2))
+        else:
+            hit = np.minimum(np.floor((value - self.binMin) / width), self.nf - 1)
+            response = np.where(bins == hit, 1.0, off)
+        s.A = np.where(value == 0, off, response) if self.zeroDCR else response

@@ -1,0 +1,51 @@
+"""L'Ecuyer's taus88 generator, whose state is three uint32 words.
+
+The functions work on anything with attributes z1, z2 and z3: NumPy arrays, or the variables of an equation.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+# For each state word: its mask, and the shifts k, q and r of the paper.
+COMPONENTS = {"z1": (0xFFFFFFFE, 12, 13, 19), "z2": (0xFFFFFFF8, 4, 2, 25), "z3": (0xFFFFFFF0, 17, 3, 11)}
+_BYTE_SHIFTS = (0, 8, 16, 24)
+
+
+def _stepped(name: str, word: Any) -> Any:
+    mask, k, q, r = COMPONENTS[name]
+    return ((word & mask) << k) ^ (((word << q) ^ word) >> r)
+
+
+def next_word(state: Any, when: Any = None) -> Any:
+    """The next 32-bit output. Generators for which `when` is false stay as they are."""
+    words = []
+    for name in COMPONENTS:
+        word = getattr(state, name)
+        words.append(_stepped(name, word))
+        setattr(state, name, words[-1] if when is None else np.where(when, words[-1], word))
+    return words[0] ^ words[1] ^ words[2]
+
+
+def skipped(name: str, words: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """One state word of many generators, each after its own number of draws. The time is logarithmic."""
+    for power in range(int(draws.max(initial=0)).bit_length()):
+        words = np.where(draws >> power & 1, _leap(name, words, power), words)
+    return words
+
+
+def _leap(name: str, words: np.ndarray, power: int) -> np.ndarray:
+    """After 2^power draws. A step is linear in the bits, so each byte's share can be looked up."""
+    shares = [
+        table[words >> shift & 255] for table, shift in zip(_leaps(name, power), _BYTE_SHIFTS, strict=True)
+    ]
+    return shares[0] ^ shares[1] ^ shares[2] ^ shares[3]
+
+
+@cache
+def _leaps(name: str, power: int) -> np.ndarray:
+    single_bytes = np.array([np.arange(256) << shift for shift in _BYTE_SHIFTS], np.uint32)
+    if power == 0:
+        return _stepped(name, single_bytes)
+    return _leap(name, _leap(name, single_bytes, power - 1), power - 1)
