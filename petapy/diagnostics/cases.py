@@ -23,9 +23,10 @@ class Case:
     build: Callable[[Samples], Sequence[Op]]
     steps: int = 1
     precision: str = "float32"
+    activity: float = 0.1
 
     def ops(self) -> Sequence[Op]:
-        return self.build(Samples())
+        return self.build(Samples(self.activity))
 
     def run(self, backend: Backend) -> dict[str, np.ndarray]:
         return results(backend, self.ops(), self.steps)
@@ -139,4 +140,22 @@ CASES = [
     Case("gradient", lambda s: [s.gradient((2, 23, 25, 70), (2, 46, 50, 3), 6)]),
     Case("strided gradient", lambda s: [s.gradient((3, 12, 4, 1), (3, 3, 8, 1), 4, rounded=False)]),
     Case("patch gradient", lambda s: [s.patch_gradient((3, 6, 4, 3), (3, 3, 8, 2), 4)]),
+]
+
+
+def _lca_cases(name: str, image: Shape, code: Shape, taps: int) -> list[Case]:
+    update = Case(f"{name}: convolution and update", lambda s: [s.with_update(s.deliver(image, code, taps))])
+    return [
+        update,
+        replace(update, name=f"{update.name}, tf32", precision="tf32"),
+        Case(f"{name}: reconstruction, 3% active", lambda s: [s.deliver(code, image, taps, True)], activity=0.03),
+        Case(f"{name}: dense reconstruction", lambda s: [s.deliver(code, image, taps)]),
+        Case(f"{name}: gradient", lambda s: [s.gradient(code, image, taps)]),
+    ]
+
+
+# These fill a GPU, which is when races show. They are too slow for the emulator.
+BENCHMARK_CASES = [
+    *_lca_cases("lca_small", (32, 32, 32, 3), (32, 16, 16, 128), 8),
+    *_lca_cases("lca_large", (2, 128, 128, 3), (2, 32, 32, 256), 16),
 ]

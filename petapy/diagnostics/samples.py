@@ -37,8 +37,10 @@ def centred(sources: int, targets: int, taps: int) -> Axis:
 
 
 class Samples:
-    def __init__(self, seed: int = 0) -> None:
-        self.random = np.random.default_rng(seed)
+    def __init__(self, activity: float = 0.1) -> None:
+        self.random = np.random.default_rng(0)
+        # The share of a sparse source that is not zero.
+        self.activity = activity
 
     def view(self, name: str, shape: Shape, dtype: DTypeLike = np.float32, active: float = 1.0) -> View:
         values = self.random.standard_normal(shape) * (self.random.random(shape) < active)
@@ -63,7 +65,7 @@ class Samples:
 
     def _ends(self, source: Shape, target: Shape, taps: int, sparse: bool) -> dict[str, Any]:
         return {
-            "source": self.framed("source", source, 0.1 if sparse else 1.0),
+            "source": self.framed("source", source, self.activity if sparse else 1.0),
             "target": self.framed("target", target),
             "y": centred(source[1], target[1], taps),
             "x": centred(source[2], target[2], taps),
