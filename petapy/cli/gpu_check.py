@@ -42,7 +42,9 @@ def main(arguments: argparse.Namespace) -> int:
         torch_python=arguments.torch or (sys.executable if importlib.util.find_spec("torch") else None),
     )
     wanted = arguments.only.casefold()
-    checks = [check for check in visit.all_checks(setup) if wanted in f"{check.section}: {check.name}".casefold()]
+    checks = [
+        check for check in visit.all_checks(setup) if wanted in f"{check.section}: {check.name}".casefold()
+    ]
     if not checks:
         raise PetapyError(f"no check has {arguments.only!r} in its section or name; try Kernels or lca")
 

@@ -148,7 +148,11 @@ def _lca_cases(name: str, image: Shape, code: Shape, taps: int) -> list[Case]:
     return [
         update,
         replace(update, name=f"{update.name}, tf32", precision="tf32"),
-        Case(f"{name}: reconstruction, 3% active", lambda s: [s.deliver(code, image, taps, True)], activity=0.03),
+        Case(
+            f"{name}: reconstruction, 3% active",
+            lambda s: [s.deliver(code, image, taps, True)],
+            activity=0.03,
+        ),
         Case(f"{name}: dense reconstruction", lambda s: [s.deliver(code, image, taps)]),
         Case(f"{name}: gradient", lambda s: [s.gradient(code, image, taps)]),
     ]

@@ -54,7 +54,9 @@ def _saved_state(checkpoint: Path) -> dict[str, np.ndarray]:
     return {path.stem: np.asarray(read_pvp(path).values) for path in sorted(checkpoint.glob("*.pvp"))}
 
 
-def _state_after_steps(model: Path, choice: BackendChoice, setup: Setup, folder: Path) -> dict[str, np.ndarray]:
+def _state_after_steps(
+    model: Path, choice: BackendChoice, setup: Setup, folder: Path
+) -> dict[str, np.ndarray]:
     with closing(started_column(model, choice, settings_for(setup, folder))) as column:
         column.step(min(_steps(setup), column.steps_left))
         column.checkpoint(folder / "last")
@@ -65,7 +67,8 @@ def agreement(found: dict[str, np.ndarray], expected: dict[str, np.ndarray]) -> 
     if not expected or {n: x.shape for n, x in found.items()} != {n: x.shape for n, x in expected.items()}:
         return False, f"the state is {', '.join(found)}, but should be {', '.join(expected)} in like shapes"
     errors = {
-        name: np.nan_to_num(np.abs(found[name] - wanted.astype(float)), nan=np.inf) / (np.abs(wanted).max() or 1)
+        name: np.nan_to_num(np.abs(found[name] - wanted.astype(float)), nan=np.inf)
+        / (np.abs(wanted).max() or 1)
         for name, wanted in expected.items()
     }
     largest, where = max((error.max(), name) for name, error in errors.items())
@@ -113,9 +116,14 @@ def compare_ranks(model: Path, split: str, setup: Setup, folder: Path) -> Outcom
 def model_checks() -> list[Check]:
     models = shipped.models()
     return [
-        *(Check("Models against the CPU", name, partial(compare_model, path)) for name, path in models.items()),
         *(
-            Check("Two MPI ranks against one", f"lca, {split} 2", partial(compare_ranks, models["lca"], split))
+            Check("Models against the CPU", name, partial(compare_model, path))
+            for name, path in models.items()
+        ),
+        *(
+            Check(
+                "Two MPI ranks against one", f"lca, {split} 2", partial(compare_ranks, models["lca"], split)
+            )
             for split in ("-batchwidth", "-rows")
         ),
     ]

@@ -58,7 +58,10 @@ def _beside_peer(name: str, seconds: float, setup: Setup) -> str:
     peer = [str(BENCHMARKS / "torch_peer.py"), name, "2", f"cuda:{setup.gpu.device or 0}"]
     try:
         job = subprocess.run(
-            [setup.torch_python, "-c", _TIME_PEER, *peer], capture_output=True, text=True, timeout=PEER_SECONDS
+            [setup.torch_python, "-c", _TIME_PEER, *peer],
+            capture_output=True,
+            text=True,
+            timeout=PEER_SECONDS,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"; PyTorch did not run: {getattr(error, 'strerror', 'it took too long')}"
@@ -95,4 +98,7 @@ def speed_checks() -> list[Check]:
         return [Check(SECTION, "all", _no_checkout)]
     runs = [(name, "float32") for name in _expected()]
     runs += [(name, "tf32") for name in _expected() if name.startswith("lca")]
-    return [Check(SECTION, f"{name}, {precision}", partial(time_model, name, precision)) for name, precision in runs]
+    return [
+        Check(SECTION, f"{name}, {precision}", partial(time_model, name, precision))
+        for name, precision in runs
+    ]
