@@ -8,6 +8,7 @@ import numpy as np
 
 from petapy.backends.base import Backend
 from petapy.diagnostics.samples import Samples, holding, relative_error, results
+from petapy.diagnostics.window_cases import WINDOW_OPS
 from petapy.program.expressions import UFUNCS, cast, load, take
 from petapy.program.fields import Field, Shape
 from petapy.program.ops import Map, Op, Output, assign
@@ -137,6 +138,7 @@ CASES = [
     *_delivery("sparse patches", lambda s: s.deliver_patches((2, 6, 4, 3), (2, 3, 8, 2), 4, sparse=True)),
     *_delivery("own patches", lambda s: s.deliver_patches((2, 6, 4, 3), (2, 3, 8, 2), 4, reverse=True)),
     *_delivery("large own patches", lambda s: s.deliver_patches((2, 3, 3, 2), (2, 6, 6, 9), 6, reverse=True)),
+    *(case for name, make in WINDOW_OPS.items() for case in _delivery(name, make)),
     Case("gradient", lambda s: [s.gradient((2, 23, 25, 70), (2, 46, 50, 3), 6)]),
     Case("strided gradient", lambda s: [s.gradient((3, 12, 4, 1), (3, 3, 8, 1), 4, rounded=False)]),
     Case("patch gradient", lambda s: [s.patch_gradient((3, 6, 4, 3), (3, 3, 8, 2), 4)]),

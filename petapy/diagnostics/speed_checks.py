@@ -11,7 +11,7 @@ from pathlib import Path
 
 from petapy.backends.choice import BackendChoice
 from petapy.backends.cuda import GpuUnusable
-from petapy.diagnostics.model_checks import SMALL_STEPS, settings_for, started_column
+from petapy.diagnostics.model_checks import settings_for, started_column
 from petapy.diagnostics.outcome import ROOT, Check, Outcome, Setup, judged
 from petapy.engine.running import run_to_end
 
@@ -19,6 +19,7 @@ BENCHMARKS = ROOT / "benchmarks"
 SECTION = "Benchmarks"
 MODELS_OF_PEER = ("lca_small", "lca_large", "conv_pool")
 PEER_SECONDS = 40
+SMALL_STEPS = 2
 # Like petapy, the peer is timed on its second run in one process, when all is imported, compiled and tuned.
 _TIME_PEER = """
 import runpy, sys, time

@@ -39,6 +39,7 @@ class CudaBackend(Backend):
         # Rises whenever a field is written. A packed copy is stale if it was made at a lower count.
         self.versions: Counter[Field] = Counter()
         self.copied_versions: dict[Launch, int] = {}
+        # Rises whenever a field's address may have changed.
         self.adoptions = 0
         self._buffers: dict[Field, Buffer] = {}
         self._staged_copies: dict[tuple[View, View], Program] = {}
@@ -95,6 +96,12 @@ class CudaBackend(Backend):
         if not array.flags.c_contiguous or (array.dtype, array.nbytes) != (field.dtype, field.nbytes):
             raise ValueError(f"{field} cannot adopt {array.dtype}{array.shape}, or one that is not dense")
         self._buffers[field] = self.device.wrap(array)
+        self.versions[field] += 1
+        self.adoptions += 1
+
+    def release(self, field: Field) -> None:
+        """Forget an adopted array. Its owner's stream already waits for our work on it."""
+        self._buffers.pop(field, None)
         self.versions[field] += 1
         self.adoptions += 1
 

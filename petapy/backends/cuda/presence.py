@@ -29,10 +29,10 @@ def driver_status() -> int | None:
 def require_driver() -> None:
     status = driver_status()
     if status is None:
-        raise GpuUnusable("NVIDIA's driver is not installed. Install it, or run with --backend cpu")
+        raise GpuUnusable("NVIDIA's driver is not installed. Install it, or run models on the CPU")
     if status == NO_DEVICE:
         raise GpuUnusable(
-            "NVIDIA's driver finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES, or use --backend cpu"
+            "NVIDIA's driver finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES, or run models on the CPU"
         )
 
 
