@@ -12,6 +12,7 @@ from petapy.backends.cpu.loops.calling import intrinsic
 _WORDS = types.CPointer(types.int64)
 
 yield_processor: Any = types.ExternalFunction("sched_yield", types.int32())
+sleep_microseconds: Any = types.ExternalFunction("usleep", types.int32(types.int32))
 read_bytes: Any = types.ExternalFunction("read", types.int64(types.int32, _WORDS, types.int64))
 write_bytes: Any = types.ExternalFunction("write", types.int64(types.int32, _WORDS, types.int64))
 

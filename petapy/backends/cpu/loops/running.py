@@ -15,6 +15,7 @@ from petapy.backends.cpu.loops.atomics import (
     peek,
     read_bytes,
     replace_if,
+    sleep_microseconds,
     words_at,
     write_bytes,
     yield_processor,
@@ -23,7 +24,7 @@ from petapy.backends.cpu.loops.calling import compiled
 from petapy.backends.cpu.stages import Pointer
 
 _HALF = 1 << 32
-# A waiting thread first spins for some 20 microseconds. A worker then yields for a while, and then sleeps.
+# A waiting thread first spins for some 20 microseconds. It then yields for a while, and then sleeps.
 _SPINS = 1000
 _YIELDS = 400
 # Round to nearest, trap nothing, and flush subnormal results to zero. A decaying value would otherwise stay
@@ -93,8 +94,11 @@ def _run_group(team: Pointer, group_address: int, first_step: int, steps: int) -
         waited += 1
         if waited < _SPINS:
             pause()
-        else:
+        elif waited < _SPINS + _YIELDS:
             yield_processor()
+        else:
+            # A free processor lets the system move over a worker that is waiting for one.
+            sleep_microseconds(20)
 
 
 @compiled
