@@ -33,11 +33,15 @@ def files_of(model: Path) -> list[Path]:
 def copy(name: str, folder: Path) -> Path:
     """Copy a model with its data, and give the copy's path. A file that differs is never overwritten."""
     if name not in models():
-        raise PetapyError(f"there is no example {name!r}{suggestion(name, models())} There are: {', '.join(models())}")
+        raise PetapyError(
+            f"there is no example {name!r}{suggestion(name, models())} There are: {', '.join(models())}"
+        )
     files = files_of(models()[name])
     for file in files:
         if (folder / file).exists() and not filecmp.cmp(FOLDER / file, folder / file, shallow=False):
-            raise PetapyError(f"{folder / file} exists and differs from the example. Remove it, or name another folder")
+            raise PetapyError(
+                f"{folder / file} exists and differs from the example. Remove it, or name another folder"
+            )
     for file in files:
         if not (folder / file).exists():
             (folder / file).parent.mkdir(parents=True, exist_ok=True)

@@ -21,6 +21,7 @@ from petapy.params.checking import GroupReader
 from petapy.params.document import Document, Group
 from petapy.params.legacy.names import retired_keyword_message
 from petapy.params.schema import Unavailable
+from petapy.params.writers import params_text
 from petapy.probes.base import Probe
 
 MOST_STEPS = 2**53
@@ -100,12 +101,23 @@ def build_model(
     with model.blaming_plugins():
         _each(model, findings, lambda component: component.link())
         findings.raise_errors()
-        folder = Path(column.settings.outputPath).expanduser() if writes_output else None
-        column.outputs = Outputs(folder, column.ranks)
+        column.outputs = _outputs(
+            model, Path(column.settings.outputPath).expanduser() if writes_output else None
+        )
         if model.is_whole:
             _each(model, findings, lambda component: component.allocate())
     findings.raise_errors()
     return model
+
+
+def _outputs(model: Model, folder: Path | None) -> Outputs:
+    if model.column.settings.outputFormat != "hdf5":
+        return Outputs(folder, model.column.ranks)
+    from petapy.model.hdf5_outputs import Hdf5Outputs
+
+    return Hdf5Outputs(
+        folder, model.column.ranks, lambda: params_text(model.record, "The model of this run.")
+    )
 
 
 @contextmanager

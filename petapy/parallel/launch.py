@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from petapy.parallel.layout import LayoutRequest, choose_grid
@@ -59,6 +60,7 @@ class JobFailed(Exception):
     """The error has been reported."""
 
 
+@cache
 def join_world() -> World:
     if launched_size() == 1:
         return World()

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -100,6 +101,8 @@ class MpiWorld(World):
         self.local_rank, self.local_size = host.rank, host.size
         host.Free()
         self._traffic: dict[str, list[int]] = defaultdict(lambda: [0, 0])
+        # Communicators are few, and a sweep asks for the same ones in every run.
+        self._ranks = cache(self._split)
 
     @classmethod
     def join(cls) -> "MpiWorld":
@@ -120,7 +123,10 @@ class MpiWorld(World):
 
     def arrange(self, request: LayoutRequest, nbatch: int, sizes: dict[str, tuple[int, int]]) -> Ranks:
         grid = choose_grid(request, self.size, nbatch, sizes)
-        place, cell = grid.place(self.rank), cell_of(request, grid)
+        return self._ranks(grid, cell_of(request, grid))
+
+    def _split(self, grid: Grid, cell: Grid) -> Ranks:
+        place = grid.place(self.rank)
         block = place.batch // cell.batch_width, place.row // cell.rows, place.column // cell.columns
         return Ranks(
             everyone=self._team(grid, 0),
@@ -143,9 +149,10 @@ class MpiWorld(World):
                 if self.rank == 0:
                     report(error)
                 raise JobFailed from error
-            notices = [self._errors.Isend(b"", rank) for rank in range(self.rank + 1, self.size)]
+            for rank in range(self.rank + 1, self.size):
+                self._errors.Isend(b"", rank).Free()
             if _comes_true(self._errors.Iprobe, _GRACE_SECONDS / 3):
-                _comes_true(lambda: self._mpi.Request.Testall(notices) and False, 10 * _GRACE_SECONDS)
+                time.sleep(10 * _GRACE_SECONDS)  # an earlier rank has failed too, and will end the job
             report(error)
             sys.stdout.flush()
             sys.stderr.flush()

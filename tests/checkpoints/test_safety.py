@@ -1,0 +1,224 @@
+"""Damage, kills, full disks and other runs never cost a checkpoint."""
+
+import errno
+import itertools
+import json
+import os
+import resource
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from petapy.engine.checkpoints import folders
+from petapy.engine.checkpoints.manifest import verify
+from petapy.engine.locking import FolderLocks
+from tests.support.models import every, learning_model
+from tests.support.running import ROOT, contents, differing, petapy, petapy_process, sets
+
+RUN = ["run", "model.yaml", "--backend", "numpy"]
+
+
+@pytest.fixture
+def work(tmp_path):
+    return learning_model(tmp_path / "work").parent
+
+
+@pytest.fixture
+def finished(work):
+    assert petapy(work, *RUN, *every(10)) == 0
+    return work
+
+
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[-1] ^= 1
+    path.write_bytes(data)
+
+
+DAMAGE = {
+    "flipped": ("Dictionary_W.pvp", flip_a_bit),
+    "cut": ("V1_V.pvp", lambda path: os.truncate(path, 100)),
+    "missing": ("Recon_A.pvp", Path.unlink),
+    "manifest": ("manifest.json", lambda path: path.write_text("{")),
+}
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_a_damaged_checkpoint_is_named_and_skipped(kind, finished, tmp_path, capsys):
+    shutil.copytree(finished, tmp_path / "before")
+    name, damage = DAMAGE[kind]
+    damage(finished / "output/checkpoints/Checkpoint24" / name)
+    assert petapy(finished, *RUN, *every(10), "-c", "output/checkpoints/Checkpoint24") == 1
+    assert f"Checkpoint24/{name} is damaged" in capsys.readouterr().err
+    assert petapy(finished, *RUN, *every(10), "-r") == 0
+    printed = capsys.readouterr()
+    assert "skipping output/checkpoints/Checkpoint24" in printed.err
+    assert "Restarting from output/checkpoints/Checkpoint20" in printed.out
+    assert differing(finished, tmp_path / "before") == []
+
+
+def test_resume_does_not_start_afresh_over_a_damaged_checkpoint(work, capsys):
+    assert petapy(work, *RUN) == 0
+    flip_a_bit(work / "output/Last/V1_V.pvp")
+    before = contents(work)
+    assert petapy(work, *RUN, "--resume") == 1
+    assert "no checkpoint is whole" in capsys.readouterr().err
+    assert contents(work) == before
+
+
+def test_a_newer_format_is_refused_not_skipped(finished, capsys):
+    manifest = finished / "output/checkpoints/Checkpoint24/manifest.json"
+    manifest.write_text(json.dumps({"format": 99, "petapy": "9.0"}))
+    assert petapy(finished, *RUN, *every(10), "-r") == 1
+    assert "format 99, from petapy 9.0" in capsys.readouterr().err
+
+
+def test_resume_starts_and_continues_but_r_needs_a_checkpoint(work, tmp_path, capsys):
+    assert petapy(work, *RUN, "-r") == 1
+    assert "there is no checkpoint in output/Last" in capsys.readouterr().err
+    assert not (work / "output").exists()
+    for stop in (9, 24, 24):
+        assert petapy(work, *RUN, "--resume", *sets(column__stopTime=stop)) == 0
+    assert petapy(learning_model(tmp_path / "whole").parent, *RUN) == 0
+    assert differing(work, tmp_path / "whole") == []
+
+
+def test_a_fresh_run_keeps_earlier_checkpoints_unless_told(finished, capsys):
+    before = contents(finished)
+    assert petapy(finished, *RUN, *every(10)) == 1
+    assert "--resume, or replace it with --overwrite" in capsys.readouterr().err
+    assert contents(finished) == before
+    assert petapy(finished, *RUN, *every(10), "-n") == 0
+    assert petapy(finished, *RUN, *every(10), "--overwrite", *sets(column__stopTime=12)) == 0
+    assert sorted(os.listdir(finished / "output/checkpoints")) == [
+        "Checkpoint00",
+        "Checkpoint10",
+        "Checkpoint12",
+    ]
+
+
+@pytest.mark.parametrize("held", ["output", "elsewhere/.Last.writing"])
+def test_two_runs_cannot_share_a_folder(held, work, capsys):
+    other, words = FolderLocks(), [*RUN, *sets(column__lastCheckpointDir="elsewhere/Last")]
+    other.take(work / held)
+    assert petapy(work, *words) == 1
+    assert "another run is writing" in capsys.readouterr().err
+    assert not (work / "output/V1.pvp").exists()
+    other.release()
+    assert petapy(work, *words) == 0
+
+
+def test_an_impossible_checkpoint_folder_is_found_before_the_run(work, capsys):
+    (work / "file").touch()
+    assert petapy(work, *RUN, *sets(column__lastCheckpointDir="file/Last")) == 1
+    assert "cannot write file/Last" in capsys.readouterr().err
+    assert not (work / "output/V1.pvp").exists()
+
+
+def test_a_changed_model_is_explained_and_nothing_is_cut(finished, capsys):
+    before = contents(finished)
+    assert petapy(finished, *RUN, *every(10), "-c", "output/checkpoints/Checkpoint10", *sets(V1__nf=6)) == 1
+    error = capsys.readouterr().err
+    assert 'HyPerLCALayer "V1"' in error
+    assert "the model has 4 frames of nx=4, ny=4, nf=6, the checkpoint 4 of nx=4, ny=4, nf=8" in error
+    assert "6 shared patches" in error
+    assert contents(finished) == before
+
+
+def test_missing_output_starts_afresh_but_short_output_is_an_error(finished, capsys):
+    words = [*RUN, *every(10), "-c", "output/checkpoints/Checkpoint10"]
+    (finished / "output/Recon.pvp").unlink()
+    assert petapy(finished, *words) == 0
+    assert "Recon.pvp is missing" in capsys.readouterr().err
+    os.truncate(finished / "output/V1.pvp", 90)
+    assert petapy(finished, *words) == 1
+    assert "V1.pvp has 90 bytes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("last", ["output/Last", "output"])
+def test_a_users_file_in_the_checkpoint_folder_survives(last, work):
+    words = [*RUN, *sets(column__lastCheckpointDir=last)]
+    assert petapy(work, *words, *sets(column__stopTime=6)) == 0
+    (work / last / "notes.txt").write_text("mine")
+    assert petapy(work, *words, "-r") == 0
+    assert (work / last / "notes.txt").read_text() == "mine"
+    assert "time = 24" in (work / last / "timeinfo.txt").read_text()
+    assert (work / "output/V1.pvp").exists()
+    verify(work / last)
+
+
+def test_deleting_older_checkpoints_spares_foreign_files(finished, caplog):
+    checkpoint = finished / "output/checkpoints/Checkpoint10"
+    (checkpoint / "notes.txt").write_text("mine")
+    folders.Workshop.beside(checkpoint).delete(checkpoint)
+    assert os.listdir(checkpoint) == ["notes.txt"]
+    assert "did not write" in caplog.text
+
+
+def test_a_file_size_limit_gives_one_message_and_keeps_the_last_checkpoint(work):
+    quiet = [
+        *RUN,
+        *sets(V1__writeStep=-1, Recon__writeStep=-1, Dictionary__writeStep=-1, TimeScale__textOutputFlag=0),
+    ]
+    assert petapy(work, *quiet, *sets(column__stopTime=6)) == 0
+    before = contents(work / "output/Last")
+    limit = 2100  # below the size of the layers' files
+    words = [*quiet, "-r"]
+    done = petapy_process(
+        work, *words, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+    )
+    assert done.returncode == 1
+    assert done.stderr.count("error:") == 1
+    assert "File too large" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert contents(work / "output/Last") == before
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left on device"), Killed()])
+@pytest.mark.parametrize("can_swap", [True, False])
+def test_a_failure_at_any_write_leaves_a_whole_checkpoint(failure, can_swap, work, tmp_path, monkeypatch):
+    assert petapy(learning_model(tmp_path / "whole").parent, *RUN) == 0
+    assert petapy(work, *RUN, *sets(column__stopTime=9)) == 0
+    if not can_swap:
+        monkeypatch.setattr(folders, "_exchange", lambda a, b: False)
+    for failing_call in itertools.count(0, 17):
+        attempt, calls = tmp_path / f"attempt{failing_call}", itertools.count()
+        shutil.copytree(work, attempt)
+
+        def sometimes_failing(function, calls=calls, failing_call=failing_call):
+            def call(*arguments):
+                if next(calls) == failing_call:
+                    raise failure
+                return function(*arguments)
+
+            return call
+
+        with monkeypatch.context() as patch:
+            for module, name in [(os, "fsync"), (shutil, "move")]:
+                patch.setattr(module, name, sometimes_failing(getattr(module, name)))
+            try:
+                petapy(attempt, *RUN, "-r")
+            except Killed:
+                assert isinstance(failure, Killed)
+        assert petapy(attempt, *RUN, "-r") == 0
+        assert differing(attempt, tmp_path / "whole") == []
+        if next(calls) <= failing_call:
+            break
+    assert failing_call > 50
+
+
+def test_sigkill_at_random_moments():
+    done = subprocess.run(
+        [sys.executable, ROOT / "benchmarks/kill_and_resume.py", "--kills", "8"],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert " 0 differ" in done.stdout

@@ -1,0 +1,122 @@
+"""Signals, triggers, and restarts that cross back ends and versions."""
+
+import shlex
+import shutil
+import signal
+import struct
+from pathlib import Path
+
+import pytest
+
+from petapy.engine.checkpoints.folders import numbered
+from tests.support.live import live_run, wait_for
+from tests.support.models import NUMBERED, every, learning_model
+from tests.support.running import contents, differing, mismatch, petapy, sets
+
+RUN = ["run", "model.yaml", "--backend", "numpy"]
+ENDLESS = sets(column__stopTime=1e9)
+
+
+def step_of(checkpoint):
+    return struct.unpack("<dq", (checkpoint / "timeinfo.bin").read_bytes())[1]
+
+
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130), (signal.SIGUSR2, 0)]
+)
+def test_a_signal_stops_the_run_and_the_printed_command_resumes_it(number, status, tmp_path):
+    work, whole = (learning_model(tmp_path / name).parent for name in ("work dir", "whole"))
+    with live_run(work, *RUN, *ENDLESS) as run:
+        wait_for(lambda: (work / "output/Dictionary.pvp").stat().st_size > 3000)
+        run.send_signal(number)
+        printed = run.stdout.read()
+        assert run.wait() == status
+    stop = sets(column__stopTime=step_of(work / "output/Last") + 10)
+    program, *words = shlex.split(printed.splitlines()[-1])
+    assert (program, words[-1]) == ("petapy", "--resume")
+    assert petapy(work, *words, *stop) == petapy(whole, *RUN, *stop) == 0
+    assert differing(work, whole) == []
+
+
+def test_sigusr1_writes_a_checkpoint_and_goes_on(tmp_path):
+    learning_model(tmp_path)
+    with live_run(tmp_path, *RUN, *ENDLESS) as run:
+        run.send_signal(signal.SIGUSR1)
+        wait_for((tmp_path / "output/Last").exists)
+        first, size = step_of(tmp_path / "output/Last"), (tmp_path / "output/Recon.pvp").stat().st_size
+        wait_for(lambda: (tmp_path / "output/Recon.pvp").stat().st_size > size)
+        run.send_signal(signal.SIGUSR2)
+        assert run.wait() == 0
+    assert step_of(tmp_path / "output/Last") > first
+
+
+def test_a_second_ctrl_c_leaves_at_once(tmp_path):
+    learning_model(tmp_path)
+    slow = sets(column__nx=512, column__ny=512, V1__writeStep=-1)
+    with live_run(tmp_path, *RUN, *ENDLESS, *slow) as run:
+        run.send_signal(signal.SIGINT)
+        assert any("Ctrl-C again" in line for line in run.stdout)
+        run.send_signal(signal.SIGINT)
+        assert run.wait() == 130
+    assert not (tmp_path / "output/Last").exists()
+
+
+@pytest.mark.parametrize(("unit", "interval", "least", "most"), [("seconds", 0, 3, 25), ("hours", 1, 2, 2)])
+def test_the_clock_trigger_applies_its_unit(unit, interval, least, most, tmp_path):
+    learning_model(tmp_path)
+    clock = sets(
+        column__checkpointWriteTriggerMode="clock",
+        column__checkpointWriteClockUnit=unit,
+        column__checkpointWriteClockInterval=interval,
+    )
+    assert petapy(tmp_path, *RUN, *NUMBERED, *clock) == 0
+    assert least <= len(numbered(tmp_path / "output/checkpoints")) <= most
+
+
+def test_a_time_trigger_shorter_than_a_step_restarts_exactly(tmp_path):
+    whole, restarted = learning_model(tmp_path / "whole").parent, tmp_path / "restarted"
+    words = [*RUN, *NUMBERED, *sets(column__checkpointWriteTriggerMode="time", column__stopTime=5)]
+    words += sets(column__checkpointWriteTimeInterval=0.3)
+    assert petapy(whole, *words) == 0
+    shutil.copytree(whole, restarted)
+    assert petapy(restarted, *words, "-c", "output/checkpoints/Checkpoint2/") == 0
+    assert differing(whole, restarted) == []
+
+
+def assert_same_numbers(got, want):
+    outputs = [name for name in contents(want) if name.endswith((".pvp", ".txt")) and "/" not in name]
+    assert len(outputs) > 10
+    assert {name: mismatch(got / name, want / name) for name in outputs} == dict.fromkeys(outputs)
+
+
+def test_a_checkpoint_of_one_back_end_resumes_on_another(backend_name, tmp_path):
+    work, whole = (learning_model(tmp_path / name).parent for name in ("work", "whole"))
+    assert petapy(whole, *RUN) == 0
+    for backend, stop in [("cpu", 8), (backend_name, 15), ("numpy", 24)]:
+        assert (
+            petapy(work, "run", "model.yaml", "--backend", backend, "--resume", *sets(column__stopTime=stop))
+            == 0
+        )
+    assert_same_numbers(work / "output", whole / "output")
+
+
+def test_format_1_opens(backend_name, tmp_path):
+    """The folder is a run that was stopped at step 9. It must never be written again."""
+    stored = Path(__file__).with_name("format_1")
+    shutil.copytree(stored, tmp_path / "work")
+    shutil.copytree(stored, tmp_path / "whole", ignore=shutil.ignore_patterns("output"))
+    assert (
+        petapy(
+            tmp_path / "work",
+            "run",
+            "model.yaml",
+            "--backend",
+            backend_name,
+            *every(100),
+            "-c",
+            "output/Last",
+        )
+        == 0
+    )
+    assert petapy(tmp_path / "whole", *RUN) == 0
+    assert_same_numbers(tmp_path / "work/output", tmp_path / "whole/output")

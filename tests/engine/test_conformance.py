@@ -1,0 +1,27 @@
+"""Every model for which PetaVision's own output is known, on every back end."""
+
+import shutil
+
+import pytest
+
+from tests.support.running import CASES, case_settings, mismatch, petapy, petapy_process
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_output_is_petavisions(name, backend_name, tmp_path):
+    settings, work, expected = case_settings(name), tmp_path / "case", CASES[name] / "expected"
+    shutil.copytree(CASES[name], work, ignore=shutil.ignore_patterns("expected"))
+    for run in settings.get("runs", [{}]):
+        words = ["run", "--backend", backend_name, *run.get("args", ["-p", "model.params", "-t", "2"])]
+        if "ranks" in run:
+            done = petapy_process(work, *words, ranks=run["ranks"])
+            assert done.returncode == 0, done.stderr
+        else:
+            assert petapy(work, *words) == 0
+    files = [path.relative_to(expected) for path in expected.rglob("*") if path.is_file()]
+    problems = {
+        str(file): mismatch(work / file, expected / file, settings.get("tolerance", 1e-4)) for file in files
+    }
+    assert problems == dict.fromkeys(map(str, files))
+    assert files
+    assert [name for name in settings.get("absent", []) if (work / name).exists()] == []

@@ -1,0 +1,84 @@
+"""Every keyword gives the one-process answer on several ranks: the same bytes by batch, the same numbers by space."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from petapy.engine.building import build_model
+from petapy.engine.keywords import built_in_keywords
+from petapy.errors import Findings
+from petapy.params.reading import read_model
+from tests.support.keyword_models import MODELS, copy_model, covering, keywords_of
+from tests.support.running import ENVIRONMENT, MPIEXEC, contents, differing, mismatch, petapy, sets
+
+LAYOUTS = {"batch": (2, 1, 1), "rows": (1, 2, 1), "columns": (1, 1, 2), "mixed": (2, 2, 2)}
+
+
+def enlarged(name, layout):
+    """Settings that make a model divisible by the layout."""
+    findings = Findings()
+    model = build_model(read_model(MODELS[name], findings), findings)
+    settings, sizes = model.column.settings, [layer.size for layer in model.layers if not layer.broadcastFlag]
+    batch_width, rows, columns = layout
+    wider = {
+        "nbatch": batch_width if settings.nbatch % batch_width else 1,
+        "ny": rows if any(size[0] % rows for size in sizes) else 1,
+        "nx": columns if any(size[1] % columns for size in sizes) else 1,
+    }
+    return sets(**{f"column__{key}": getattr(settings, key) * factor for key, factor in wider.items()})
+
+
+def run_both_ways(names, layout, backend, folder):
+    """Give the models that ran. Some cannot be enlarged, since their files have one size."""
+    ran, jobs = [], []
+    flags = [
+        word
+        for pair in zip(["-batchwidth", "-rows", "-columns"], map(str, layout), strict=True)
+        for word in pair
+    ]
+    for name in names:
+        alone, split = folder / "alone" / name, folder / "split" / name
+        words = ["run", copy_model(name, alone), "--backend", backend, "-t", "1", *enlarged(name, layout)]
+        if petapy(alone, *words) == 0:
+            copy_model(name, split)
+            jobs.append((str(split), words + flags))
+            ran.append(name)
+    (folder / "jobs.json").write_text(json.dumps(jobs))
+    command = [MPIEXEC, "-n", str(np.prod(layout)), sys.executable, Path(__file__).with_name("many_runs.py")]
+    done = subprocess.run(
+        [*command, folder / "jobs.json"], env=ENVIRONMENT, capture_output=True, text=True, timeout=1500
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return ran
+
+
+def number_mismatches(split, alone):
+    assert contents(split).keys() == contents(alone).keys()
+    # Sums differ in their last bits between layouts. The .txt twins of the .bin files are compared instead.
+    files = [name for name in contents(alone) if not name.endswith((".bin", ".json"))]
+    files = [name for name in differing(split, alone) if name in files and "_FileStream" not in name]
+    return [f"{name}: {problem}" for name in files if (problem := mismatch(split / name, alone / name))]
+
+
+def check(names, layout, backend, folder):
+    ran = run_both_ways(names, LAYOUTS[layout], backend, folder)
+    compare = differing if layout == "batch" else number_mismatches
+    problems = {name: compare(folder / "split" / name, folder / "alone" / name) for name in ran}
+    assert {name: found for name, found in problems.items() if found} == {}
+    return set().union(*map(keywords_of, ran))
+
+
+@pytest.mark.parametrize("layout", ["batch", "rows", "columns"])
+def test_all_models_on_two_ranks(layout, tmp_path):
+    assert built_in_keywords().keys() - check(MODELS, layout, "cpu", tmp_path) <= {"ArrayLayer"}
+
+
+@pytest.mark.parametrize(
+    ("layout", "backend"), [("mixed", "numpy"), ("batch", "cuda-emulated"), ("columns", "cuda-emulated")]
+)
+def test_a_model_of_each_keyword_on_the_other_back_ends(layout, backend, tmp_path):
+    assert len(check(covering(), layout, backend, tmp_path)) > len(built_in_keywords()) * 0.8
