@@ -49,6 +49,9 @@ class Backend(ABC):
     def adopt(self, field: Field, array: Any) -> None:
         """Use a dense array of this back end's own kind as the field's memory, in place of any before."""
 
+    def release(self, field: Field) -> None:  # noqa: B027 (optional)
+        """Let go of an adopted array. Another must be adopted before the field is used again."""
+
     @abstractmethod
     def free_memory(self) -> int:
         """Bytes that fields may take."""

@@ -56,5 +56,8 @@ class HostBackend(Backend):
         self._storage[field] = array.reshape(-1)
         self.versions[field] += 1
 
+    def release(self, field: Field) -> None:
+        self._storage.pop(field, None)
+
     def free_memory(self) -> int:
         return free_host_memory()

@@ -57,6 +57,9 @@ class Following(PatchConnection, abstract=True):
                 self.report(
                     f"{parameter} must be {int(value)}, as the original implies, or be left out", parameter
                 )
+        self.tie_margins()
+
+    def tie_margins(self) -> None:
         if self.is_transposed:
             self.pre.published.tie(self.original.post.published)
             self.post.published.tie(self.original.pre.published)

@@ -18,6 +18,7 @@ from petapy.engine.checkpoints.policy import CheckpointPolicy
 from petapy.engine.locking import FolderLocks
 from petapy.engine.memory import shortage
 from petapy.engine.options import RunOptions
+from petapy.engine.plan import weight_ops
 from petapy.engine.record import record_texts, write_record
 from petapy.engine.rewrites import optimized
 from petapy.engine.stepping import Stepper, coming_times
@@ -122,8 +123,7 @@ class HyPerCol:
             for owner in borrowers:
                 owner.restored()
         due = frozenset([START])
-        ops = [op for connection in self.model.connections for op in connection.normalize_ops(due)]
-        self.context.run(optimized(ops, self.options.switched_off))
+        self.context.run(optimized(weight_ops(self.model, due), self.options.switched_off))
         for connection in self.model.connections:
             connection.after_steps(due, np.zeros(1))
         self._fill_margins()

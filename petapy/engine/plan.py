@@ -24,11 +24,19 @@ def step_ops(model: Model, due: Due) -> Iterator[Op]:
         yield from _observation_ops(model, phase, due)
         for layer in updating:
             yield from layer.published.margin_ops()
-    for stage in ("learn_ops", "follow_ops", "normalize_ops"):
-        for connection in model.connections:
-            yield from getattr(connection, stage)(due)
+    yield from weight_ops(model, due)
     for probe in sorted(model.probes, key=lambda probe: probe.depth):
         yield from probe.closing_ops(due)
+
+
+def weight_ops(model: Model, due: Due) -> Iterator[Op]:
+    """Nothing learns at time 0, but weights are copied and normalised."""
+    for connection in model.connections if START not in due else []:
+        yield from connection.learn_ops(due)
+    for connection in model.connections:
+        yield from connection.follow_ops(due)
+    for connection in model.connections:
+        yield from connection.normalize_ops(due)
 
 
 def start_ops(model: Model, due: Due) -> Iterator[Op]:
@@ -49,6 +57,5 @@ def _observation_ops(model: Model, phase: int, due: Due) -> Iterator[Op]:
 def busiest_step(model: Model) -> list[Op]:
     """The ops of a step in which everything is due, and of the first normalisation."""
     everything = frozenset(schedule for component in model.components for schedule in component.schedules())
-    first = [op for connection in model.connections for op in connection.normalize_ops(frozenset([START]))]
     with model.blaming_plugins():
-        return [*first, *step_ops(model, everything - {NEVER})]
+        return [*weight_ops(model, frozenset([START])), *step_ops(model, everything - {NEVER})]

@@ -136,6 +136,7 @@ def _can_follow(op: Delivery, user: Map) -> bool:
         and not any(isinstance(node, Take) for node in user.nodes)
         and all(view == op.target for view in user.reads() if view.may_overlap(op.target))
         and not _overlap(user.writes(), [*op.reads(), op.target])
+        and not _overlap(user.reads(), op.writes()[1:])
     )
 
 

@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 
 from petapy.program.fields import Field, Shape, View
+from petapy.program.taus import COMPONENTS, next_word
 
 LEAST_SEED = 10_000_000
 WORDS = 2**32
-# For each state word: its mask, and the shifts k, q and r of the paper.
-_COMPONENTS = {"z1": (0xFFFFFFFE, 12, 13, 19), "z2": (0xFFFFFFF8, 4, 2, 25), "z3": (0xFFFFFFF0, 17, 3, 11)}
 
 
 class SeedCounter:
@@ -32,16 +31,6 @@ class SeedCounter:
         if self._next < LEAST_SEED:
             self._next += LEAST_SEED
         return start
-
-
-def next_word(state: Any, when: Any = None) -> Any:
-    """The next 32-bit output. Generators for which `when` is false stay as they are."""
-    words = []
-    for name, (mask, k, q, r) in _COMPONENTS.items():
-        word = getattr(state, name)
-        words.append(((word & mask) << k) ^ (((word << q) ^ word) >> r))
-        setattr(state, name, words[-1] if when is None else np.where(when, words[-1], word))
-    return words[0] ^ words[1] ^ words[2]
 
 
 def uniform(state: Any, when: Any = None) -> Any:
@@ -87,4 +76,4 @@ class Streams:
             return Field(f"{name} {word}", shape, np.uint32, contents=lambda: seeded()[word]).view()
 
         # Pass these to an equation, which can then call `uniform(s)`.
-        self.operands = {word: words(word) for word in _COMPONENTS}
+        self.operands = {word: words(word) for word in COMPONENTS}

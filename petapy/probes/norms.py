@@ -8,6 +8,7 @@ import numpy as np
 
 from petapy.layers.ann import ANNLayer
 from petapy.layers.base import Layer
+from petapy.layers.costs import firm_threshold_cost
 from petapy.model.schedules import START, Due
 from petapy.model.state import Numbers, StateEntry
 from petapy.params.schema import Real, Reference, on, unread
@@ -129,11 +130,6 @@ class L2NormProbe(NormProbe):
 
     def finish(self, total: Any) -> Any:
         return total if self.exponent == 2 else total ** (self.exponent / 2)
-
-
-def firm_threshold_cost(a: Any, knee: float) -> Any:
-    """Grows like the magnitude near 0, and is flat from `knee` on."""
-    return np.where(abs(a) < knee, abs(a) - a * a / (2 * knee), knee / 2) if knee else a * 0
 
 
 class FirmThresholdCostFnProbe(NormProbe):

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from petapy.model.random import WORDS, Generators, next_word
+from petapy.model.random import WORDS, Generators
 from petapy.params.schema import REQUIRED, Integer, Real
+from petapy.program.taus import next_word
 from petapy.weights.initializers import Initializer
 from petapy.weights.weights import Weights
 
