@@ -1,10 +1,13 @@
 """Connections in which each pre neuron reaches a patch of post neurons."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from petapy.connections.base import Connection
+from petapy.connections.stochastic import PostPerspective, PrePerspective, StochasticDelivery
 from petapy.layers.activity import Window
+from petapy.model.state import StateEntry
 from petapy.params.schema import Choice, Derived, Flag, Integer
 from petapy.program.delivery import Axis, Deliver, DeliverPatches, Filter
 from petapy.program.fields import View
@@ -76,7 +79,9 @@ class WeightedConnection(PatchConnection, abstract=True):
     """Delivery through weights. A subclass gives `storage`, `weights`, `shared` and `arbors`."""
 
     pvpatchAccumulateType = Choice(
-        "convolve", "How a synapse passes activity on.", of=["convolve", "stochastic"]
+        "convolve",
+        "A synapse passes its weight times the activity, or all of it with a chance of activity times dt.",
+        of=["convolve", "stochastic"],
     )
 
     @property
@@ -92,31 +97,52 @@ class WeightedConnection(PatchConnection, abstract=True):
         """The weights as this connection uses them."""
         raise NotImplementedError
 
-    def link(self) -> None:
-        super().link()
-        if self.pvpatchAccumulateType == "stochastic":
-            raise self.mistake("stochastic delivery is not built yet", "pvpatchAccumulateType")
+    def allocate(self) -> None:
+        super().allocate()
+        self._stochastic: StochasticDelivery | None = None
+        if self.pvpatchAccumulateType == "stochastic" and self.channelCode >= 0:
+            perspective = PostPerspective if self.updateGSynFromPostPerspective else PrePerspective
+            self._stochastic = perspective(self)
+
+    def state(self) -> Iterator[StateEntry]:
+        yield from super().state()
+        if self._stochastic:
+            yield from self._stochastic.state()
+
+    def weighted_source(self, arbor: int) -> Window:
+        """The pre neurons that have weights."""
+        return self.source(arbor, real_only=self.storage.real_only and not self.shared)
+
+    def axes_from(self, source: Window) -> dict[str, Axis]:
+        return placed_axes(self.geometry, source.origin, self.post.extent.origin)
 
     @cached_property
     def filters(self) -> list[Filter]:
         filters = [self.storage.weights.filter(arbor) for arbor in range(self.arbors)]
         return [weights.reversed() for weights in filters] if self.storage.transposed else filters
 
+    @cached_property
+    def _partial_input(self) -> View:
+        """What this rank's part of the pre layer sends to a broadcast layer."""
+        return self.post.new_field(f"input from {self.name}", scratch=True)
+
     def deliver_ops(self, target: View, accumulate: bool) -> list[Op]:
         if not (self.post.broadcastFlag and self.pre.extent.is_split):
             return self.arbor_ops(target, accumulate)
-        part = self.post.new_field(f"input from {self.name}", scratch=True)
+        part = self._partial_input
         total = self.column.combine_ops(part, "sum", self.column.ranks.space)
         return [*self.arbor_ops(part, False), *total, assign(target, part, add=accumulate)]
 
     def arbor_ops(self, target: View, accumulate: bool) -> list[Op]:
+        if self._stochastic:
+            return self._stochastic.ops(target, accumulate)
         return [self._arbor_op(arbor, target, accumulate or arbor > 0) for arbor in range(self.arbors)]
 
     def _arbor_op(self, arbor: int, target: View, accumulate: bool) -> Op:
-        weights, transposed, real_only = self.storage
-        source, origin = self.source(arbor, real_only=real_only and not self.shared), self.post.extent.origin
+        weights, transposed, _ = self.storage
+        source, origin = self.weighted_source(arbor), self.post.extent.origin
         common = {"source": source.view, "target": target, "accumulate": accumulate}
-        common |= {"expect_sparse": self.pre.sparseLayer, **placed_axes(self.geometry, source.origin, origin)}
+        common |= {"expect_sparse": self.pre.sparseLayer, **self.axes_from(source)}
         if self.shared:
             return Deliver(weights=self.filters[arbor], **common)  # type: ignore[arg-type]
         if transposed:

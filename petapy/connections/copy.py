@@ -1,0 +1,155 @@
+"""A connection that keeps its own copy of another's weights."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from petapy.connections.derived import DerivedConnection
+from petapy.connections.plastic import PlasticConnection
+from petapy.connections.written import OwningConnection
+from petapy.model.schedules import ALWAYS, START, Due, Schedule, WithHost
+from petapy.model.state import StateEntry, attribute
+from petapy.program.expressions import load, take
+from petapy.program.fields import Field
+from petapy.program.ops import Op, assign
+from petapy.weights.normalizers import Method, NormalizeGroup
+from petapy.weights.transpose import TransposedWeights
+from petapy.weights.weights import Weights
+
+
+def stored_places(transpose: TransposedWeights, stored: Weights) -> np.ndarray:
+    """Where each weight of a transpose is in the flat field of the stored weights, or -1 if it is nowhere."""
+
+    def of_numbers(weights: Weights) -> Weights:
+        if isinstance(weights, TransposedWeights):
+            return TransposedWeights(of_numbers(weights.original), weights.geometry)
+        return numbered
+
+    # Transposing only moves values, so whole numbers can travel in their bits.
+    numbered = Weights.like(stored)
+    with numbered.edit() as data:
+        data.view(np.int32).flat = np.arange(1, data.size + 1)
+    return of_numbers(transpose).data.view(np.int32).reshape(transpose.field.shape) - 1
+
+
+class Behind(Schedule):
+    """Due while weights have changed since they were last copied, for example by a Python program."""
+
+    needs_host = True
+
+    def __init__(self, weights: Weights) -> None:
+        self.weights = weights
+        self._revision_copied: int | None = None
+
+    @property
+    def is_behind(self) -> bool:
+        return self._revision_copied != self.weights.revision
+
+    @is_behind.setter
+    def is_behind(self, value: bool) -> None:
+        self._revision_copied = None if value else self.weights.revision
+
+    def due(self, times: Any) -> Any:
+        return self.is_behind
+
+
+class CopyConn(DerivedConnection, OwningConnection):
+    """Copies the original's weights whenever they change, before they are normalised, and normalises its own way."""
+
+    @cached_property
+    def keeper(self) -> OwningConnection:
+        """The original, or the connection whose weights that uses."""
+        keeper: Any = self.original
+        while not isinstance(keeper, OwningConnection):
+            keeper = keeper.original
+        return keeper
+
+    @property
+    def plastic(self) -> bool:
+        return self.keeper.plastic
+
+    @property
+    def may_change(self) -> bool:
+        """The copy of step 1 may differ from the first one."""
+        return True
+
+    def allocate(self) -> None:
+        super().allocate()
+        self._behind = Behind(self.keeper.weights)
+        self._is_behind_at_start = not (self._method_of(self) and self._method_of(self).normalizeOnInitialize)
+        self._saved_is_behind: bool | None = None
+        self.last_update_time = 0.0
+
+    @staticmethod
+    def _method_of(connection: OwningConnection) -> Any:
+        """The normalisation method that applies, if any."""
+        method = connection.normalizeMethod
+        if isinstance(method, NormalizeGroup):
+            method = connection.find("normalizeGroupName", OwningConnection).normalizeMethod
+        return method if isinstance(method, Method) else None
+
+    @cached_property
+    def _interruptions(self) -> list[Schedule]:
+        """A group that rescales the original is noticed only afterwards, so its steps must run alone."""
+        members = method.members if (method := self._method_of(self.keeper)) else []
+        return [
+            WithHost(member.schedule if isinstance(member, PlasticConnection) else ALWAYS)
+            for member in members
+            if member.plastic and member not in (self, self.keeper)
+        ]
+
+    def schedules(self) -> list[Schedule]:
+        return [*super().schedules(), self._behind, *self._interruptions]
+
+    def changes(self, due: Due) -> bool:
+        return START not in due and (self._behind in due or self.keeper.changes(due))
+
+    @cached_property
+    def _copying(self) -> Op:
+        theirs, stored, own = self.original.weights, self.keeper.weights, self.weights.field
+        if not isinstance(theirs, TransposedWeights):
+            return assign(own.view(), stored.field.view())
+        places = Field(
+            f"{self.name} places", own.shape, np.int32, contents=lambda: stored_places(theirs, stored)
+        )
+        place, flat = load(places.view()), stored.field.view().reshape(1, 1, 1, stored.field.size)
+        return assign(own.view(), np.where(place < 0, 0, take(flat, 0, 0, np.maximum(place, 0))))
+
+    def follow_ops(self, due: Due) -> list[Op]:
+        is_borrowed = self.initializeFromCheckpointFlag and self.column.settings.initializeFromCheckpointDir
+        if not (self.changes(due) or (START in due and not is_borrowed)):
+            return []
+        # A copy that is copied goes first, wherever it stands.
+        return [*(self.keeper.follow_ops(due) if self.keeper.index > self.index else []), self._copying]
+
+    def write_output(self, due: Due) -> None:
+        """All connections have counted this step's changes by now."""
+        if START in due:
+            self._behind.is_behind = self._is_behind_at_start
+        elif self.changes(due):
+            self._behind.is_behind, self.last_update_time = False, self.column.time
+        super().write_output(due)
+
+    @property
+    def is_behind(self) -> bool:
+        return self._behind.is_behind
+
+    @is_behind.setter
+    def is_behind(self, value: bool) -> None:
+        self._saved_is_behind = bool(value)
+
+    def restored(self) -> None:
+        if isinstance(self.keeper, CopyConn):
+            self.keeper.restored()
+        if not self.weights.revision:  # PetaVision's checkpoints may leave out weights that cannot learn
+            self.column.run([self._copying])
+            self.weights.mark_changed(self.column.time)
+        by_default = self._is_behind_at_start and self.column.step == 0
+        self._behind.is_behind = by_default if self._saved_is_behind is None else self._saved_is_behind
+
+    def state(self) -> Iterator[StateEntry]:
+        yield from super().state()
+        yield attribute(f"{self.name}_lastUpdateTime", self, "last_update_time", optional=True)
+        yield attribute(f"{self.name}_isBehind", self, "is_behind", np.int32, optional=True)
