@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from petapy.connections.base import Connection
 from petapy.connections.stochastic import PostPerspective, PrePerspective, StochasticDelivery
@@ -75,6 +75,14 @@ class Storage(NamedTuple):
     real_only: bool = False
 
 
+class Detour(Protocol):
+    """A way from the pre layer to the post layer that the geometry of patches cannot describe."""
+
+    def reversed(self) -> "Detour": ...
+    def link(self, connection: "WeightedConnection") -> None: ...
+    def deliver_ops(self, connection: "WeightedConnection", target: View, accumulate: bool) -> list[Op]: ...
+
+
 class WeightedConnection(PatchConnection, abstract=True):
     """Delivery through weights. A subclass gives `storage`, `weights`, `shared` and `arbors`."""
 
@@ -97,6 +105,15 @@ class WeightedConnection(PatchConnection, abstract=True):
         """The weights as this connection uses them."""
         raise NotImplementedError
 
+    @property
+    def detour(self) -> Detour | None:
+        return None
+
+    def link(self) -> None:
+        super().link()
+        if self.detour:
+            self.detour.link(self)
+
     def allocate(self) -> None:
         super().allocate()
         self._stochastic: StochasticDelivery | None = None
@@ -113,8 +130,8 @@ class WeightedConnection(PatchConnection, abstract=True):
         """The pre neurons that have weights."""
         return self.source(arbor, real_only=self.storage.real_only and not self.shared)
 
-    def axes_from(self, source: Window) -> dict[str, Axis]:
-        return placed_axes(self.geometry, source.origin, self.post.extent.origin)
+    def axes(self, source: Window, target: Window) -> dict[str, Axis]:
+        return placed_axes(self.geometry, source.origin, target.origin)
 
     @cached_property
     def filters(self) -> list[Filter]:
@@ -127,6 +144,8 @@ class WeightedConnection(PatchConnection, abstract=True):
         return self.post.new_field(f"input from {self.name}", scratch=True)
 
     def deliver_ops(self, target: View, accumulate: bool) -> list[Op]:
+        if self.detour:
+            return self.detour.deliver_ops(self, target, accumulate)
         if not (self.post.broadcastFlag and self.pre.extent.is_split):
             return self.arbor_ops(target, accumulate)
         part = self._partial_input
@@ -136,16 +155,19 @@ class WeightedConnection(PatchConnection, abstract=True):
     def arbor_ops(self, target: View, accumulate: bool) -> list[Op]:
         if self._stochastic:
             return self._stochastic.ops(target, accumulate)
-        return [self._arbor_op(arbor, target, accumulate or arbor > 0) for arbor in range(self.arbors)]
+        post = Window(target, self.post.extent.origin)
+        return [
+            self.weighted_op(arbor, self.weighted_source(arbor), post, accumulate or arbor > 0)
+            for arbor in range(self.arbors)
+        ]
 
-    def _arbor_op(self, arbor: int, target: View, accumulate: bool) -> Op:
+    def weighted_op(self, arbor: int, source: Window, target: Window, accumulate: bool) -> Op:
         weights, transposed, _ = self.storage
-        source, origin = self.weighted_source(arbor), self.post.extent.origin
-        common = {"source": source.view, "target": target, "accumulate": accumulate}
-        common |= {"expect_sparse": self.pre.sparseLayer, **self.axes_from(source)}
+        common = {"source": source.view, "target": target.view, "accumulate": accumulate}
+        common |= {"expect_sparse": self.pre.sparseLayer, **self.axes(source, target)}
         if self.shared:
             return Deliver(weights=self.filters[arbor], **common)  # type: ignore[arg-type]
         if transposed:
-            common |= placed_axes(weights.geometry, origin, source.origin)
-        owners = Window(target, origin) if transposed else source
+            common |= placed_axes(weights.geometry, target.origin, source.origin)
+        owners = target if transposed else source
         return DeliverPatches(weights=weights.patches(arbor, *owners), reverse=transposed, **common)  # type: ignore[arg-type]

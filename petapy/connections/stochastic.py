@@ -90,7 +90,7 @@ class StochasticDelivery:
             target=target,
             weights=between,
             dt=self.column.dt,
-            **connection.axes_from(pre),
+            **connection.axes(pre, post),
         )
 
     def release_ops(self, source_origin: tuple[int, int], **arguments: Any) -> list[Op]:
