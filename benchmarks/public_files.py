@@ -4,11 +4,12 @@
 
 FOLDER holds params/ and expected.json, which gives each file's groups and what PetaVision makes of it.
 Every file must parse. `petapy check` must accept it, unless PetaVision refuses it too and it uses
-something retired that has no translation, or a layer that it does not define. No model is run.
+something retired that has no translation, or has a mistake of its own. No model is run.
 """
 
 import argparse
 import json
+import re
 import sys
 from collections import Counter
 from pathlib import Path
@@ -20,6 +21,9 @@ from petapy.errors import Findings, ModelError, Problem
 from petapy.params.params_reader import parse_params
 from petapy.params.reading import read_model
 from petapy.params.text import read_text
+
+# No version of PetaVision could run a file with one of these.
+OWN_MISTAKE = re.compile("there is no layer named|(channelCode|originalConnName) is required")
 
 
 def parsing_fault(path: Path, expected: dict[str, Any]) -> str | None:
@@ -62,8 +66,8 @@ def judge(path: Path, expected: dict[str, Any]) -> tuple[str, list[str]]:
         return "refused for a keyword without a successor", missing
     if any("cannot be translated" in reason for reason in reasons):
         return "refused for a retired option that is on", reasons
-    if all("there is no layer named" in reason or "channelCode is required" in reason for reason in reasons):
-        return "refused for naming a layer that it lacks", reasons
+    if all(map(OWN_MISTAKE.search, reasons)):
+        return "refused for a mistake of its own", reasons
     return "SHORTFALL: refused though its names translate", reasons
 
 
