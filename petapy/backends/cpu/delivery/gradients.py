@@ -1,8 +1,7 @@
-"""The gradient of shared weights. Each task owns some of the weights, and sums over the batch on its own."""
+"""The gradient of shared weights. Each task has some of the weights, and sums over the batch on its own."""
 
-import math
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,19 +19,20 @@ from petapy.backends.cpu.delivery.geometry import (
     spread_stride,
     target_taps,
 )
-from petapy.backends.cpu.delivery.panels import Panels, entries, padded
+from petapy.backends.cpu.delivery.panels import Panels, entries, in_parts, padded
 from petapy.backends.cpu.delivery.tiles import TILES, Tile, best_tile
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Loop, Scratch, Stage
-from petapy.program.delivery import Correlation, Gradient
+from petapy.program.delivery import Correlation, Filter, Gradient
 from petapy.program.fields import Field, View, table
 
-# So many positions at a time keep both factors of the product in the first cache.
+# So many positions at a time keep a tile's share of both factors in the first cache.
 BLOCK_POSITIONS = 192
-# A task has at most these rows and columns of the weight matrix, and fewer if that leaves too few tasks.
-TASK_ROWS, TASK_COLUMNS = 192, 128
-FEWEST_TASKS = 4
-COPYING_TASKS = 4
+# A task has about these rows and columns of the weight matrix.
+TASK_ROWS, TASK_COLUMNS = 288, 128
+# If that leaves fewer tasks, the positions are split as well.
+FEWEST_TASKS = 8
+SHORTEST_TASK_CYCLES = 50_000
 SPARSE_TASK_FEATURES, MOST_SPARSE_TASKS = 32, 16
 
 _ONE = table("no scale", np.ones(1), 0)
@@ -43,103 +43,135 @@ def scaling(op: Correlation) -> dict[str, View | bool]:
 
 
 class Product(NamedTuple):
-    """The gradient as (sources in a window, positions) times (positions, targets in a group)."""
+    """The gradient as (sources in a window, positions) times (positions, targets in a group).
+
+    A task has `near` features of the source and `far` features of the target.
+    """
 
     cycles: float
     y: Fold
     x: Fold
+    near: int
+    far: int
     tile: Tile
+
+
+def _share(features: int, most: int) -> int:
+    """Whole pairs of vectors, unless one task takes all."""
+    return min(features, round_up(even_part(features, most), 2 * LANES))
 
 
 @cache
 def product(shapes: Shapes) -> Product:
     y, x = fold(shapes.y, shapes.target.ny), fold(shapes.x, shapes.target.nx)
-    size = y.span * x.span * shapes.source.nf, y.group * x.group * shapes.target.nf, y.positions * x.positions
-    tile = best_tile(*size)
-    copying = (math.prod(shapes.source) + math.prod(shapes.target)) / 2
-    return Product(tile.cycles(*size) + copying, y, x, tile)
+    taps, group, positions = y.span * x.span, y.group * x.group, y.positions * x.positions
+    near, far = _share(shapes.source.nf, TASK_ROWS // taps), _share(shapes.target.nf, TASK_COLUMNS // group)
+    tile = best_tile(taps * near, group * far, positions)
+    copying = positions * (y.advance * x.advance * near / LANES + group * (2 + far / LANES))
+    parts = ceil_divide(shapes.source.nf, near) * ceil_divide(shapes.target.nf, far)
+    return Product(
+        parts * (tile.cycles(taps * near, group * far, positions) + copying), y, x, near, far, tile
+    )
 
 
 def dense_cycles(shapes: Shapes) -> float:
     return min(product(shapes).cycles, product(shapes.reversed()).cycles)
 
 
-class Copy(NamedTuple):
-    """A view in cells of rows * columns neurons, `cell` values apart, from neuron (top, left) on."""
+class Operand(NamedTuple):
+    """Room for some features of one block of a view, in cells of group_rows * group_columns neurons."""
 
-    top: int
-    left: int
-    rows: int
-    columns: int
+    neurons: Any  # a View, which the loop sees as a Plane
+    features: int
+    group_rows: int
+    group_columns: int
     cells_down: int
     cells_across: int
     cell: int
     line: int
+    values: Scratch
 
 
-def _copying_stage(op: Gradient, sample: Sample, view: View, copy: Copy) -> tuple[View, Stage]:
-    batch = view.shape[0]
-    out = Field(
-        "gradient operand", (batch, 1, 1, round_up(copy.cells_down * copy.line, LANES) + LANES)
-    ).view()
-    row = Scratch(copy.cells_across * copy.columns * view.shape[3] + 2 * LANES)
-    arguments = {"source": op.source, "sample": sample, "view": view, "copy": copy, "row": row, "out": out}
-    arguments |= {"tasks": COPYING_TASKS}
-    return out, Stage(Loop("gradients", "copy_cells"), arguments, batch, COPYING_TASKS, out.shape[3] / 2)
+class Sharing(NamedTuple):
+    """A task has one part of the weights, `rows` rows of a panel, and one slab of the blocks of positions."""
+
+    rows: int
+    parts: int
+    slabs: int
+    blocks: int
+    blocks_across: int
 
 
-def _task_size(rows: int, columns: int, tile: Tile) -> tuple[int, int]:
-    task_columns = round_up(even_part(columns, TASK_COLUMNS), tile.width)
-    parts_down = max(
-        ceil_divide(rows, TASK_ROWS), ceil_divide(FEWEST_TASKS, ceil_divide(columns, task_columns))
-    )
-    return round_up(ceil_divide(rows, parts_down), tile.rows), task_columns
+def _oriented(op: Gradient) -> tuple[Shapes, Filter, View, View]:
+    """The vectors run along the far side's features, so the side that fills them better goes there."""
+
+    def cycles(shapes: Shapes, weights: Filter, *_: View) -> float:
+        scattered = len(weights.targets) > 1 and abs(weights.targets[1] - weights.targets[0]) > 1
+        return product(shapes).cycles * (1.1 if scattered else 1)
+
+    as_given = Shapes.of(op), op.sums, op.source, op.target
+    turned = Shapes.of(op).reversed(), op.sums.reversed(), op.target, op.source
+    return min(as_given, turned, key=lambda option: cycles(*option))
 
 
 def dense_stages(op: Gradient, sample: Sample) -> list[Stage]:
-    shapes, weights, near, far = Shapes.of(op), op.sums, op.source, op.target
-    # The vectors run along the far side's features, so the side that fills them better goes there.
-    if product(shapes.reversed()).cycles < product(shapes).cycles:
-        shapes, weights, near, far = shapes.reversed(), weights.reversed(), far, near
-    cycles, y, x, tile = product(shapes)
-    features = shapes.source.nf
+    shapes, weights, near_view, far_view = _oriented(op)
+    cycles, y, x, near, far, tile = product(shapes)
     taps = source_taps(shapes.y, y, np.arange(y.span)), source_taps(shapes.x, x, np.arange(x.span))
-    rows = entries(*taps, weights.sources).reshape(-1, 3)
-    columns = entries(target_taps(shapes.y, y), target_taps(shapes.x, x), weights.targets).reshape(-1, 3)
-    task_rows, task_columns = _task_size(len(rows), len(columns), tile)
-    panels = Panels.of(weights, rows, padded(columns, task_columns), task_columns)
+    rows = in_parts(entries(*taps, weights.sources), near)
+    columns = in_parts(entries(target_taps(shapes.y, y), target_taps(shapes.x, x), weights.targets), far)
+    columns = padded(columns.reshape(len(columns), -1, 3), tile.width)
+    panels = Panels.of(weights, rows, columns, columns.shape[1])
 
-    pixel = spread_stride(features) if features % 64 == 0 else features
-    down, across = y.sources_for(y.positions), x.sources_for(x.positions)
-    line = spread_stride(across * pixel + LANES)
-    left, copy_left = _copying_stage(
-        op, sample, near, Copy(y.first, x.first, 1, 1, down, across, pixel, line)
+    across = even_part(x.positions, BLOCK_POSITIONS)
+    down = even_part(y.positions, round(BLOCK_POSITIONS / across))
+    pixel = spread_stride(near) if near % 64 == 0 else near
+    height, width = y.sources_for(down), x.sources_for(across)
+    line = spread_stride(width * pixel + LANES)
+    left = Operand(near_view, near, 1, 1, height, width, pixel, line, Scratch(height * line))
+    cell = spread_stride(max(panels.width, y.group * x.group * far + -far % LANES))
+    right = Operand(
+        far_view, far, y.group, x.group, down, across, cell, across * cell, Scratch(down * across * cell)
     )
-    cell = spread_stride(max(len(panels.columns), len(columns) + -(x.group * shapes.target.nf) % LANES))
-    cells = Copy(-y.shift, -x.shift, y.group, x.group, y.positions, x.positions, cell, x.positions * cell)
-    right, copy_right = _copying_stage(op, sample, far, cells)
 
+    parts, blocks_across = len(rows) * panels.panels, ceil_divide(x.positions, across)
+    blocks = ceil_divide(y.positions, down) * blocks_across
+    slabs = max(1, min(blocks, FEWEST_TASKS // parts, int(cycles / parts / SHORTEST_TASK_CYCLES)))
+    sharing = Sharing(y.span * x.span * near, parts, slabs, blocks, blocks_across)
+    size = sharing.rows * panels.width
+    common = {
+        "sums": weights.field,
+        "panels": panels,
+        "sharing": sharing,
+        "slab_totals": Field(
+            "gradient slabs", (1, 1, 1, parts * slabs * size if slabs > 1 else 1), np.float64
+        ),
+        "elements": Scratch(panels.width, np.int64),
+    }
     arguments = {
+        **common,
         **scaling(op),
         "source": op.source,
         "sample": sample,
-        "sums": weights.field,
-        "panels": panels,
+        "y": y,
+        "x": x,
         "left": left,
         "right": right,
-        "cells": cells,
         "tile": TILES.index(tile),
         "tile_shape": (tile.rows, tile.width),
-        "task_rows": task_rows,
-        "window": tile.padded(offsets((y.span, line), (x.span, pixel), (features, 1))),
-        "lines": offsets((y.positions, y.advance * line)),
-        "block_lines": max(1, BLOCK_POSITIONS // x.positions),
-        "advance": x.advance * pixel,
-        "partial": Scratch(task_rows * task_columns),
-        "totals": Scratch(task_rows * task_columns, np.float64),
+        "window": tile.padded(offsets((y.span, line), (x.span, pixel), (near, 1))),
+        "lines": offsets((down, y.advance * line)),
+        "partial": Scratch(size + tile.rows * panels.width),
+        "totals": Scratch(size, np.float64),
     }
-    tasks, work = ceil_divide(len(rows), task_rows) * panels.panels, op.source.shape[0] * cycles
-    return [copy_left, copy_right, Stage(Loop("gradients", "correlate_dense"), arguments, None, tasks, work)]
+    stages = [
+        Stage(
+            Loop("gradients", "correlate_dense"), arguments, None, parts * slabs, op.source.shape[0] * cycles
+        )
+    ]
+    if slabs > 1:
+        stages.append(Stage(Loop("gradients", "add_slabs"), common, None, parts, parts * slabs * size))
+    return stages
 
 
 def sparse_stage(op: Gradient, sample: Sample) -> Stage:
@@ -166,6 +198,7 @@ def sparse_stage(op: Gradient, sample: Sample) -> Stage:
         "window": Scratch((shapes.target.ny + 1) * canvas.stride),
         "indices": Scratch(neurons, np.int32),
         "values": Scratch(neurons),
+        "elements": Scratch(panels.width, np.int64),
         "partial": Scratch(size),
         "totals": Scratch(size, np.float64),
     }

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from petapy.backends.cpu.delivery.geometry import round_up
-from petapy.backends.cpu.stages import Loop, Packing, Stage, once
+from petapy.backends.cpu.stages import Loop, Packing, Scratch, Stage, once
 from petapy.program.delivery import Filter
 from petapy.program.fields import Field
 
@@ -64,6 +64,7 @@ def packed_field(weights: Filter, layout: Hashable, size: int) -> Field:
 
 def packing_stage(weights: Filter, panels: Panels, packed: Field) -> Stage:
     arguments = {"weights": weights.field, "panels": panels, "packed": packed}
+    arguments["elements"] = Scratch(panels.width, np.int64)
     packing = Packing(weights.field, packed)
     return Stage(
         Loop("packing", "pack"), arguments, tasks=panels.panels, work=3 * packed.size, packing=packing

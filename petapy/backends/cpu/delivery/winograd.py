@@ -165,6 +165,7 @@ def _packing(weights: Filter, shapes: Shapes, features: int) -> tuple[Field, Sta
         "weights": weights.field,
         "panels": panels,
         "packed": packed,
+        "elements": Scratch(panels.width, np.int64),
         "panel": Scratch(panels.depth * panels.width),
         "halfway": Scratch(across.taps * down.points * point),
         "down": Pass.of(down, along, steps=(point, point)),

@@ -3,14 +3,15 @@
 import numpy as np
 
 from petapy.backends.cpu.delivery.events import Canvas, Keys, Sample
-from petapy.backends.cpu.delivery.gradients import Copy
+from petapy.backends.cpu.delivery.geometry import Fold
+from petapy.backends.cpu.delivery.gradients import Operand, Sharing
 from petapy.backends.cpu.delivery.panels import Panels
 from petapy.backends.cpu.loops.calling import compiled, inlined
 from petapy.backends.cpu.loops.events import add_patch, find_active, is_sparse
-from petapy.backends.cpu.loops.packing import element_of
+from petapy.backends.cpu.loops.packing import unpack_rows
 from petapy.backends.cpu.loops.products import multiply
 from petapy.backends.cpu.loops.vectors import at
-from petapy.backends.cpu.loops.windows import clear, copy_runs, copy_window
+from petapy.backends.cpu.loops.windows import clear, copy_runs
 from petapy.backends.cpu.stages import Plane, Pointer
 
 
@@ -25,28 +26,31 @@ def _move_to_totals(
 
 
 @inlined
-def _unpack(totals: Pointer, panels: Panels, first_row: int, rows: int, panel: int, sums: Pointer) -> None:
-    for row in range(rows):
-        for column in range(panels.width):
-            element = element_of(panels, first_row + row, panel * panels.width + column)
-            if element >= 0:
-                sums[element] += totals[row * panels.width + column]
-
-
-@compiled
-def copy_cells(
-    task: int, tasks: int, source: Plane, sample: Sample, view: Plane, copy: Copy, row: Pointer, out: Plane
-) -> None:
-    if is_sparse(source.data, sample):
-        return
-    run, columns = copy.columns * view.nf, copy.cells_across * copy.columns
-    for line in range(task * copy.cells_down // tasks, (task + 1) * copy.cells_down // tasks):
-        for member in range(copy.rows):
-            copy_window(
-                view, copy.top + line * copy.rows + member, copy.left, 1, columns, row, columns * view.nf
-            )
+def _copy_block(operand: Operand, element: int, part: int, top: int, left: int) -> None:
+    """From neuron (top, left) on, with zeros outside the view."""
+    view, group = operand.neurons, operand.group_columns
+    rows, features = (
+        operand.cells_down * operand.group_rows,
+        min(operand.features, view.nf - part * operand.features),
+    )
+    inside = (
+        top >= 0 and top + rows <= view.ny and left >= 0 and left + operand.cells_across * group <= view.nx
+    )
+    if not inside or features < operand.features:
+        clear(operand.values, operand.cells_down * operand.line)
+    for row in range(max(0, -top), min(rows, view.ny - top)):
+        line, member_row = divmod(row, operand.group_rows)
+        start = element * view.batch_stride + (top + row) * view.y_stride + part * operand.features
+        for member in range(group):
+            x = left + member
+            first, end = max(0, -(x // group)), min(operand.cells_across, -((x - view.nx) // group))
+            origin = at(view.data, start + (x + first * group) * view.nf)
+            in_cell = (member_row * group + member) * operand.features
+            place = at(operand.values, line * operand.line + first * operand.cell + in_cell)
+            # Neurons that follow each other on both sides are copied as one run.
+            joined = max(1, end - first) if features == view.nf == operand.cell else 1
             copy_runs(
-                row, run, at(out.data, line * copy.line + member * run), copy.cell, copy.cells_across, run
+                origin, group * view.nf, place, operand.cell, (end - first) // joined, features * joined
             )
 
 
@@ -59,52 +63,76 @@ def correlate_dense(
     rounded: bool,
     sums: Pointer,
     panels: Panels,
-    left: Plane,
-    right: Plane,
-    cells: Copy,
+    sharing: Sharing,
+    slab_totals: Pointer,
+    y: Fold,
+    x: Fold,
+    left: Operand,
+    right: Operand,
     tile: int,
     tile_shape: tuple[int, int],
-    task_rows: int,
     window: Pointer,
     lines: Pointer,
-    block_lines: int,
-    advance: int,
+    elements: Pointer,
     partial: Pointer,
     totals: Pointer,
 ) -> None:
-    part, panel = divmod(task, panels.panels)
-    first_row, (tile_rows, tile_width) = part * task_rows, tile_shape
-    rows = min(task_rows, panels.depth - first_row)
-    clear(partial, task_rows * panels.width)
+    part, slab = divmod(task, sharing.slabs)
+    near, far = divmod(part, panels.panels)
+    (tile_rows, tile_width), size = tile_shape, sharing.rows * panels.width
     taken = 0
     for element in range(source.batch):
         if is_sparse(at(source.data, element * source.batch_stride), sample):
             continue
-        for line in range(0, cells.cells_down, block_lines):
-            targets = at(right.data, element * right.batch_stride + line * cells.line + panel * panels.width)
-            for column in range(0, panels.width, tile_width):
+        if not taken:
+            clear(partial, size + tile_rows * panels.width)
+            clear(right.values, right.cells_down * right.line)
+        for block in range(
+            slab * sharing.blocks // sharing.slabs, (slab + 1) * sharing.blocks // sharing.slabs
+        ):
+            down, across = divmod(block, sharing.blocks_across)
+            row, column = down * right.cells_down, across * right.cells_across
+            _copy_block(left, element, near, row * y.advance + y.first, column * x.advance + x.first)
+            _copy_block(right, element, far, row * y.group - y.shift, column * x.group - x.shift)
+            for first in range(0, panels.width, tile_width):
                 multiply(
                     tile,
-                    (rows + tile_rows - 1) // tile_rows,
-                    at(left.data, element * left.batch_stride),
-                    at(window, first_row),
-                    at(lines, line),
-                    min(block_lines, cells.cells_down - line),
-                    cells.cells_across,
-                    advance,
-                    at(targets, column),
-                    cells.cell,
-                    at(partial, column),
+                    (sharing.rows + tile_rows - 1) // tile_rows,
+                    left.values,
+                    window,
+                    lines,
+                    min(right.cells_down, y.positions - row),
+                    right.cells_across,
+                    x.advance * left.cell,
+                    at(right.values, first),
+                    right.cell,
+                    at(partial, first),
                     panels.width,
                     True,
                 )
         if rounded:
-            _move_to_totals(partial, totals, rows * panels.width, scale.data[0], True, taken == 0)
+            _move_to_totals(partial, totals, size, scale.data[0], True, taken == 0)
         taken += 1
-    if taken:
-        if not rounded:
-            _move_to_totals(partial, totals, rows * panels.width, 1.0, False, True)
-        _unpack(totals, panels, first_row, rows, panel, sums)
+    if taken and not rounded:
+        _move_to_totals(partial, totals, size, 1.0, False, True)
+    if sharing.slabs > 1:
+        for index in range(size):
+            slab_totals[task * size + index] = totals[index] if taken else 0.0
+    elif taken:
+        unpack_rows(totals, panels, near * sharing.rows, sharing.rows, far, elements, sums)
+
+
+@compiled
+def add_slabs(
+    task: int, sums: Pointer, panels: Panels, sharing: Sharing, slab_totals: Pointer, elements: Pointer
+) -> None:
+    near, far = divmod(task, panels.panels)
+    size = sharing.rows * panels.width
+    totals = at(slab_totals, task * sharing.slabs * size)
+    for slab in range(1, sharing.slabs):
+        for index in range(size):
+            totals[index] += totals[slab * size + index]
+    unpack_rows(totals, panels, near * sharing.rows, sharing.rows, far, elements, sums)
 
 
 @compiled
@@ -124,6 +152,7 @@ def correlate_sparse(
     window: Pointer,
     indices: Pointer,
     values: Pointer,
+    elements: Pointer,
     partial: Pointer,
     totals: Pointer,
 ) -> None:
@@ -152,7 +181,10 @@ def correlate_sparse(
                     under = at(window, (top + first) * canvas.stride + canvas.places[left + column])
                     patch = at(partial, key * panels.width + first * run)
                     add_patch(values[neuron], under, canvas.stride, patch, run, end - first, run)
-        _move_to_totals(partial, totals, size, scale.data[0], rounded, taken == 0)
+        if rounded:
+            _move_to_totals(partial, totals, size, scale.data[0], True, taken == 0)
         taken += 1
     if taken:
-        _unpack(totals, panels, task * task_rows, task_rows, 0, sums)
+        if not rounded:
+            _move_to_totals(partial, totals, size, 1.0, False, True)
+        unpack_rows(totals, panels, task * task_rows, task_rows, 0, elements, sums)

@@ -1,30 +1,55 @@
 """Between weights as they are stored and weights in panels."""
 
-from petapy.backends.cpu.delivery.panels import Panels
+import numpy as np
+
+from petapy.backends.cpu.delivery.panels import NO_TAP, Panels
 from petapy.backends.cpu.loops.calling import compiled, inlined
 from petapy.backends.cpu.loops.vectors import at
 from petapy.backends.cpu.stages import Pointer
 
 
 @inlined
-def element_of(panels: Panels, row: int, column: int) -> int:
-    """Where an entry is stored, or -1 if it is no weight."""
-    y_tap = panels.rows[3 * row] + panels.columns[3 * column]
-    x_tap = panels.rows[3 * row + 1] + panels.columns[3 * column + 1]
-    if y_tap < 0 or y_tap >= panels.y_taps or x_tap < 0 or x_tap >= panels.x_taps:
-        return -1
-    features = panels.rows[3 * row + 2] + panels.columns[3 * column + 2]
-    return panels.y_elements[y_tap] + panels.x_elements[x_tap] + features
+def locate_row(panels: Panels, row: int, first_row: int, panel: int, elements: Pointer) -> int:
+    """Entry n of the row is stored at elements[n] plus the result, or is no weight if that is `NO_TAP`.
+
+    It is called for one row after another, since rows with the same taps share their `elements`.
+    """
+    y_row, x_row = panels.rows[3 * row], panels.rows[3 * row + 1]
+    if row == first_row or y_row != panels.rows[3 * row - 3] or x_row != panels.rows[3 * row - 2]:
+        columns = at(panels.columns, 3 * panel * panels.width)
+        for column in range(panels.width):
+            y_tap, x_tap = y_row + columns[3 * column], x_row + columns[3 * column + 1]
+            elements[column] = NO_TAP
+            if 0 <= y_tap < panels.y_taps and 0 <= x_tap < panels.x_taps:
+                elements[column] = (
+                    panels.y_elements[y_tap] + panels.x_elements[x_tap] + columns[3 * column + 2]
+                )
+    return panels.rows[3 * row + 2]
 
 
 @inlined
-def pack_panel(weights: Pointer, panels: Panels, number: int, out: Pointer) -> None:
+def pack_panel(weights: Pointer, panels: Panels, panel: int, elements: Pointer, out: Pointer) -> None:
     for row in range(panels.depth):
+        start = locate_row(panels, row, 0, panel, elements)
         for column in range(panels.width):
-            element = element_of(panels, row, number * panels.width + column)
-            out[row * panels.width + column] = weights[element] if element >= 0 else 0
+            element = elements[column]
+            out[row * panels.width + column] = (
+                weights[start + element] if element != NO_TAP else np.float32(0)
+            )
+
+
+@inlined
+def unpack_rows(
+    values: Pointer, panels: Panels, first_row: int, rows: int, panel: int, elements: Pointer, sums: Pointer
+) -> None:
+    """Add some rows of a panel to the stored weights."""
+    for row in range(rows):
+        start = locate_row(panels, first_row + row, first_row, panel, elements)
+        for column in range(panels.width):
+            if elements[column] != NO_TAP:
+                sums[start + elements[column]] += values[row * panels.width + column]
 
 
 @compiled
-def pack(task: int, weights: Pointer, panels: Panels, packed: Pointer) -> None:
-    pack_panel(weights, panels, task, at(packed, task * panels.depth * panels.width))
+def pack(task: int, weights: Pointer, panels: Panels, elements: Pointer, packed: Pointer) -> None:
+    pack_panel(weights, panels, task, elements, at(packed, task * panels.depth * panels.width))

@@ -56,6 +56,9 @@ class Value:
     def __and__(self, other: Any) -> "Value":
         return self._apply("and_", other)
 
+    def __or__(self, other: Any) -> "Value":
+        return self._apply("or_", other)
+
     def compare(self, relation: str, other: Any) -> "Value":
         right = self.code.llvm(other, self.llvm.type)
         return Value(self.code, self.code.builder.icmp_signed(relation, self.llvm, right))

@@ -67,12 +67,13 @@ def pack_points(
     weights: Pointer,
     panels: Panels,
     packed: Pointer,
+    elements: Pointer,
     panel: Pointer,
     halfway: Pointer,
     down: Pass,
     across: Pass,
 ) -> None:
-    pack_panel(weights, panels, task, panel)
+    pack_panel(weights, panels, task, elements, panel)
     point = down.to_step
     for tap in range(across.taps):
         transform_filter(at(panel, tap * down.taps * point), at(halfway, tap * across.from_step), down)
