@@ -1,0 +1,1 @@
+"""What Python programs use. Its public names are those of `petapy` itself."""

@@ -1,0 +1,49 @@
+"""Checks and conversions for what a program passes in."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from petapy.errors import DataError
+
+_DLPACK_CPU = 1
+
+
+def whole_number(name: str, value: Any, at_least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < at_least:
+        raise ValueError(f"{name} must be at least {at_least}, not {value}")
+    return int(value)
+
+
+def positive_number(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not 0 < float(value) < np.inf:
+        raise ValueError(f"{name} must be finite and above 0, not {value}")
+    return float(value)
+
+
+def pair(name: str, value: Any) -> tuple[int, int]:
+    """A size, given as one number or as (height, width)."""
+    both = value if isinstance(value, tuple | list) else (value, value)
+    if len(both) != 2:
+        raise ValueError(f"{name} must be a whole number or a (height, width) pair, not {value!r}")
+    return whole_number(name, both[0], 1), whole_number(name, both[1], 1)
+
+
+def on_host(data: Any) -> Any:
+    """Another library's array as a NumPy array, through DLPack. Anything else stays as it is."""
+    if isinstance(data, np.ndarray) or not hasattr(data, "__dlpack__"):
+        return data
+    if hasattr(data, "detach"):
+        # PyTorch exports no tensor that has a gradient, and NumPy has no bfloat16.
+        data = data.detach().cpu()
+        data = data.float() if "bfloat16" in str(data.dtype) else data
+    try:
+        is_here = data.__dlpack_device__()[0] == _DLPACK_CPU
+        return np.from_dlpack(data) if is_here else np.from_dlpack(data, device="cpu")
+    except (BufferError, RuntimeError, TypeError) as error:
+        raise DataError(f"this {type(data).__name__} cannot be read through DLPack: {error}") from None

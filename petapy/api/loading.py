@@ -1,0 +1,122 @@
+"""`petapy.load`: from a model to a column that is ready to step."""
+
+import functools
+import logging
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from petapy.api.arguments import whole_number
+from petapy.api.column import HyPerCol
+from petapy.api.model import Model, contents_of, keyword_of
+from petapy.backends.choice import BackendChoice, available_cores
+from petapy.engine import column as engine
+from petapy.engine.options import RunOptions
+from petapy.engine.sweeps import runs_of
+from petapy.errors import Findings, PetapyError
+from petapy.model.component import Component
+from petapy.parallel.launch import World, join_world
+from petapy.parallel.layout import LayoutRequest
+from petapy.params.document import Document
+from petapy.params.overrides import apply_overrides, override_nodes
+from petapy.params.reading import read_model
+from petapy.params.yaml_values import Vars
+
+log = logging.getLogger("petapy")
+
+PathLike = str | os.PathLike[str]
+
+
+def load(
+    model: PathLike | Model,
+    *,
+    set: Mapping[str, object] | None = None,
+    feed: Mapping[str, Any] | None = None,
+    backend: str = "auto",
+    threads: int | None = None,
+    device: int | None = None,
+    output: PathLike | bool | None = None,
+    restart: PathLike | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    keywords: Iterable[type[Component]] = (),
+    mpi: bool = False,
+) -> HyPerCol:
+    """Check a model, take its memory and set its state of time 0, or that of a checkpoint.
+
+    Args:
+        model: a .yaml, .params or .lua file, or a `Model`.
+        set: parameters to change, such as {"V1.VThresh": 0.4} or {"vars.period": 100}.
+        feed: data for input layers, by name. After a restart they go on from where they were.
+        backend, threads, device: where to compute, as on the command line.
+        output: a folder, or True for the model's outputPath. By default nothing is written.
+        restart: a checkpoint to go on from.
+        resume: go on from the latest checkpoint in the output, if there is one.
+        overwrite: replace the numbered checkpoints of an earlier run in the output.
+        keywords: your own classes, if the model file uses them and names no plugin.
+        mpi: share the model among the ranks of an MPI job. Every rank must then make the same calls.
+    """
+    _check_arguments(model, set, feed, output, restart, resume)
+    world, findings = join_world() if mpi else World(), Findings()
+    classes = {keyword_of(kind): kind for kind in keywords}
+    if threads is None:
+        threads = max(1, available_cores() // world.local_size)
+    choice = BackendChoice(
+        backend,
+        whole_number("threads", threads, 1),
+        None if device is None else whole_number("device", device, 0),
+        world.local_rank,
+    )
+    try:
+        if isinstance(model, Model):
+            document, own_classes = contents_of(model, findings)
+            apply_overrides(document, override_nodes(set or {}, findings), Vars({}), findings)
+            classes |= own_classes
+        else:
+            document = read_model(Path(model).expanduser(), findings, set)
+        options = RunOptions(
+            backend=choice,
+            writes_output=bool(output),
+            restart=Path(restart).expanduser() if restart else "latest if any" if resume else None,
+            overwrite=overwrite,
+            arrange=functools.partial(world.arrange, LayoutRequest()),
+            ranks_on_host=world.local_size,
+            extra_keywords=classes,
+            announce=lambda message: log.info("%s", message),
+        )
+        # The seed may come from the clock, so all ranks take one rank's document.
+        built = engine.HyPerCol(world.broadcast(_only_run(document, output)), findings, options)
+    finally:
+        for warning in findings.warnings if world.rank == 0 else []:
+            log.warning("%s", warning)
+    return HyPerCol(built, feed or {})
+
+
+def _check_arguments(model: Any, changes: Any, feed: Any, output: Any, restart: Any, resume: bool) -> None:
+    if not isinstance(model, str | os.PathLike | Model):
+        raise TypeError(
+            f"load takes the path of a model file or a petapy.Model, not a {type(model).__name__}"
+        )
+    for name, mapping, example in [("set", changes, '"V1.VThresh": 0.4'), ("feed", feed, '"Input": images')]:
+        is_mapping = isinstance(mapping, Mapping) and all(isinstance(key, str) for key in mapping)
+        if mapping is not None and not is_mapping:
+            raise TypeError(f"{name} must be a dictionary, such as {{{example}}}")
+    if not isinstance(output, str | os.PathLike | bool | None) or output == "":
+        raise TypeError(f"output must be a folder, or True for the model's outputPath, not {output!r}")
+    if not isinstance(restart, str | os.PathLike | None) or restart == "":
+        raise TypeError(
+            f"restart must be a checkpoint's folder, not {restart!r}. For the latest, use resume=True"
+        )
+    if restart and resume:
+        raise ValueError("give either restart or resume, not both")
+
+
+def _only_run(document: Document, output: PathLike | bool | None) -> Document:
+    if document.sweeps:
+        swept = ", ".join(f"{sweep.group}.{sweep.parameter}" for sweep in document.sweeps)
+        raise PetapyError(
+            f"{document.source} sweeps {swept}, but a column is one run. Choose values with `set`"
+        )
+    folder = None if isinstance(output, bool | None) else str(Path(output).expanduser().absolute())
+    return runs_of(document, folder)[0]

@@ -1,0 +1,105 @@
+"""A column's layers, connections and probes, as a program sees them."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from petapy.api.arguments import on_host
+from petapy.errors import suggestion
+from petapy.layers.inputs.base import InputLayer
+from petapy.params.schema import declared
+from petapy.weights.weights import Weights
+
+if TYPE_CHECKING:
+    from petapy.api.column import HyPerCol
+
+_STATE = ("activity", "V")
+
+
+class Member:
+    """What `column[name]` gives. Parameters can be read, and state can be read and set.
+
+    It keeps its column alive, and refuses an assignment that would have no effect.
+    """
+
+    name: str
+    # Of layers: read-only copies, (batch, y, x, feature). Assign to change them.
+    activity: np.ndarray
+    V: np.ndarray
+    # Of connections.
+    weights: Weights
+    # Of probes: the latest value of each batch element.
+    values: np.ndarray
+
+    def __init__(self, column: "HyPerCol", name: str) -> None:
+        vars(self).update(_column=column, name=name)
+
+    @property
+    def _component(self) -> Any:
+        return self._column._open_engine[self.name]
+
+    def __repr__(self) -> str:
+        return repr(self._column._engine[self.name])
+
+    def __dir__(self) -> list[str]:
+        component = self._component
+        offered = [name for name in (*_STATE, "weights", "values", "feed") if hasattr(type(component), name)]
+        return ["name", *offered, *getattr(component, "variables", ()), *declared(type(component))]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        component = self._component
+        if name in self._variables():
+            return component.snapshot(component.variables[name])
+        if not hasattr(component, name):
+            raise AttributeError(f"{component.subject} has no {name}{suggestion(name, dir(self))}")
+        return getattr(component, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        component = self._component
+        if name in _STATE and hasattr(type(component), name):
+            setattr(component, name, on_host(value))
+            self._column._unfed.discard(self.name)
+        elif name in self._variables():
+            component.overwrite(component.variables[name], on_host(value))
+        elif name in declared(type(component)):
+            raise AttributeError(
+                f"parameters are fixed once a model is loaded. Load it with set={{'{self.name}.{name}': ...}}, "
+                "and with restart= a checkpoint to keep its state"
+            )
+        elif name == "weights":
+            raise AttributeError("assign to weights.data instead")
+        else:
+            raise AttributeError(
+                f"{component.subject} has no state named {name}{suggestion(name, dir(self))}"
+            )
+
+    def _variables(self) -> Iterable[str]:
+        component = self._component
+        return getattr(component, "variables", ()) if component.section == "layers" else ()
+
+    def feed(self, data: Any, *, resume: bool = False) -> None:
+        """Give an input layer an array of items, (n, y, x, feature), or an iterable of such batches.
+
+        The first items show at once. With `resume`, go on instead from where a restarted column had got to.
+        """
+        layer = self._component
+        if not isinstance(layer, InputLayer):
+            raise TypeError(f"{layer.subject} is not an input layer, so it cannot be fed")
+        is_stream = (
+            isinstance(data, Iterable) and not isinstance(data, str | bytes) and not hasattr(data, "shape")
+        )
+        layer.feed(_HostBatches(data) if is_stream else on_host(data), resume=resume)
+        self._column._unfed.discard(self.name)
+
+
+class _HostBatches:
+    """Starts again whenever the batches themselves can."""
+
+    def __init__(self, batches: Iterable[Any]) -> None:
+        self._batches = batches
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(on_host, self._batches)

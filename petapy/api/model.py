@@ -1,0 +1,141 @@
+"""A model that a program puts together from classes."""
+
+import copy
+import inspect
+import logging
+import math
+import numbers
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from petapy.engine.building import build_model
+from petapy.engine.keywords import built_in_keywords
+from petapy.engine.relocating import relocated
+from petapy.errors import Findings, Location
+from petapy.io.replacing import replacing
+from petapy.model.component import Component
+from petapy.params.document import INFINITY, Document, Entry, Group, Value
+from petapy.params.overrides import SHORT_FORMS
+from petapy.params.reading import YAML_SUFFIXES
+from petapy.params.schema import InputPath, declared
+from petapy.params.structure import check_structure
+from petapy.params.yaml_writer import yaml_text
+
+log = logging.getLogger("petapy")
+
+
+class Model:
+    """The description of a network. `petapy.load` brings it to life, as often as wanted.
+
+    The arguments are the column's parameters, as in the `column:` section of a model file.
+    """
+
+    def __init__(self, **parameters: Any) -> None:
+        here = _caller()
+        column = Group("HyPerCol", "column", here, _entries(parameters, here), "column")
+        self._document = Document([column], Location(here.file), Path.cwd(), strict=True)
+        self._own_classes: dict[str, type[Component]] = {}
+
+    def __repr__(self) -> str:
+        return f"<Model of {', '.join(group.name for group in self._document.groups[1:]) or 'nothing'}>"
+
+    def add(self, kind: type[Component], name: str, /, **parameters: Any) -> str:
+        """Add a layer, connection or probe, with parameters as in a model file. Returns its name."""
+        keyword, here = keyword_of(kind), _caller()
+        if not isinstance(name, str):
+            raise TypeError(f"the name of a {keyword} must be text, not {name!r}")
+        if any(group.name == name for group in self._document.groups):
+            raise ValueError(f"the model has an object named {name!r} already")
+        entries = _entries(parameters, here)
+        if keyword not in built_in_keywords() and self._own_classes.setdefault(keyword, kind) is not kind:
+            raise ValueError(f"the model has another class named {keyword} already")
+        self._document.groups.append(Group(keyword, name, here, entries, kind.section))
+        return name
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Check the model, and write it as YAML. The files that define your own classes become its plugins."""
+        path, findings = Path(path).expanduser(), Findings()
+        if path.suffix.lower() not in YAML_SUFFIXES:
+            raise ValueError(f"{path}: a model is saved as a .yaml file")
+        document, classes = contents_of(self, findings)
+        build_model(document, findings, writes_output=False, extra_keywords=classes)
+        there = replace(document, folder=path.absolute().parent)
+        for group in document.groups:
+            kind = {**built_in_keywords(), **classes}.get(group.keyword)
+            for name, entry in group.entries.items():
+                if name == "initializeFromCheckpointDir" or _is_input_path(kind, name):
+                    group.entries[name] = relocated(entry, document, there, findings)
+        files = dict.fromkeys(filter(None, map(_plugin_file, classes.values())))
+        there.plugins = [Entry(os.path.relpath(file, there.folder.resolve()), there.source) for file in files]
+        for warning in findings.warnings:
+            log.warning("%s", warning)
+        there.folder.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as draft:
+            draft.write_text(yaml_text(there), encoding="utf-8")
+
+
+def contents_of(model: Model, findings: Findings) -> tuple[Document, dict[str, type[Component]]]:
+    """A copy of the model's document, and the classes that are not petapy's own."""
+    document = copy.deepcopy(model._document)
+    check_structure(document, findings)
+    return document, dict(model._own_classes)
+
+
+def keyword_of(kind: Any) -> str:
+    if not (inspect.isclass(kind) and issubclass(kind, Component)) or kind.is_abstract:
+        raise TypeError(
+            f"expected a class of layer, connection or probe, such as petapy.ANNLayer, not {kind!r}"
+        )
+    keyword = vars(kind).get("known_as", kind.__name__)
+    if built_in_keywords().get(keyword, kind) is not kind:
+        raise ValueError(f"the keyword {keyword} exists already: give your class another name")
+    return keyword
+
+
+def _is_input_path(kind: type | None, parameter: str) -> bool:
+    return kind is not None and isinstance(declared(kind).get(parameter), InputPath)
+
+
+def _plugin_file(kind: type) -> Path | None:
+    """None for a class of the running script or notebook, which loading the model must not run again."""
+    file = getattr(inspect.getmodule(kind), "__file__", None)
+    if file and kind.__module__ != "__main__" and kind.__qualname__ == kind.__name__:
+        return Path(file).resolve()
+    log.warning(
+        "the saved model loads only with keywords=[%s]. For `petapy run`, move that class to a file of its own",
+        kind.__name__,
+    )
+    return None
+
+
+def _caller() -> Location:
+    """The line that called a method of Model, so that a mistake is reported there."""
+    frame = inspect.currentframe()
+    assert frame and frame.f_back and frame.f_back.f_back
+    return Location(frame.f_back.f_back.f_code.co_filename, frame.f_back.f_back.f_lineno)
+
+
+def _entries(parameters: dict[str, Any], location: Location) -> dict[str, Entry]:
+    for short, long in SHORT_FORMS.items():
+        if short in parameters and long in parameters:
+            raise TypeError(f"give either {short} or {long}, not both")
+    return {SHORT_FORMS.get(name, name): Entry(_value(name, x), location) for name, x in parameters.items()}
+
+
+def _value(name: str, value: Any) -> Value:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if value is None or isinstance(value, int | str):
+        return value
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, numbers.Real):
+        return _finite(value)
+    if isinstance(value, list | tuple | range) and all(isinstance(x, numbers.Real) for x in value):
+        return tuple(map(_finite, value))
+    raise TypeError(f"{name} must be a number, text or a list of numbers, not {value!r}")
+
+
+def _finite(number: Any) -> float:
+    return math.copysign(INFINITY, number) if math.isinf(number) else float(number)
