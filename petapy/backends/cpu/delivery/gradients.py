@@ -27,7 +27,7 @@ from petapy.program.delivery import Correlation, Filter, Gradient
 from petapy.program.fields import Field, View, table
 
 # So many positions at a time keep a tile's share of both factors in the first cache.
-BLOCK_POSITIONS = 192
+BLOCK_POSITIONS = 96
 # A task has about these rows and columns of the weight matrix.
 TASK_ROWS, TASK_COLUMNS = 288, 128
 # If that leaves fewer tasks, the positions are split as well.
@@ -56,16 +56,17 @@ class Product(NamedTuple):
     tile: Tile
 
 
-def _share(features: int, most: int) -> int:
-    """Whole pairs of vectors, unless one task takes all."""
-    return min(features, round_up(even_part(features, most), 2 * LANES))
+def _share(features: int, most: int, unit: int) -> int:
+    """Equal parts of about `most`, in whole units unless one part is all."""
+    return min(features, round_up(ceil_divide(features, max(1, round(features / max(1, most)))), unit))
 
 
 @cache
 def product(shapes: Shapes) -> Product:
     y, x = fold(shapes.y, shapes.target.ny), fold(shapes.x, shapes.target.nx)
     taps, group, positions = y.span * x.span, y.group * x.group, y.positions * x.positions
-    near, far = _share(shapes.source.nf, TASK_ROWS // taps), _share(shapes.target.nf, TASK_COLUMNS // group)
+    near = _share(shapes.source.nf, TASK_ROWS // taps, 1)
+    far = _share(shapes.target.nf, TASK_COLUMNS // group, 2 * LANES)
     tile = best_tile(taps * near, group * far, positions)
     copying = positions * (y.advance * x.advance * near / LANES + group * (2 + far / LANES))
     parts = ceil_divide(shapes.source.nf, near) * ceil_divide(shapes.target.nf, far)
