@@ -127,8 +127,7 @@ def algorithm(layer, direction, op):
         return "events", layer.synapses * density
     if kernel.name != "winograd_convolution":
         return "direct", layer.synapses
-    blocking = winograd.best_blocking(Shapes.of(op))
-    axes = [winograd.Pieces.of(fold) for fold in (blocking.y, blocking.x)]
+    _, *axes = winograd.choice(Shapes.of(op))
     per_target = math.prod(axis.channels * axis.points / winograd.OUTPUTS for axis in axes)
     return "Winograd", op.target.size * op.source.shape[3] * per_target
 

@@ -19,7 +19,7 @@ from petapy.backends.cpu.delivery.geometry import (
 from petapy.backends.cpu.delivery.panels import Panels, entries, in_parts, packed_field, packing_stage, padded
 from petapy.backends.cpu.delivery.tiles import LONGEST_CHUNK
 from petapy.backends.cpu.machine import LANES
-from petapy.backends.cpu.stages import Scratch, Stage
+from petapy.backends.cpu.stages import Pointer, Scratch, Stage
 from petapy.program.delivery import Filter
 from petapy.program.fields import Field, View
 
@@ -107,11 +107,13 @@ class Events(NamedTuple):
     column_order: np.ndarray
     band_sources: np.ndarray
     sums: Scratch
-    # The active neurons of a band; (end of its neurons, place) per position; the end of each row's positions.
-    active_keys: Scratch
-    active_values: Scratch
-    positions: Scratch
-    row_ends: Scratch
+    # Scratch for the active neurons of a band: their indices in their rows, and their values.
+    active_indices: Pointer
+    active_values: Pointer
+    # For each busy position: the end of its neurons, its place in a row, and the key of index 0.
+    positions: Pointer
+    # For each source row, the end of its positions.
+    row_ends: Pointer
 
 
 def reaches(shapes: Shapes) -> tuple[Reach, Reach]:
@@ -151,8 +153,8 @@ def patch_entries(weights: Filter, shapes: Shapes, features: int) -> tuple[np.nd
     """A matrix with a row per patch, (y cell, x cell, f), and a column per entry, (part, y, x * feature)."""
     y, x = shapes.y, shapes.x
     patches = entries(np.arange(y.target_step), np.arange(x.target_step), weights.sources)
-    taps = (np.arange(0, axis.taps, axis.target_step) for axis in (y, x))
-    return patches, padded(in_parts(entries(*taps, weights.targets), features), LANES)
+    y_taps, x_taps = (np.arange(0, axis.taps, axis.target_step) for axis in (y, x))
+    return patches, padded(in_parts(entries(y_taps, x_taps, weights.targets), features), LANES)
 
 
 def _column_order(shapes: Shapes, canvas: Canvas) -> np.ndarray:
@@ -188,9 +190,9 @@ def plan(weights: Filter, shapes: Shapes, bands: Bands) -> tuple[Events, Stage]:
         column_order=_column_order(shapes, canvas),
         band_sources=sources,
         sums=Scratch(bands.rows * canvas.stride),
-        active_keys=Scratch(neurons, np.int32),
+        active_indices=Scratch(neurons, np.int32),
         active_values=Scratch(neurons),
-        positions=Scratch(2 * (source_rows * shapes.source.nx + 2), np.int64),
+        positions=Scratch(3 * (source_rows * shapes.source.nx + 2), np.int64),
         row_ends=Scratch(source_rows + 1, np.int64),
     )
     return events, packing_stage(weights, panels, packed)

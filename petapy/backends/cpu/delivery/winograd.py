@@ -26,16 +26,19 @@ from petapy.backends.cpu.delivery.geometry import (
 )
 from petapy.backends.cpu.delivery.panels import Panels, entries, packed_field
 from petapy.backends.cpu.delivery.tiles import TILES, best_tile, streaming_cycles
-from petapy.backends.cpu.delivery.toom_cook import MOST_TAPS, OUTPUTS
+from petapy.backends.cpu.delivery.toom_cook import OUTPUTS, expected_error
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Loop, Packing, Scratch, Stage
 from petapy.program.delivery import Filter
 from petapy.program.fields import Field
 
-# Squares in a block. More of them reuse each weight more often, but push the partial results out of cache.
-BLOCK_SQUARES = (6, 12, 16, 24)
+# The most squares in a block, and in a row of it. More of them reuse each weight more often, but push the
+# partial results out of cache.
+BLOCK_SIZES = ((6, 6), (12, 4), (12, 6), (16, 4), (16, 8), (24, 6), (24, 12))
 # Small layers keep to the direct kernel, whose zeros and ties are exact: they have little time to gain.
 HANDICAP_CYCLES = 20_000
+# Sums over many channels get shorter transforms, which round less, to stay under this.
+LARGEST_ERROR = 1e-5
 CYCLES_PER_TRANSFORMED_VECTOR = 1.6
 
 
@@ -48,9 +51,9 @@ class Pieces(NamedTuple):
     advance: int
 
     @classmethod
-    def of(cls, folded: Fold) -> "Pieces":
+    def of(cls, folded: Fold, most_taps: int) -> "Pieces":
         strides = ceil_divide(folded.span, folded.advance)
-        taps = even_part(strides, MOST_TAPS)
+        taps = even_part(strides, most_taps)
         return cls(ceil_divide(strides, taps), taps, min(folded.advance, folded.span), folded.advance)
 
     @property
@@ -103,14 +106,25 @@ class Winograd(NamedTuple):
     halfway: Scratch
 
 
-def _blocking(shapes: Shapes, y: Fold, x: Fold, most_squares: int) -> Blocking:
-    down, across = Pieces.of(y), Pieces.of(x)
+def _cut(y: Fold, x: Fold, features: int) -> tuple[Pieces, Pieces]:
+    for most_taps in (5, 4, 3, 2):
+        down, across = Pieces.of(y, most_taps), Pieces.of(x, most_taps)
+        if (
+            expected_error(down.taps, across.taps, down.channels * across.channels * features)
+            <= LARGEST_ERROR
+        ):
+            break
+    return down, across
+
+
+def _blocking(shapes: Shapes, y: Fold, x: Fold, most_squares: int, most_columns: int) -> Blocking:
+    down, across = _cut(y, x, shapes.source.nf)
     y, x = (
         folded._replace(span=pieces.pieces * pieces.taps * folded.advance)
         for folded, pieces in [(y, down), (x, across)]
     )
     all_rows, all_columns = ceil_divide(y.positions, OUTPUTS), ceil_divide(x.positions, OUTPUTS)
-    columns = even_part(all_columns, most_squares)
+    columns = even_part(all_columns, min(most_columns, most_squares) if all_rows > 1 else most_squares)
     rows = even_part(all_rows, most_squares // columns)
     squares, points = rows * columns, down.points * across.points
     depth, width = down.channels * across.channels * shapes.source.nf, y.group * x.group * shapes.target.nf
@@ -135,18 +149,22 @@ def _folds(shapes: Shapes) -> Iterator[tuple[Fold, Fold]]:
 
 
 @cache
+def choice(shapes: Shapes) -> tuple[Blocking, Pieces, Pieces]:
+    """The cheapest blocking, and how it cuts the patch along y and x."""
+    return min(
+        (_blocking(shapes, y, x, *size), *_cut(y, x, shapes.source.nf))
+        for y, x in _folds(shapes)
+        for size in BLOCK_SIZES
+    )
+
+
 def best_blocking(shapes: Shapes) -> Blocking:
-    return min(_blocking(shapes, y, x, squares) for y, x in _folds(shapes) for squares in BLOCK_SQUARES)
-
-
-def _pieces(shapes: Shapes) -> tuple[Pieces, Pieces]:
-    blocking = best_blocking(shapes)
-    return Pieces.of(blocking.y), Pieces.of(blocking.x)
+    return choice(shapes)[0]
 
 
 def _packing(weights: Filter, shapes: Shapes, features: int) -> tuple[Field, Stage]:
     """Weights as [panel][x point][y point][channel][column]."""
-    blocking, (down, across) = best_blocking(shapes), _pieces(shapes)
+    blocking, down, across = choice(shapes)
     rows = [
         entries(
             source_taps(shapes.y, blocking.y, down.sources(y_tap)),
@@ -177,7 +195,8 @@ def _packing(weights: Filter, shapes: Shapes, features: int) -> tuple[Field, Sta
 
 def plan(weights: Filter, shapes: Shapes, blocks: Blocks, features: int) -> tuple[Winograd, Stage]:
     """The loop's argument, and the stage that packs its weights."""
-    tile, (down, across) = best_blocking(shapes).tile, _pieces(shapes)
+    blocking, down, across = choice(shapes)
+    tile = blocking.tile
     rows, columns = blocks.rows // OUTPUTS, blocks.columns // OUTPUTS
     pixel, line = shapes.source.nf, blocks.window_stride
     run = across.phases * pixel

@@ -5,7 +5,7 @@ from types import ModuleType
 
 from petapy.backends.cpu.delivery import direct, events, winograd
 from petapy.backends.cpu.delivery.blocks import Blocking, Blocks
-from petapy.backends.cpu.delivery.events import Bands, Sample
+from petapy.backends.cpu.delivery.events import SAMPLES, Bands, Sample
 from petapy.backends.cpu.delivery.geometry import Shapes, ceil_divide, round_up
 from petapy.backends.cpu.stages import Loop, Receiver, Stage
 from petapy.backends.registry import kernel
@@ -22,10 +22,10 @@ USUAL_SPARSE_DENSITY = 0.02
 def _bands(op: Deliver, blocking: Blocking, cycles: float) -> Bands:
     most = max(1, int(cycles / SHORTEST_TASK_CYCLES))
     block_rows, features = blocking.rows * blocking.y.group, op.target.shape[3]
-    # Bands scan the sources in their overlap twice, so they should be higher than a patch.
-    patch_rows = ceil_divide(op.y.taps, op.y.target_step)
-    fewest_rows = 2 * patch_rows if op.expect_sparse else patch_rows
-    wanted = min(most, max(1, op.target.shape[1] // fewest_rows))
+    # Sources near an edge serve both bands, so bands should be well higher than a patch.
+    patches_down = op.target.shape[1] // ceil_divide(op.y.taps, op.y.target_step)
+    patches_a_band = 3 if op.expect_sparse else 2
+    wanted = max(1, min(most, max(patches_down // patches_a_band, min(FEWEST_TASKS, patches_down // 2))))
     blocks = ceil_divide(blocking.count_down, 1 << (wanted.bit_length() - 1))
     bands = ceil_divide(blocking.count_down, blocks)
     parts = min(most // bands, ceil_divide(FEWEST_TASKS, bands), features // FEWEST_FEATURES)
@@ -54,12 +54,11 @@ def _stages(op: Deliver, method: ModuleType, name: str) -> list[Stage]:
         "blocks": blocks,
         "dense": dense,
     }
-    loop = Loop("delivery", "deliver", (name,))
-    return [
-        pack_dense,
-        pack_sparse,
-        Stage(loop, arguments, op.target.shape[0], bands.bands * bands.parts, cycles),
-    ]
+    work = Stage(
+        Loop("delivery", "deliver", (name,)), arguments, op.target.shape[0], bands.bands * bands.parts, cycles
+    )
+    needed = [(pack_dense, sample.limit <= SAMPLES), (pack_sparse, sample.limit > 0), (work, True)]
+    return [stage for stage, is_needed in needed if is_needed]
 
 
 @kernel(Deliver, "cpu", cost=lambda op: direct.best_blocking(Shapes.of(op)).cycles)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from petapy.backends.cpu.delivery.events import MANY_FEATURES, SAMPLES, SIFT, Events, Sample
+from petapy.backends.cpu.delivery.events import MANY_FEATURES, SAMPLES, SIFT, Events
 from petapy.backends.cpu.delivery.tiles import LONGEST_CHUNK
 from petapy.backends.cpu.loops.calling import inlined
 from petapy.backends.cpu.loops.vectors import INT32, Code, Value, Variable, at, routine
@@ -19,37 +19,43 @@ STRETCH = 32
 
 
 class _ActiveList:
-    """Appends the neurons that are not zero, without branching. The lists need room for `SIFT` more."""
+    """Appends the indices of the neurons that are not zero, without branching."""
 
-    def __init__(self, code: Code, keys: Value, values: Value, count: Value) -> None:
-        self.code, self.keys, self.values, self.count = code, keys, values, Variable(count)
+    def __init__(self, code: Code, neurons: Value, indices: Value, count: Value) -> None:
+        self.code, self.neurons, self.indices = code, neurons, indices
+        self.first, self.count = count, Variable(count)
         self.set_bits = code.table(code.builder.module.get_unique_name("set_bits"), _SET_BITS.tobytes())
 
-    def _append(self, neurons: Value, first_key: Value) -> None:
+    def _append(self, neurons: Value, first_index: Value) -> None:
         code, bits = self.code, self.code.nonzero_bits(neurons)
         order = code.load(self.set_bits + bits * SIFT, SIFT).resized(ir.VectorType(INT32, SIFT))
-        code.store(self.keys + self.count.value, order + first_key)
-        code.store(self.values + self.count.value, code.permute(neurons, order))
+        code.store(self.indices + self.count.value, order + first_index)
         self.count.value += code.count_bits(bits)
 
-    def sift(self, neurons: Value, count: Value, first_key: Value) -> None:
+    def sift(self, first: Value, count: Value) -> None:
         code, whole = self.code, count & -SIFT
-        key = Variable(code.splat(first_key.resized(INT32), SIFT))
-        for index in code.range(0, whole, SIFT):
-            self._append(code.load(neurons + index, SIFT), key.value)
-            key.value += SIFT
+        index = Variable(code.splat(first.resized(INT32), SIFT))
+        for start in code.range(0, whole, SIFT):
+            self._append(code.load(self.neurons + first + start, SIFT), index.value)
+            index.value += SIFT
         with code.when(whole.compare("<", count)):
-            self._append(code.load_part(neurons + whole, code.first_lanes(count - whole, SIFT)), key.value)
+            rest = code.first_lanes(count - whole, SIFT)
+            self._append(code.load_part(self.neurons + first + whole, rest), index.value)
+
+    def gather(self, values: Value) -> None:
+        for place in self.code.range(self.first, self.count.value):
+            values[place] = self.neurons[self.indices[place].resized()]
 
 
 @routine
 def find_active(code: Code, neurons: Value, count: Value, indices: Value, values: Value) -> Value:
     """List the neurons that are not zero, and return how many there are."""
-    active, whole = _ActiveList(code, indices, values, code.integer(0)), count & -STRETCH
+    active, whole = _ActiveList(code, neurons, indices, code.integer(0)), count & -STRETCH
     for first in code.range(0, whole, STRETCH):
         with code.when(code.nonzero_bits(code.load(neurons + first, STRETCH)).compare("!=", 0)):
-            active.sift(neurons + first, code.integer(STRETCH), first)
-    active.sift(neurons + whole, count - whole, whole)
+            active.sift(first, code.integer(STRETCH))
+    active.sift(whole, count - whole)
+    active.gather(values)
     return active.count.value
 
 
@@ -59,13 +65,15 @@ def _list_positions(
 ) -> Value:
     """Add a row's busy positions after those already listed, and return the new count."""
     last = Variable(listed)
-    active = _ActiveList(code, plan.active_keys, plan.active_values, plan.positions[listed * 2])
+    active = _ActiveList(code, row, plan.active_indices, plan.positions[listed * 3])
     for turn in code.range(0, plan.canvas.end_column - plan.canvas.first_column):
         x, before = plan.column_order[turn], active.count.value
-        active.sift(row + x * features, features, row_key + plan.keys.columns[x])
-        plan.positions[last.value * 2 + 2] = active.count.value
-        plan.positions[last.value * 2 + 3] = plan.canvas.places[x]
+        active.sift(x * features, features)
+        position = plan.positions + (last.value + 1) * 3
+        position[0], position[1] = active.count.value, plan.canvas.places[x]
+        position[2] = row_key + plan.keys.columns[x] - x * features
         last.value += active.count.value.compare(">", before).resized()
+    active.gather(plan.active_values)
     return last.value
 
 
@@ -74,7 +82,7 @@ def _add_positions(
     code: Code,
     positions: Value,
     count: Value,
-    keys: Value,
+    indices: Value,
     values: Value,
     weights: Value,
     patch_stride: Value,
@@ -84,13 +92,14 @@ def _add_positions(
 ) -> None:
     """For each position, sum some vectors of its active neurons' patches in registers, and add them once."""
     for length in code.cases(vectors, range(1, LONGEST_CHUNK + 1)):
-        for position in code.range(0, count * 2, 2):
+        for position in code.range(0, count * 3, 3):
             sums = [Variable(code.vector(0)) for _ in range(length)]
-            for neuron in code.range(positions[position], positions[position + 2]):
-                value, patch = code.splat(values[neuron]), weights + keys[neuron].resized() * patch_stride
+            patches = weights + positions[position + 5] * patch_stride
+            for neuron in code.range(positions[position], positions[position + 3]):
+                value, patch = code.splat(values[neuron]), patches + indices[neuron].resized() * patch_stride
                 for vector, total in enumerate(sums):
                     total.value = code.multiply_add(value, code.load(patch + vector * LANES), total.value)
-            corner = out + positions[position + 3]
+            corner = out + positions[position + 4]
             for vector, total in enumerate(sums):
                 place = corner + vector_places[vector]
                 code.store(place, code.load(place) + total.value)
@@ -122,7 +131,7 @@ def add_patch(
 
 
 @routine
-def is_sparse(code: Code, neurons: Value, sample: Sample) -> Value:
+def is_sparse(code: Code, neurons: Value, sample: Any) -> Value:
     active = Variable(code.integer(0))
     for index in code.range(0, SAMPLES):
         active.value += code.nonzero_bits(code.load(neurons + sample.neurons[index], 1))
@@ -138,8 +147,8 @@ def _scatter_neurons(source: Plane, plan: Events, weights: Pointer, band: int, t
         length = (canvas.end_column - canvas.first_column) * source.nf
         start = canvas.tops[y] - top
         first, end = max(0, -start), min(canvas.patch_rows, rows - start)
-        for neuron in range(find_active(row, length, plan.active_keys, plan.active_values)):
-            column, feature = divmod(plan.active_keys[neuron], source.nf)
+        for neuron in range(find_active(row, length, plan.active_indices, plan.active_values)):
+            column, feature = divmod(plan.active_indices[neuron], source.nf)
             x = canvas.first_column + column
             key = plan.keys.rows[y] + plan.keys.columns[x] + feature
             patch = at(weights, (key * canvas.patch_rows + first) * run)
@@ -168,9 +177,9 @@ def _scatter_positions(source: Plane, plan: Events, weights: Pointer, band: int,
             first = max(chunk_start, -start * row_vectors)
             end = min(chunk_start + plan.chunk_vectors, min(canvas.patch_rows, rows - start) * row_vectors)
             _add_positions(
-                at(plan.positions, 2 * plan.row_ends[row]),
+                at(plan.positions, 3 * plan.row_ends[row]),
                 plan.row_ends[row + 1] - plan.row_ends[row],
-                plan.active_keys,
+                plan.active_indices,
                 plan.active_values,
                 at(weights, (chunk_start * plan.patches + first - chunk_start) * LANES),
                 plan.chunk_vectors * LANES,

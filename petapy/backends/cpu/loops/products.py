@@ -4,7 +4,6 @@ from petapy.backends.cpu.delivery.tiles import TILES, Tile
 from petapy.backends.cpu.loops.vectors import Code, Value, Variable, routine
 from petapy.backends.cpu.machine import LANES
 
-
 # Weights too many for the cache are asked for this far ahead.
 PREFETCH_FLOATS = 256
 

@@ -44,7 +44,7 @@ class Value:
 
     def __add__(self, other: Any) -> "Value":
         if isinstance(self.llvm.type, ir.PointerType):
-            return Value(self.code, self.code.builder.gep(self.llvm, [self.code.llvm(other)], inbounds=True))
+            return Value(self.code, self.code.builder.gep(self.llvm, [self.code.llvm(other)]))
         return self._apply("add", other)
 
     def __sub__(self, other: Any) -> "Value":
@@ -104,9 +104,9 @@ class Code:
             return value.llvm
         return ir.Constant(kind, [value] * kind.count if isinstance(kind, ir.VectorType) else value)
 
-    def argument(self, kind: types.Type, llvm: Any) -> Any:
+    def argument(self, kind: Any, llvm: Any) -> Any:
         """A Value, or for a named tuple an object that has its fields."""
-        if not isinstance(kind, types.BaseNamedTuple):
+        if not hasattr(kind, "fields"):
             return Value(self, llvm)
         fields = map(self.argument, kind.types, cgutils.unpack_tuple(self.builder, llvm))
         return SimpleNamespace(**dict(zip(kind.fields, fields, strict=True)))

@@ -33,12 +33,14 @@ def copy_window(
     source: Plane, top: int, left: int, rows: int, columns: int, out: Pointer, stride: int
 ) -> None:
     """Each row of `out` needs room for one vector more."""
-    first_row, end_row = max(0, top), min(source.ny, top + rows)
     first_column, end_column = max(0, left), min(source.nx, left + columns)
-    if end_row - first_row < rows or end_column - first_column < columns:
-        clear(out, rows * stride)
-    if first_column < end_column:
-        origin = at(source.data, first_row * source.y_stride + first_column * source.nf)
-        place = at(out, (first_row - top) * stride + (first_column - left) * source.nf)
-        run = (end_column - first_column) * source.nf
-        copy_runs(origin, source.y_stride, place, stride, end_row - first_row, run)
+    margin, run = (first_column - left) * source.nf, (end_column - first_column) * source.nf
+    for row in range(rows):
+        line = at(out, row * stride)
+        if run <= 0 or not 0 <= top + row < source.ny:
+            clear(line, columns * source.nf)
+            continue
+        clear(line, margin)
+        origin = at(source.data, (top + row) * source.y_stride + first_column * source.nf)
+        copy_runs(origin, 0, at(line, margin), 0, 1, run)
+        clear(at(line, margin + run), (left + columns - end_column) * source.nf)

@@ -1,0 +1,154 @@
+"""Each of the CPU's algorithms and tiles, also on shapes for which it would not be chosen."""
+
+import math
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from petapy.backends.cpu import lowering
+from petapy.backends.cpu.delivery import direct, events, gradients, winograd
+from petapy.backends.cpu.delivery.tiles import TILES
+from petapy.backends.cpu.delivery.toom_cook import OUTPUTS, POINTS, matrices
+from petapy.backends.registry import kernels, select
+from petapy.program.delivery import Axis, Deliver, Gradient
+from tests.support.deliveries import (
+    MANY_FEATURES,
+    assert_close,
+    filter_shape,
+    random_activity,
+    random_deliver,
+    random_deliver_patches,
+    random_filter,
+    random_gradient,
+    result_of,
+    way_back,
+)
+
+ALGORITHMS = ["direct_convolution", "winograd_convolution", "events"]
+
+
+@pytest.fixture
+def force(monkeypatch):
+    def forget_plans():
+        for plans in (direct.best_blocking, winograd.choice, gradients.product):
+            plans.cache_clear()
+
+    def use(algorithm, tile=None):
+        for model in ("cycles", "cycles_by_neuron"):
+            monkeypatch.setattr(events, model, lambda *_: 0 if algorithm == "events" else 1e15)
+        named = [kernel for kernel in kernels("cpu") if kernel.name == algorithm]
+        monkeypatch.setattr(
+            lowering,
+            "select",
+            lambda op, name: named[0] if named and type(op) is Deliver else select(op, name),
+        )
+        for module in (direct, winograd, gradients) if tile else ():
+            monkeypatch.setattr(module, "best_tile", lambda *_: tile)
+        forget_plans()
+
+    yield use
+    forget_plans()
+
+
+def convolution(size, channels, features, patch, stride=1, densities=(1.0,)):
+    rng = np.random.default_rng(0)
+    axis = Axis(1, stride, patch, (patch + stride) // 2 - 1)
+    geometry = {
+        "source": random_activity(rng, (1, size, size, channels), densities),
+        "target": random_activity(rng, (1, size // stride, size // stride, features)),
+        "y": axis,
+        "x": axis,
+    }
+    return Deliver(**geometry, weights=random_filter(rng, filter_shape(geometry)))
+
+
+def gradient_of(op):
+    sums = random_filter(np.random.default_rng(1), op.weights.indices().shape, np.float64)
+    return Gradient(source=op.source, target=op.target, y=op.y, x=op.x, sums=sums)
+
+
+def check(op, tolerance=2e-5):
+    print(op.source.shape, op.target.shape, op.y, op.x)
+    assert_close(result_of(op, "cpu"), result_of(op, "numpy"), tolerance)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_each_algorithm_takes_any_geometry(force, algorithm):
+    force(algorithm)
+    rng = np.random.default_rng(1)
+    for _ in range(40):
+        check(random_deliver(rng, 30, MANY_FEATURES))
+    for _ in range(10):
+        check(random_gradient(rng, 30, MANY_FEATURES))
+
+
+@pytest.mark.parametrize("tile", TILES, ids=str)
+@pytest.mark.parametrize("algorithm", ALGORITHMS[:2])
+def test_each_tile(force, algorithm, tile):
+    force(algorithm, tile)
+    rng = np.random.default_rng(2)
+    for make in [random_deliver] * 4 + [random_gradient]:
+        check(make(rng, 16, MANY_FEATURES))
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize(
+    "shape",
+    [(6, 130, 300, 3), (8, 300, 260, 4, 2), (100, 2, 5, 7), (64, 1, 1, 21), (8, 3, 400, 8, 8)],
+    ids=str,
+)
+def test_layers_that_are_split_by_features_or_positions(force, algorithm, shape):
+    force(algorithm)
+    op = convolution(*shape)
+    for variant in (op, way_back(np.random.default_rng(3), op), gradient_of(op)):
+        check(variant)
+
+
+def test_patches_of_many_features():
+    rng = np.random.default_rng(4)
+    for _ in range(6):
+        check(random_deliver_patches(rng, 5, (17, 33, 70)))
+
+
+@pytest.mark.skipif("PETAPY_VECTOR_LANES" in os.environ, reason="this is the run that it starts")
+def test_the_tiles_for_avx512():
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
+    run = subprocess.run(
+        command, env=os.environ | {"PETAPY_VECTOR_LANES": "16"}, capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stdout
+
+
+@pytest.mark.parametrize("taps", POINTS)
+def test_winograds_matrices_make_a_correlation(taps):
+    rng, matrix = np.random.default_rng(5), matrices(taps)
+    weights, inputs = rng.standard_normal(taps), rng.standard_normal(OUTPUTS + taps - 1)
+    outputs = matrix["output"] @ (matrix["filter"] @ weights * (matrix["input"] @ inputs))
+    np.testing.assert_allclose(outputs, np.correlate(inputs, weights), atol=1e-9)
+
+
+@pytest.mark.parametrize("taps", POINTS)
+@pytest.mark.parametrize("channels", [3, 12, 64])
+def test_winograd_rounds_little(force, taps, channels):
+    force("winograd_convolution")
+    check(convolution(64, channels, 32, 2 * taps, 2), tolerance=1e-5)
+
+
+def test_winograd_is_chosen_only_where_it_pays():
+    assert select(convolution(32, 3, 128, 8, 2), "cpu").name == "winograd_convolution"
+    assert select(convolution(32, 64, 64, 1), "cpu").name == "direct_convolution"
+    assert select(convolution(8, 3, 8, 3), "cpu").name == "direct_convolution"
+
+
+@pytest.mark.parametrize("expect_sparse", [False, True])
+def test_a_sparse_source_leaves_exact_zeros_whatever_was_expected(expect_sparse):
+    """Winograd's algorithm would not, so this shows that the activity chose the events."""
+    op = replace(convolution(64, 8, 32, 3, densities=(0.002,)), expect_sparse=expect_sparse)
+    assert select(op, "cpu").name == "winograd_convolution"
+    found, wanted = (result_of(op, name) == 0 for name in ("cpu", "numpy"))
+    assert wanted.sum() > math.prod(op.target.shape) / 2
+    np.testing.assert_array_equal(found, wanted)
