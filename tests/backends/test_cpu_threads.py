@@ -1,5 +1,7 @@
 """However threads share a program, the bits are the same."""
 
+import multiprocessing
+import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +11,7 @@ import pytest
 
 from petapy.backends.cpu import CpuBackend, machine
 from petapy.backends.numpy import NumpyBackend
+from petapy.errors import PetapyError
 from petapy.program.expressions import load
 from petapy.program.fields import Field
 from petapy.program.ops import assign, reduce
@@ -81,6 +84,27 @@ def test_workers_wake_after_sleeping_and_leave_when_closed():
     backend.close()
     assert [worker.is_alive() for worker in workers] == [False, False]
     assert_same_bits(run(backend, START), expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_process_runs_without_the_workers():
+    backend = CpuBackend(2)
+    expected = run(backend, START)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: assert_same_bits(run(backend, START), expected), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+def test_threads_that_the_system_refuses_are_reported(monkeypatch):
+    def refuse():
+        raise OSError("Too many open files")
+
+    monkeypatch.setattr(os, "pipe", refuse)
+    with pytest.raises(PetapyError, match="cannot start 4 threads"):
+        run(CpuBackend(4), START)
 
 
 def test_a_program_follows_a_field_to_adopted_memory():

@@ -118,6 +118,15 @@ def test_reductions_over_any_axes(backend, shape, axes):
     np.testing.assert_array_equal(found["any"], (values > 6).any(axes, keepdims=True))
 
 
+@pytest.mark.parametrize("axes", [(0, 1, 2), (0, 2, 3), (1, 2), (1, 3)])
+def test_long_sums_that_keep_one_axis(backend, axes):
+    values = np.random.default_rng(0).standard_normal((2, 3, 20_000, 3), np.float32)
+    expected = values.sum(axes, np.float64, keepdims=True)
+    target = Field("sums", expected.shape, np.float64).view()
+    backend.compile([reduce("sum", target, load(holding(values)))])(0, 1)
+    np.testing.assert_allclose(backend.read(target), expected, atol=1e-9)
+
+
 def test_a_long_equation_reads_every_value_before_it_writes(backend):
     def churn(a, b, c):
         late, is_large = c, a > b

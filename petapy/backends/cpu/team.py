@@ -14,6 +14,7 @@ from petapy.backends.cpu.codegen.machine_code import function_of_loop
 from petapy.backends.cpu.loops import team_layout as at
 from petapy.backends.cpu.stages import Loop
 from petapy.backends.host import aligned_zeros
+from petapy.errors import PetapyError
 
 # Calling one releases the interpreter's lock.
 _STAGE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
@@ -62,12 +63,17 @@ class Team:
 
     def _hire(self, on_compile: Callable[[], None]) -> None:
         serve = _Native("serve", {"team": self._words, "unread": np.zeros(1, np.int64)}, on_compile)
-        self._words[at.THREADS] = len(self._rows)
         for number, row in enumerate(self._rows[1:], 1):
-            row[at.SLEEPING_END], row[at.WAKING_END] = os.pipe()
             worker = threading.Thread(target=serve, args=(0, number), name=f"petapy-{number}", daemon=True)
-            worker.start()
+            try:
+                row[at.SLEEPING_END], row[at.WAKING_END] = os.pipe()
+                worker.start()
+            except (OSError, RuntimeError) as error:
+                self.close()
+                message = f"cannot start {len(self._rows)} threads ({error}); ask for fewer with -t"
+                raise PetapyError(message) from error
             self._workers.append(worker)
+        self._words[at.THREADS] = len(self._rows)
 
 
 def _dismiss(words: np.ndarray, rows: np.ndarray, workers: list[threading.Thread], lock: Any) -> None:

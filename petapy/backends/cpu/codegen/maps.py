@@ -65,13 +65,10 @@ def _flag_under(node: Expression) -> Expression | None:
     """The truth value that a node merely spells as 0 or 1."""
     if node.dtype == bool:
         return node
-    if (
-        isinstance(node, Apply)
-        and node.function in ("cast", "multiply")
-        and node.operands[0] is node.operands[-1]
-    ):
-        return _flag_under(node.operands[0])
-    return None
+    if not isinstance(node, Apply):
+        return None
+    is_square = node.function == "multiply" and node.operands[0] is node.operands[1]
+    return _flag_under(node.operands[0]) if is_square or node.function == "cast" else None
 
 
 def _narrowest(output: Output, shape: Shape) -> Expression:
@@ -154,6 +151,8 @@ def map_stages(op: Map, split: bool = True) -> list[Generated]:
     work = _cycles_per_neuron(op) * math.prod(axis.length for axis in loops)
     unit = CACHE_LINE if len(loops) == 1 else 1
     task_work = max(_CYCLES_PER_TASK, _NEURONS_PER_TASK * _cycles_per_neuron(op))
+    # Only sums over whole elements have partial results.
+    split = split and (_reduces_whole_elements(op) or not loops[0].is_reduced)
     tasks = max(1, round(work / task_work)) if split else 1
     share = max(1, math.ceil(loops[0].length / tasks / unit)) * unit
     tasks = max(1, math.ceil(loops[0].length / share))
