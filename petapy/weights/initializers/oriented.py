@@ -168,7 +168,7 @@ class CoCircWeight(OrientedWeight):
 
     def values(self, entries: Entries, arbors: int) -> np.ndarray:
         along, across = entries.rotated(entries.pre_angle)
-        tangent = (entries.pre_angle + 2 * _direction(across - self.flanks[-1], along)) % _PI
+        tangent = (entries.pre_angle + 2 * _direction(across - self.flanks[-1], along) + 2 * _PI) % _PI
         is_oriented = min(self.pre_orientations, self.post_orientations) > 1
         elsewhere = abs(tangent - entries.post_angle) if is_oriented else 0
         mismatch = np.where(entries.is_on_the_spot, abs(entries.pre_angle - entries.post_angle), elsewhere)
