@@ -107,22 +107,32 @@ class CopyConn(DerivedConnection, OwningConnection):
         return START not in due and (self._behind in due or self.keeper.changes(due))
 
     @cached_property
-    def _copying(self) -> Op:
+    def _copying(self) -> list[Op]:
         theirs, stored, own = self.original.weights, self.keeper.weights, self.weights.field
         if not isinstance(theirs, TransposedWeights):
-            return assign(own.view(), stored.field.view())
+            return [assign(own.view(), stored.field.view())]
         places = Field(
             f"{self.name} places", own.shape, np.int32, contents=lambda: stored_places(theirs, stored)
         )
         place, flat = load(places.view()), stored.field.view().reshape(1, 1, 1, stored.field.size)
-        return assign(own.view(), np.where(place < 0, 0, take(flat, 0, 0, np.maximum(place, 0))))
+        transposing = assign(own.view(), np.where(place < 0, 0, take(flat, 0, 0, np.maximum(place, 0))))
+        return [transposing, *([] if self.shared else self._completing_ops())]
+
+    def _completing_ops(self) -> list[Op]:
+        """A rank can transpose only the synapses of its own neurons, but it holds whole patches."""
+        column, own = self.column, self.weights.field.view()
+        if self.pre.extent.is_split:
+            ny, nx, nf = self.geometry.extended_shape
+            by_position = own.reshape(self.arbors, ny, nx, nf * self.geometry.patch_size)
+            return column.exchange_ops(by_position, self.geometry.pre_halo)
+        return column.combine_ops(own, "sum", column.ranks.space) if self.post.extent.is_split else []
 
     def follow_ops(self, due: Due) -> list[Op]:
         is_borrowed = self.initializeFromCheckpointFlag and self.column.settings.initializeFromCheckpointDir
         if not (self.changes(due) or (START in due and not is_borrowed)):
             return []
         # A copy that is copied goes first, wherever it stands.
-        return [*(self.keeper.follow_ops(due) if self.keeper.index > self.index else []), self._copying]
+        return [*(self.keeper.follow_ops(due) if self.keeper.index > self.index else []), *self._copying]
 
     def write_output(self, due: Due) -> None:
         """All connections have counted this step's changes by now."""
@@ -144,7 +154,7 @@ class CopyConn(DerivedConnection, OwningConnection):
         if isinstance(self.keeper, CopyConn):
             self.keeper.restored()
         if not self.weights.revision:  # PetaVision's checkpoints may leave out weights that cannot learn
-            self.column.run([self._copying])
+            self.column.run(self._copying)
             self.weights.mark_changed(self.column.time)
         by_default = self._is_behind_at_start and self.column.step == 0
         self._behind.is_behind = by_default if self._saved_is_behind is None else self._saved_is_behind
