@@ -111,21 +111,34 @@ class CopyConn(DerivedConnection, OwningConnection):
         theirs, stored, own = self.original.weights, self.keeper.weights, self.weights.field
         if not isinstance(theirs, TransposedWeights):
             return [assign(own.view(), stored.field.view())]
-        places = Field(
-            f"{self.name} places", own.shape, np.int32, contents=lambda: stored_places(theirs, stored)
-        )
+        places = Field(f"{self.name} places", own.shape, np.int32, contents=lambda: self._places(theirs))
         place, flat = load(places.view()), stored.field.view().reshape(1, 1, 1, stored.field.size)
         transposing = assign(own.view(), np.where(place < 0, 0, take(flat, 0, 0, np.maximum(place, 0))))
-        return [transposing, *([] if self.shared else self._completing_ops())]
+        return [transposing, *self._completing_ops()]
+
+    @property
+    def _spans_ranks(self) -> bool:
+        """Whether each patch covers the blocks of all ranks."""
+        return not self.shared and self.pre.broadcastFlag and self.post.extent.is_split
+
+    def _places(self, transpose: TransposedWeights) -> np.ndarray:
+        places = stored_places(transpose, self.keeper.weights)
+        if self._spans_ranks:
+            is_own = np.zeros(self.geometry.patch_shape, bool)
+            is_own[self.post.extent.block[1:]] = True
+            places[..., ~is_own.reshape(-1)] = -1
+        return places
 
     def _completing_ops(self) -> list[Op]:
         """A rank can transpose only the synapses of its own neurons, but it holds whole patches."""
         column, own = self.column, self.weights.field.view()
-        if self.pre.extent.is_split:
-            ny, nx, nf = self.geometry.extended_shape
-            by_position = own.reshape(self.arbors, ny, nx, nf * self.geometry.patch_size)
-            return column.exchange_ops(by_position, self.geometry.pre_halo)
-        return column.combine_ops(own, "sum", column.ranks.space) if self.post.extent.is_split else []
+        if self._spans_ranks:
+            return column.combine_ops(own, "sum", column.ranks.space)
+        if self.shared or not self.pre.extent.is_split:
+            return []
+        ny, nx, nf = self.geometry.extended_shape
+        by_position = own.reshape(self.arbors, ny, nx, nf * self.geometry.patch_size)
+        return column.exchange_ops(by_position, self.geometry.pre_halo)
 
     def follow_ops(self, due: Due) -> list[Op]:
         is_borrowed = self.initializeFromCheckpointFlag and self.column.settings.initializeFromCheckpointDir
