@@ -17,7 +17,7 @@ from petapy.version import __version__
 
 _PACKAGES = ("numpy", "numba", "cupy", "nvidia-cuda-nvrtc", "torch", "mpi4py")
 # Enough to record every graph before the timing starts, and to hide the wait at its end.
-WARMING_STEPS, TIMED_STEPS = 17, 320
+WARMING_STEPS, TIMED_STEPS = 9, 320
 
 
 def open_device(setup: Setup, folder: Path) -> Outcome:

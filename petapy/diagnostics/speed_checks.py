@@ -8,6 +8,7 @@ import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from petapy.backends.choice import BackendChoice
 from petapy.backends.cuda import GpuUnusable
@@ -31,18 +32,27 @@ print(time.perf_counter() - began)
 """
 
 
+class Timing(NamedTuple):
+    # From reading the model to its last checkpoint.
+    seconds: float
+    # Without start-up and checkpoints, but with input and output.
+    stepping_seconds: float
+    steps: int
+
+
 def _expected() -> dict:
     return json.loads((BENCHMARKS / "models" / "expected.json").read_text(encoding="utf-8"))
 
 
-def _timed_run(name: str, choice: BackendChoice, setup: Setup, folder: Path) -> tuple[float, float]:
-    """Seconds from reading the model to its last checkpoint, and microseconds for a step with its output."""
+def _timed_run(name: str, choice: BackendChoice, setup: Setup, folder: Path) -> Timing:
     began = time.perf_counter()
     model = BENCHMARKS / "models" / f"{name}.params"
     with closing(started_column(model, choice, settings_for(setup, folder))) as column:
-        column.step(SMALL_STEPS) if setup.small else run_to_end(column)
-        per_step = 1e6 * column.timers["steps"] / column.steps_done
-    return time.perf_counter() - began, per_step
+        if setup.small:
+            column.step(SMALL_STEPS)
+        else:
+            run_to_end(column)
+    return Timing(time.perf_counter() - began, column.timers["steps"], column.steps_done)
 
 
 def _worst_figure(name: str, output: Path) -> tuple[float, str]:
@@ -53,7 +63,7 @@ def _worst_figure(name: str, output: Path) -> tuple[float, str]:
     return max(errors, key=lambda error: (error[0] != error[0], error[0]))  # NaN is the worst
 
 
-def _beside_peer(name: str, seconds: float, setup: Setup) -> str:
+def _beside_peer(name: str, ours: Timing, setup: Setup) -> str:
     if setup.torch_python is None or name not in MODELS_OF_PEER:
         return ""
     peer = [str(BENCHMARKS / "torch_peer.py"), name, "2", f"cuda:{setup.gpu.device or 0}"]
@@ -69,24 +79,30 @@ def _beside_peer(name: str, seconds: float, setup: Setup) -> str:
     if job.returncode:
         return f"; PyTorch did not run: {job.stderr.strip().rpartition(os.linesep)[2]}"
     theirs = float(job.stdout.split()[-1])
-    return f"; PyTorch takes {theirs:.3f} s, {theirs / seconds:.2f} times as long"
+    return (
+        f"; PyTorch takes {theirs:.3f} s: {theirs / ours.stepping_seconds:.2f} times as long as the steps, "
+        f"{theirs / ours.seconds:.2f} times as long as the whole run"
+    )
 
 
 def time_model(name: str, precision: str, setup: Setup, folder: Path) -> Outcome:
     choice = setup.with_precision(precision)
     try:
-        first, _ = _timed_run(name, choice, setup, folder / "first")
+        first = _timed_run(name, choice, setup, folder / "first")
     except GpuUnusable as error:
         if precision == "float32":
             raise
         return Outcome("does not apply", str(error))
-    seconds, per_step = _timed_run(name, choice, setup, folder / "second")
-    summary = f"{seconds:.3f} s, {per_step:,.1f} µs a step (the first run took {first:.1f} s)"
+    warm = _timed_run(name, choice, setup, folder / "second")
+    summary = (
+        f"{warm.seconds:.3f} s (first run {first.seconds:.1f} s), of which steps {warm.stepping_seconds:.3f} s, "
+        f"{1e6 * warm.stepping_seconds / warm.steps:,.1f} µs each"
+    )
     if setup.small:
         return Outcome("passed", f"{summary}; cut to {SMALL_STEPS} steps, so the results are not checked")
     error, what = _worst_figure(name, folder / "second" / "output")
     summary += f"; largest error {error:.1e}, in {what}"
-    peer = _beside_peer(name, seconds, setup) if precision == "float32" else ""
+    peer = _beside_peer(name, warm, setup) if precision == "float32" else ""
     return judged(error <= _expected()[name]["tolerance"], summary + peer)
 
 

@@ -24,6 +24,7 @@ cupy_device = pytest.importorskip("petapy.backends.cuda.cupy_device")
 def callers_stream(monkeypatch):
     monkeypatch.setattr(presence, "driver_status", lambda: 0)
     monkeypatch.setattr(cupy_device, "cached_image", lambda source, architecture: source.encode())
+    monkeypatch.setattr(cupy_device, "_LOADED_KERNELS", {})
     return fake_cupy.install(monkeypatch, cupy)
 
 

@@ -43,7 +43,7 @@ def test_nothing_is_copied_or_waited_for_between_two_host_events(tmp_path, monke
 
     # New images go up, all steps are replayed, the learning step too, and the probes' records come down.
     assert re.fullmatch("(upload )*(graph )+(download )+", " ".join(events) + " "), events
-    assert events.count("graph") < PERIOD / 6
+    assert events.count("graph") < PERIOD / 4
     # Besides the graphs, only the clock is set and the new weights are packed.
     assert launches["prepare"] <= events.count("graph") + 4
 

@@ -8,6 +8,8 @@ import ctypes
 import re
 from types import SimpleNamespace
 
+import numpy as np
+
 from petapy.backends.cuda.emulator import EmulatedDevice
 from petapy.backends.cuda.emulator.building import build_kernel
 
@@ -116,7 +118,7 @@ class Module:
         kernel = build_kernel(name, self._source)
 
         def call(grid, block, args, shared_mem=0, stream=None):
-            assert all(argument.size == 1 for argument in args)
+            assert all(isinstance(argument, np.generic) for argument in args)
             launch = SimpleNamespace(name=name, blocks=grid[0], threads=block[0], sizes=())
             stream._add(EmulatedDevice().prepare(kernel, launch, args), capturable=True)
 

@@ -34,6 +34,7 @@ BLOCK = 256
 NARROW_INDEX_LIMIT = 2**30
 
 
+@cache
 def c_type(dtype: np.dtype) -> str:
     if dtype.name not in C_TYPES:
         raise PetapyError(f"the GPU cannot compute with {dtype.name}; use one of {', '.join(C_TYPES)}")

@@ -22,6 +22,8 @@ MOST_PIECES_IN_FLIGHT = 32
 FIRST_WITH_TF32 = 80
 # The same in CUDA's runtime and driver.
 OUT_OF_MEMORY = 2
+# By GPU and source, for all the back ends of this process.
+_LOADED_KERNELS: dict[int, dict[str, Any]] = {}
 
 
 def _no_room(number: int | None) -> str:
@@ -52,7 +54,7 @@ class CupyDevice(Device):
         self.description = f"GPU {number}, {cupy.cuda.runtime.getDeviceProperties(number)['name'].decode()}"
         self.has_tensor_cores = capability >= FIRST_WITH_TF32
         self._architecture = architecture_for(capability)
-        self._kernels: dict[str, Any] = {}
+        self._kernels = _LOADED_KERNELS.setdefault(number, {})
         self._uploads: deque[tuple[Any, Any]] = deque()
         with self._selected():
             self._stream = cupy.cuda.Stream(non_blocking=True)
@@ -121,12 +123,9 @@ class CupyDevice(Device):
         return [self._kernels[source] for source in sources]
 
     def prepare(self, kernel: Any, launch: Launch, arguments: Sequence[np.generic]) -> Start:
-        # CuPy passes an array of one element by value, byte for byte.
-        values = tuple(map(np.array, arguments))
-
         def start() -> None:
             with self._selected():
-                kernel((launch.blocks,), (launch.threads,), values, stream=self._stream)
+                kernel((launch.blocks,), (launch.threads,), arguments, stream=self._stream)
 
         return start
 

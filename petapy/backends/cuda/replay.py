@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # A graph's arguments are frozen, so its kernels read the step from the device's clock. That is set once for
 # each replay. Longer graphs save little more, and take longer to record.
-STEPS_PER_GRAPH = (16, 4, 1)
+STEPS_PER_GRAPH = (8, 1)
 
 
 def clock_launch(clock: Field) -> Launch:
