@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from petapy.backends.base import Backend
+from petapy.diagnostics.release_cases import RELEASE_OPS
 from petapy.diagnostics.samples import Samples, holding, relative_error, results
 from petapy.diagnostics.window_cases import WINDOW_OPS
 from petapy.program.expressions import UFUNCS, cast, load, take
@@ -86,7 +87,7 @@ def _reductions(samples: Samples, shape: Shape, kept: Shape) -> list[Op]:
     outputs = (
         Output(Field("sum", kept, np.float64).view(), cast(value, np.float64), "sum"),
         Output(Field("squares", kept, np.float64).view(), cast(value * value, np.float64), "sum"),
-        Output(Field("min", kept).view(), np.where(value > 1, np.nan, value), "min"),
+        Output(Field("min", kept).view(), cast(np.where(value > 1, np.nan, value), np.float32), "min"),
         Output(Field("max", kept, np.int32).view(), cast(value * 1000 - 9000, np.int32), "max"),
         Output(Field("any", kept, np.int32).view(), value > 2.5, "any"),
     )
@@ -139,6 +140,7 @@ CASES = [
     *_delivery("own patches", lambda s: s.deliver_patches((2, 6, 4, 3), (2, 3, 8, 2), 4, reverse=True)),
     *_delivery("large own patches", lambda s: s.deliver_patches((2, 3, 3, 2), (2, 6, 6, 9), 6, reverse=True)),
     *(case for name, make in WINDOW_OPS.items() for case in _delivery(name, make)),
+    *(Case(name, make, steps=2) for name, make in RELEASE_OPS.items()),
     Case("gradient", lambda s: [s.gradient((2, 23, 25, 70), (2, 46, 50, 3), 6)]),
     Case("strided gradient", lambda s: [s.gradient((3, 12, 4, 1), (3, 3, 8, 1), 4, rounded=False)]),
     Case("patch gradient", lambda s: [s.patch_gradient((3, 6, 4, 3), (3, 3, 8, 2), 4)]),

@@ -52,10 +52,10 @@ def compare_case(name: str, setup: Setup, folder: Path) -> Outcome:
     choice = setup.with_precision(case.precision)
     try:
         choice.open().close()
-    except GpuUnusable as error:
+    except GpuUnusable as reason:
         if case.precision == "float32":
             raise
-        return Outcome("does not apply", str(error))
+        return Outcome("does not apply", str(reason))
     first, second = _results(case, choice), _results(case, choice)
     error, where = worst_error(first, _results(case, BackendChoice("numpy")))
     repeats = all(first[key].tobytes() == second[key].tobytes() for key in first)

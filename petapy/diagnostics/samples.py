@@ -45,7 +45,7 @@ class Samples:
     def view(self, name: str, shape: Shape, dtype: DTypeLike = np.float32, active: float = 1.0) -> View:
         values = self.random.standard_normal(shape) * (self.random.random(shape) < active)
         if dtype is np.float64:  # the sums of gradients, which are whole numbers
-            values = np.rint(values * GRADIENT_SCALE)
+            values = np.rint(4 * values)
         return holding(name, values.astype(dtype))
 
     def framed(self, name: str, shape: Shape, active: float = 1.0) -> View:
@@ -103,7 +103,7 @@ class Samples:
         potential, activity = self.view("V", shape), self.framed("A", shape)
         rate = holding("rate", np.linspace(0.1, 0.2, shape[0], dtype=np.float32).reshape(per_element))
         moved = load(potential) + load(rate) * (load(op.target) + load(activity) - load(potential))
-        fired = np.where(moved > 0.5, moved - 0.5, 0)
+        fired: Any = np.where(moved > 0.5, moved - 0.5, 0)
         outputs = (
             Output(potential, moved),
             Output(activity, fired),

@@ -89,10 +89,10 @@ def time_model(name: str, precision: str, setup: Setup, folder: Path) -> Outcome
     choice = setup.with_precision(precision)
     try:
         first = _timed_run(name, choice, setup, folder / "first")
-    except GpuUnusable as error:
+    except GpuUnusable as reason:
         if precision == "float32":
             raise
-        return Outcome("does not apply", str(error))
+        return Outcome("does not apply", str(reason))
     warm = _timed_run(name, choice, setup, folder / "second")
     summary = (
         f"{warm.seconds:.3f} s (first run {first.seconds:.1f} s), of which steps {warm.stepping_seconds:.3f} s, "

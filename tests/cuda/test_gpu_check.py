@@ -116,3 +116,11 @@ def test_a_full_benchmark_is_checked_against_its_expected_results(tmp_path):
     assert outcome.verdict == "passed"
     assert "largest error" in outcome.summary
     assert "PyTorch did not run: No such file" in outcome.summary
+
+
+def test_an_op_at_a_benchmark_shape_is_checked_and_timed(monkeypatch, tmp_path):
+    monkeypatch.setattr(kernel_checks, "WARMING_STEPS", 1)
+    monkeypatch.setattr(kernel_checks, "TIMED_STEPS", 1)
+    outcome = kernel_checks.compare_case("lca_large: reconstruction, 3% active", EMULATED, tmp_path)
+    assert outcome.verdict == "passed"
+    assert outcome.summary.endswith(" µs")

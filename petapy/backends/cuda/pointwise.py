@@ -98,7 +98,7 @@ class Equation:
 
     def _constant(self, name: str, node: Constant) -> str:
         if node.dtype.kind != "f":
-            return f"({c_type(node.dtype)}){self._code.fixed(node.value.astype(np.int64))}"
+            return f"({c_type(node.dtype)}){self._code.fixed(int(node.value.astype(np.int64)))}"
         self._code.number(name, node.value.astype(np.promote_types(node.dtype, np.float32)))
         return f"{c_type(node.dtype)}({name})"
 

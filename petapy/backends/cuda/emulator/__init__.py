@@ -65,8 +65,7 @@ class EmulatedDevice(Device):
         return [build_kernel(launch.name, launch.source) for launch in launches]
 
     def prepare(self, kernel: BuiltKernel, launch: Launch, arguments: Sequence[np.generic]) -> Start:
-        cells = [ctypes.create_string_buffer(argument.tobytes()) for argument in arguments]
-        addresses = (ctypes.POINTER(ctypes.c_char) * len(cells))(*cells)
+        addresses = (ctypes.c_char_p * len(arguments))(*(argument.tobytes() for argument in arguments))
         sizes = (ctypes.c_longlong * len(launch.sizes))(*launch.sizes)
         grid = (launch.blocks, launch.threads)
 

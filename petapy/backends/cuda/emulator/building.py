@@ -72,6 +72,7 @@ def launcher() -> Callable[..., Any]:
 
 @cache
 def build_kernel(name: str, source: str) -> BuiltKernel:
+    launcher()  # a kernel's library takes its symbols from the runtime
     library = _library(f'#include "cuda.h"\n{source}\nEXPORT_KERNEL({name})\n', KERNEL_OPTIONS, ctypes.CDLL)
     entry = ctypes.addressof(ctypes.c_char.in_dll(library, "emulated_kernel"))
     return BuiltKernel(ctypes.c_void_p(entry), bool(BARRIER.search(source)))

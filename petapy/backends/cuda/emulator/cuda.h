@@ -43,7 +43,9 @@ template <class T> T max(T a, T b) { return a < b ? b : a; }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
-template <class T> unsigned short half_bits(T value) { return __builtin_bit_cast(unsigned short, _Float16(value)); }
+template <class T> unsigned short half_bits(T value) {
+    return __builtin_bit_cast(unsigned short, _Float16(value));
+}
 inline float half_value(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 
 template <class T> T in_register(T value) { return value; }
@@ -69,12 +71,14 @@ template <class T> struct Lanes {
 
 inline void __syncwarp(int line = __builtin_LINE()) { petapy_emulator::Lanes<bool>(~0u, true, line); }
 
-template <class T> T __shfl_sync(unsigned mask, T value, int lane, int width = 32, int line = __builtin_LINE()) {
+template <class T>
+T __shfl_sync(unsigned mask, T value, int lane, int width = 32, int line = __builtin_LINE()) {
     EXPECT(width == 32);
     return petapy_emulator::Lanes<T>(mask, value, line)[lane % 32];
 }
 
-template <class T> T __shfl_down_sync(unsigned mask, T value, int by, int width = 32, int line = __builtin_LINE()) {
+template <class T>
+T __shfl_down_sync(unsigned mask, T value, int by, int width = 32, int line = __builtin_LINE()) {
     const int lane = threadIdx.x % 32;
     return __shfl_sync(mask, value, lane + by < 32 ? lane + by : lane, width, line);
 }

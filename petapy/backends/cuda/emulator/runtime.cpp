@@ -1,5 +1,6 @@
-// Runs a grid of CUDA threads on one CPU thread. In a kernel that has barriers, each is a fiber that runs until
-// it must wait. Blocks, warps and lanes go in ascending or descending order, so a race shows as a difference.
+// Runs a grid of CUDA threads on one CPU thread. In a kernel that has barriers, each is a fiber that runs
+// until it must wait. Blocks, warps and lanes go in ascending or descending order, so a race shows as a
+// difference.
 #include "runtime.h"
 
 #include <setjmp.h>
@@ -66,14 +67,17 @@ void fiber_main() {
     setcontext(&context);
 }
 
-bool wait_alike(const Fiber &one, const Fiber &other) { return one.state == other.state && one.line == other.line; }
+bool wait_alike(const Fiber &one, const Fiber &other) {
+    return one.state == other.state && one.line == other.line;
+}
 
 // Runs a warp until it has ended or waits for the block.
 void run_warp(unsigned first) {
     do {
         for (unsigned lane = 0; lane < WARP; lane++) resume(first + in_order(lane, WARP));
         for (unsigned lane = 1; lane < WARP; lane++)
-            if (!wait_alike(fibers[first + lane], fibers[first])) fail("the lanes of a warp wait in different places");
+            if (!wait_alike(fibers[first + lane], fibers[first]))
+                fail("the lanes of a warp wait in different places");
     } while (fibers[first].state == WAITS_FOR_WARP);
 }
 
@@ -83,7 +87,8 @@ void run_block_as_fibers() {
     do {
         for (unsigned warp = 0; warp < warps; warp++) run_warp(in_order(warp, warps) * WARP);
         for (unsigned warp = 1; warp < warps; warp++)
-            if (!wait_alike(fibers[warp * WARP], fibers[0])) fail("__syncthreads() is not reached by all warps");
+            if (!wait_alike(fibers[warp * WARP], fibers[0]))
+                fail("__syncthreads() is not reached by all warps");
     } while (fibers[0].state != HAS_ENDED);
 }
 
@@ -103,7 +108,8 @@ void run_grid() {
 }
 
 void on_signal(int number) {
-    fail(number == SIGSEGV ? "access outside a buffer" : "index outside an array, misaligned access or bad arithmetic");
+    fail(number == SIGSEGV ? "access outside a buffer"
+                           : "index outside an array, misaligned access or bad arithmetic");
 }
 }  // namespace
 
@@ -124,9 +130,10 @@ const Message *exchange_in_warp(unsigned mask, const void *message, unsigned lon
 
 // Returns null, or what went wrong.
 extern "C" const char *petapy_emulator_launch(const Kernel *which, unsigned blocks, unsigned threads,
-                                              const long long *its_sizes, void **its_arguments, int has_barriers,
-                                              int in_reverse) {
-    if (blocks < 1 || blocks > 0x7FFFFFFF || threads < 1 || threads > MOST_THREADS) return "no GPU accepts this grid";
+                                              const long long *its_sizes, void **its_arguments,
+                                              int has_barriers, int in_reverse) {
+    if (blocks < 1 || blocks > 0x7FFFFFFF || threads < 1 || threads > MOST_THREADS)
+        return "no GPU accepts this grid";
     if (which->shared_end - which->shared > 48 << 10) return "more than 48 KiB of shared memory";
     kernel = which, sizes = its_sizes, arguments = its_arguments;
     uses_fibers = has_barriers, reverse = in_reverse;

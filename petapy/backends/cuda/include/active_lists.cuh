@@ -28,7 +28,8 @@ __device__ __forceinline__ void list_active_rows(View<const float> rows, Index f
             const Index place = first + n * WARP + lane;
             const unsigned votes = __ballot_sync(ALL_LANES, loaded[n] != 0.0f);
             const int entry = count + votes_before(votes);
-            if (place < length && modulo(place, features) == 0) starts(b, y, 0, quotient(place, features)) = entry;
+            if (place < length && modulo(place, features) == 0)
+                starts(b, y, 0, quotient(place, features)) = entry;
             if (loaded[n] != 0.0f) {
                 places(b, y, 0, entry) = int(place);
                 values(b, y, 0, entry) = loaded[n];
@@ -40,8 +41,8 @@ __device__ __forceinline__ void list_active_rows(View<const float> rows, Index f
 }
 
 // Each site sends one patch: the sum of its active features' patches, in the order of the features.
-// `weights` is (1, 1, feature, patch) and `sent` is (batch, y, x, patch); a patch is padded to a multiple of 4.
-// One warp makes one piece of one site's patch, in which each lane has VECTORS times 4 elements.
+// `weights` is (1, 1, feature, patch) and `sent` is (batch, y, x, patch); a patch is padded to a multiple
+// of 4. One warp makes one piece of one site's patch, in which each lane has VECTORS times 4 elements.
 template <int WARPS, int VECTORS>
 __device__ __forceinline__ void send_active_patches(View<const float> source, View<const float> weights,
                                                     View<float> sent, Extent pieces) {

@@ -47,7 +47,8 @@ destination(Reduction total, View<typename Reduction::Value> parts, Target &targ
 // ends last joins the parts, in the order of their numbers. So no second kernel is needed, and timing decides
 // only who adds, never in which order.
 template <class... Destinations>
-__device__ __forceinline__ void store_block_totals(Index parts, View<unsigned> arrivals, Destinations... each) {
+__device__ __forceinline__ void store_block_totals(Index parts, View<unsigned> arrivals,
+                                                   Destinations... each) {
     (each.join_threads(), ...);
     if (threadIdx.x >= WARP) return;
     if (parts > 1) {

@@ -1,6 +1,6 @@
 // A convolution as an implicit matrix product. A row is a cell: the target neurons that see one window of the
-// source. A column is a neuron of the cell, and the depth runs over the window. A plain or strided convolution
-// has one site in a cell; a transposed one with a stride of 2 has 2 x 2.
+// source. A column is a neuron of the cell, and the depth runs over the window. A plain or strided
+// convolution has one site in a cell; a transposed one with a stride of 2 has 2 x 2.
 
 // Along one axis, the window of a cell begins at source cell * stride + origin.
 // Its targets begin at cell * sites - shift.
@@ -47,12 +47,12 @@ struct Windows {
     }
 };
 
-// `weights` is (1, 1, depth, columns), padded with zeros to whole tiles. `fetch` and `finish` are the map that
-// takes each result.
+// `weights` is (1, 1, depth, columns), padded with zeros to whole tiles. `fetch` and `finish` are the map
+// that takes each result.
 template <class Sums, class Fetch, class Finish>
-__device__ __forceinline__ void convolve(View<const float> source, Index features, Extent window,
-                                         View<const float> weights, CellAxis along_y, CellAxis along_x,
-                                         Extent cells, Extent tiles, Extent target, Fetch fetch, Finish finish) {
+__device__ __forceinline__ void
+convolve(View<const float> source, Index features, Extent window, View<const float> weights, CellAxis along_y,
+         CellAxis along_x, Extent cells, Extent tiles, Extent target, Fetch fetch, Finish finish) {
     constexpr int COLUMNS = Sums::COLUMNS;
     const Point block = tiles.point(blockIdx.x);
     const Tile tile{cells, block.b * cells.b, block.x * TILE_ROWS, block.f * COLUMNS};
@@ -84,6 +84,7 @@ __device__ __forceinline__ void convolve(View<const float> source, Index feature
             if (find_neuron(first + n * ROW_STEP, at)) fetched[n] = fetch(at);
 #pragma unroll
         for (int n = 0; n < TOGETHER; n++)
-            if (find_neuron(first + n * ROW_STEP, at)) finish(at, fetched[n], product.at[first + n * ROW_STEP][column]);
+            if (find_neuron(first + n * ROW_STEP, at))
+                finish(at, fetched[n], product.at[first + n * ROW_STEP][column]);
     }
 }

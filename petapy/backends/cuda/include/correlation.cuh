@@ -15,7 +15,8 @@ struct SourceFeatures {
     __device__ __forceinline__ Row row(int number) const { return first_feature + number; }
     __device__ __forceinline__ float operator()(Row feature, Index k) const {
         const Point site = stretch.site(k);
-        return k < stretch.count && feature < source.shape.f ? source(stretch.b, site.y, site.x, feature) : 0.0f;
+        return k < stretch.count && feature < source.shape.f ? source(stretch.b, site.y, site.x, feature)
+                                                             : 0.0f;
     }
 };
 
@@ -28,10 +29,12 @@ __device__ __forceinline__ Index target_of_tap(Axis axis, Index source, Index ta
 // `parts` is (batch, stretch, source feature, patch). Blocks are numbered in the same way, by tiles.
 template <class Sums>
 __device__ __forceinline__ void correlate(View<const float> source, View<const float> target, Axis along_y,
-                                          Axis along_x, Index stretch_length, Extent tiles, View<float> parts) {
+                                          Axis along_x, Index stretch_length, Extent tiles,
+                                          View<float> parts) {
     constexpr int COLUMNS = Sums::COLUMNS;
     const Point block = tiles.point(blockIdx.x);
-    const Extent sites{1, source.shape.y, source.shape.x, 1}, patch{1, along_y.taps, along_x.taps, target.shape.f};
+    const Extent sites{1, source.shape.y, source.shape.x, 1},
+        patch{1, along_y.taps, along_x.taps, target.shape.f};
     const Index first_site = block.y * stretch_length;
     const SiteStretch stretch{sites, block.b, first_site, min(stretch_length, sites.size() - first_site)};
     const Index first_feature = block.x * TILE_ROWS, first_entry = block.f * COLUMNS;

@@ -18,7 +18,8 @@ __device__ __forceinline__ float gather(View<const float> source, Weights weight
         for (Index x = columns.first; x < columns.end; x++)
             for (Index f = 0; f < source.shape.f; f++) {
                 const Point from{at.b, y, x, f};
-                sum = fmaf(source(from), weights(from, along_y.tap(y, at.y), along_x.tap(x, at.x), at.f), sum);
+                sum =
+                    fmaf(source(from), weights(from, along_y.tap(y, at.y), along_x.tap(x, at.x), at.f), sum);
             }
     return sum;
 }
@@ -33,7 +34,8 @@ struct ActiveRows {
 
 // The same sum as `gather`, without the terms that are zero.
 template <class Weights>
-__device__ __forceinline__ float gather(ActiveRows source, Weights weights, Axis along_y, Axis along_x, Point at) {
+__device__ __forceinline__ float gather(ActiveRows source, Weights weights, Axis along_y, Axis along_x,
+                                        Point at) {
     const Span rows = along_y.sources(at.y, source.starts.shape.y);
     const Span columns = along_x.sources(at.x, source.starts.shape.f - 1);
     float sum = 0;

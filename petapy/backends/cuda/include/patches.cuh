@@ -23,7 +23,8 @@ struct SourcePatches {
 
 // The neuron that an entry of an owner's patch belongs to. It may lie outside the other view.
 __device__ __forceinline__ Point partner(Point owner, Point entry, Axis along_y, Axis along_x) {
-    return {owner.b, along_y.first_target(owner.y) + entry.y, along_x.first_target(owner.x) + entry.x, entry.f};
+    return {owner.b, along_y.first_target(owner.y) + entry.y, along_x.first_target(owner.x) + entry.x,
+            entry.f};
 }
 
 // What an owner receives through the entries first, first + stride, ... of its own patch.

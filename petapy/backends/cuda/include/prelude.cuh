@@ -66,7 +66,8 @@ template <class T> struct View {
     Extent shape;
     Point strides;
     __device__ __forceinline__ T &operator()(Index b, Index y, Index x, Index f) const {
-        EXPECT(is_within(b, shape.b) && is_within(y, shape.y) && is_within(x, shape.x) && is_within(f, shape.f));
+        EXPECT(is_within(b, shape.b) && is_within(y, shape.y) && is_within(x, shape.x) &&
+               is_within(f, shape.f));
         return data[b * strides.b + y * strides.y + x * strides.x + f * strides.f];
     }
     __device__ __forceinline__ T &operator()(Point at) const { return (*this)(at.b, at.y, at.x, at.f); }

@@ -24,8 +24,9 @@ __device__ __forceinline__ void mma_tf32(float (&sums)[4], const float (&left)[4
     asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
                  "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
                  : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-                 : "r"(__float_as_uint(left[0])), "r"(__float_as_uint(left[1])), "r"(__float_as_uint(left[2])),
-                   "r"(__float_as_uint(left[3])), "r"(__float_as_uint(right[0])), "r"(__float_as_uint(right[1])));
+                 : "r"(__float_as_uint(left[0])), "r"(__float_as_uint(left[1])),
+                   "r"(__float_as_uint(left[2])), "r"(__float_as_uint(left[3])),
+                   "r"(__float_as_uint(right[0])), "r"(__float_as_uint(right[1])));
 #endif
 }
 #endif
@@ -179,8 +180,9 @@ __device__ __forceinline__ const Product<Sums::COLUMNS> &multiply_tile(Left left
         for (int n = 0; n < RIGHT_LOADS; n++) {
             const float4 next = next_right[n];
             if (loads_right)
-                reinterpret_cast<float4 &>(slice.right[right_k + n * DEPTH_AT_ONCE][right_column]) = float4{
-                    Sums::operand(next.x), Sums::operand(next.y), Sums::operand(next.z), Sums::operand(next.w)};
+                reinterpret_cast<float4 &>(slice.right[right_k + n * DEPTH_AT_ONCE][right_column]) =
+                    float4{Sums::operand(next.x), Sums::operand(next.y), Sums::operand(next.z),
+                           Sums::operand(next.w)};
         }
     };
 

@@ -3,7 +3,9 @@
 template <class T> struct Total {
     typedef T Value;
     T value;
-    template <class Target> __device__ __forceinline__ void store(Target &target) const { target = Target(value); }
+    template <class Target> __device__ __forceinline__ void store(Target &target) const {
+        target = Target(value);
+    }
 };
 
 template <class T> struct Sum : Total<T> {
