@@ -30,7 +30,7 @@ def stored_places(transpose: TransposedWeights, stored: Weights) -> np.ndarray:
     # Transposing only moves values, so whole numbers can travel in their bits.
     numbered = Weights.like(stored)
     with numbered.edit() as data:
-        data.view(np.int32).flat = np.arange(1, data.size + 1)
+        data.view(np.int32)[...] = np.arange(1, data.size + 1).reshape(data.shape)
     return of_numbers(transpose).data.view(np.int32).reshape(transpose.field.shape) - 1
 
 

@@ -14,7 +14,8 @@ from petapy.program.taus import COMPONENTS
 def release(samples: Samples, source: Shape, target: Shape, taps: int, *, by_source: bool) -> list[Op]:
     """Some targets exist beyond the view, as they do when ranks split the image."""
     random, owners = samples.random, source if by_source else target
-    places = [random.integers(0, 50, shape) for shape in [(1, *source[1:]), taps, taps, (1, *target[1:])]]
+    shapes = [(1, *source[1:]), (taps,), (taps,), (1, *target[1:])]
+    places = [random.integers(0, 50, shape) for shape in shapes]
     field = samples.view("weights", (1, 1, 1, 200)).field
     common = {
         "source": samples.framed("source", source, active=0.7),
