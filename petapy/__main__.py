@@ -1,5 +1,5 @@
 import sys
 
-from petapy.cli.main import main
+from petapy.cli.main import program
 
-sys.exit(main())
+sys.exit(program())

@@ -1,6 +1,7 @@
 """The entry point. A command's module has `add_arguments(parser)` and `main(arguments) -> int`."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -8,6 +9,7 @@ from collections.abc import Sequence
 
 from petapy.version import __version__
 
+_OBJECTS_PER_COLLECTION = 200_000
 COMMANDS = {
     "run": "Run a model.",
     "check": "Check a model, without its data.",
@@ -33,6 +35,16 @@ def _overview() -> argparse.ArgumentParser:
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)
     return parser
+
+
+def program() -> int:
+    """`main` as a whole process."""
+    # Start-up makes many objects and no garbage, and collecting would take a tenth of a short run.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -42,9 +42,8 @@ class Following(PatchConnection, abstract=True):
                 )
         if self.is_transposed:
             return self.placed(original.geometry.transposed())
-        return self.placed(
-            PatchGeometry(self.pre.size, self.post.size, original.geometry.nxp, original.geometry.nyp)
-        )
+        theirs = original.geometry
+        return self.placed(PatchGeometry(theirs.pre_shape, theirs.post_shape, theirs.nxp, theirs.nyp))
 
     def followed(self) -> dict[str, int]:
         """The parameters that come from the original."""

@@ -77,6 +77,8 @@ class HyPerCol:
         with self.model.blaming_plugins():
             for component in self.model.components:
                 component.initialize()
+            for component in self.model.components:
+                component.initialized()
             self.restarted_from = self._find_restart()
             self._restore() if self.restarted_from else self._begin()
             if context.outputs.enabled:

@@ -7,6 +7,7 @@ from petapy.engine.building import Model
 from petapy.engine.plan import busiest_step
 from petapy.engine.rewrites import optimized
 from petapy.program.fields import Field
+from petapy.program.ops import Op
 
 
 def size_text(size: float) -> str:
@@ -19,26 +20,33 @@ def _state_fields(model: Model) -> set[Field]:
     return {layer.published.field for layer in model.layers} | {x.field for x in weights}
 
 
-def all_fields(model: Model) -> set[Field]:
-    ops = optimized(busiest_step(model))
+def _fields(model: Model, ops: list[Op]) -> set[Field]:
     return _state_fields(model) | {view.field for op in ops for view in op.reads() + op.writes()}
+
+
+def _total(fields: set[Field]) -> int:
+    return sum(field.nbytes for field in fields)
 
 
 def needed_bytes(model: Model) -> int:
     """For this rank's fields. Kernels take a little more."""
-    return sum(field.nbytes for field in all_fields(model))
+    return _total(_fields(model, optimized(busiest_step(model))))
 
 
 def shortage(model: Model, available: int) -> str:
     """Why the model does not fit. Empty if it does."""
-    # Planning builds tables as long as a layer is wide, so the plainly hopeless are caught before it.
-    for find in (_state_fields, all_fields):
-        fields = find(model)
-        if (needed := sum(field.nbytes for field in fields)) > available:
-            largest = max(fields, key=lambda field: (field.nbytes, field.name))
-            return (
-                f"the model needs at least {size_text(needed)} of memory, but there is {size_text(available)}. "
-                f"The largest array is {largest.name}, with {size_text(largest.nbytes)}. "
-                "Lower nbatch or the sizes, or spread the run over more MPI ranks"
-            )
-    return ""
+    # Planning builds tables as long as a layer is wide, so a hopeless model is caught before it.
+    fields = _state_fields(model)
+    if _total(fields) <= available:
+        ops = busiest_step(model)
+        if _total(_fields(model, ops)) <= available:
+            return ""
+        fields = _fields(model, optimized(ops))
+    if _total(fields) <= available:
+        return ""
+    largest = max(fields, key=lambda field: (field.nbytes, field.name))
+    return (
+        f"the model needs at least {size_text(_total(fields))} of memory, but there is {size_text(available)}. "
+        f"The largest array is {largest.name}, with {size_text(largest.nbytes)}. "
+        "Lower nbatch or the sizes, or spread the run over more MPI ranks"
+    )

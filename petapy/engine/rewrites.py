@@ -48,16 +48,27 @@ def hoist(ops: list[Op]) -> list[Op]:
 
 
 def merge_maps(ops: list[Op]) -> list[Op]:
-    """Move each map up into an earlier one of its shape, so that values pass in registers."""
+    """Join maps of one shape, so that values pass in registers and a GPU has fewer kernels to launch."""
+    while True:
+        raised = _moved_into_others(ops, _merged)
+        lowered = _moved_into_others(raised[::-1], lambda later, earlier: _merged(earlier, later))[::-1]
+        if len(lowered) == len(ops):
+            return ops
+        ops = lowered
+
+
+def _moved_into_others(ops: list[Op], merge: Callable[[Op, Op], Map | None]) -> list[Op]:
+    """Move each map towards the front of the list, into the furthest one that it can reach and join."""
     result: list[Op] = []
     for op in ops:
+        furthest = None
         for index in reversed(range(len(result))) if isinstance(op, Map) else ():
-            if merged := _merged(result[index], op):
-                result[index] = merged
-                break
+            if merged := merge(result[index], op):
+                furthest = index, merged
             if _must_stay_in_order(result[index], op):
-                result.append(op)
                 break
+        if furthest:
+            result[furthest[0]] = furthest[1]
         else:
             result.append(op)
     return result

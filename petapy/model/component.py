@@ -104,6 +104,9 @@ class Component(Configured, Named, abstract=True):
     def initialize(self) -> None:
         """Set the state of time 0, taking the seeds of random initial values. Nothing is written yet."""
 
+    def initialized(self) -> None:
+        """All objects have their state of time 0: finish what follows from others'."""
+
     def state(self) -> Iterator[StateEntry]:
         """All that a checkpoint holds of this object."""
         return iter(())

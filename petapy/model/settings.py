@@ -50,6 +50,9 @@ class ColumnSettings(Configured):
     )
     outputPath = Text("output", "The folder for all output.")
     outputFormat = Choice("pvp", "One PVP file per object, or one HDF5 file per run.", of=["pvp", "hdf5"])
+    savePictures = Flag(
+        False, "After the run, draw its dictionaries, reconstructions and energies as PNG files."
+    )
     printParamsFilename = Text("pv.params", "The record of the parameters used, under outputPath.")
     progressInterval = Real(1.0, "Least simulated time between progress lines in a log.")
     writeProgressToErr = Flag(False, "Send progress to standard error.")

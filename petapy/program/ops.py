@@ -51,8 +51,12 @@ class Map(Op):
     def nodes(self) -> list[Expression]:
         return in_order(output.value for output in self.outputs)
 
+    @cached_property
+    def _views_read(self) -> tuple[View, ...]:
+        return tuple(dict.fromkeys(node.view for node in self.nodes if isinstance(node, Load | Take)))
+
     def reads(self) -> list[View]:
-        return list(dict.fromkeys(node.view for node in self.nodes if isinstance(node, Load | Take)))
+        return list(self._views_read)
 
     def writes(self) -> list[View]:
         return [output.target for output in self.outputs]

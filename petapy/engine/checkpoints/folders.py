@@ -31,18 +31,28 @@ def is_complete(folder: Path) -> bool:
     return (folder / COMPLETION_MARK).exists() or any(folder.glob(f"{_CELLS}/{COMPLETION_MARK}"))
 
 
-def _files(folder: Path) -> set[Path]:
-    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()}
+def _files(folder: Path) -> set[str]:
+    """Relative paths."""
+    found = set()
+    for entry in os.scandir(folder):
+        inner = _files(Path(entry)) if entry.is_dir(follow_symlinks=False) else None
+        found |= {entry.name} if inner is None else {f"{entry.name}/{name}" for name in inner}
+    return found
 
 
-def _own_files(folder: Path) -> set[Path]:
+def _own_files(folder: Path) -> set[str]:
     """What petapy is known to have written there. Anything else may be the user's."""
     own = set()
     for part in [folder, *folder.glob(_CELLS)]:
         with suppress(Damaged):
             if (names := listed_files(part)) is not None:
-                own |= {(part / name).relative_to(folder) for name in [*names, MANIFEST, UNLISTED]}
+                prefix = "" if part == folder else f"{part.name}/"
+                own |= {prefix + name for name in [*names, MANIFEST, UNLISTED]}
     return own & _files(folder)
+
+
+def _is_mark(path: str) -> bool:
+    return os.path.basename(path) == COMPLETION_MARK
 
 
 def _exchange(a: Path, b: Path) -> bool:
@@ -102,8 +112,8 @@ class Workshop:
 
     def _move_files(self, ready: Path, target: Path) -> None:
         """File by file, with the mark of completion away meanwhile. It can be repeated after a kill."""
-        files = sorted(_files(ready), key=lambda path: path.name == COMPLETION_MARK)
-        for mark in (path for path in files if path.name == COMPLETION_MARK):
+        files = sorted(_files(ready), key=_is_mark)
+        for mark in filter(_is_mark, files):
             (target / mark).unlink(missing_ok=True)
         for path in files:
             (target / path).parent.mkdir(parents=True, exist_ok=True)
@@ -114,15 +124,13 @@ class Workshop:
     def delete(self, checkpoint: Path) -> None:
         """Remove a checkpoint, but nothing else that is in its folder."""
         try:
-            own = _own_files(checkpoint) or {
-                path for path in _files(checkpoint) if path.name == COMPLETION_MARK
-            }
+            own = _own_files(checkpoint) or set(filter(_is_mark, _files(checkpoint)))
             if own == _files(checkpoint):
                 self.discard_draft()
                 checkpoint.rename(self.draft)
                 self.discard_draft()
                 return
-            for path in sorted(own, key=lambda path: path.name != COMPLETION_MARK):
+            for path in sorted(own, key=_is_mark, reverse=True):
                 (checkpoint / path).unlink()
             log.warning(
                 "%s is no longer a checkpoint, but stays, for files that petapy did not write", checkpoint

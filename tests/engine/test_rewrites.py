@@ -1,0 +1,57 @@
+"""Each rewrite has an off switch, and changes no number."""
+
+import numpy as np
+import pytest
+
+from petapy.engine.plan import step_ops
+from petapy.engine.rewrites import REWRITES, optimized
+from petapy.model.schedules import ALWAYS
+from petapy.program.delivery import Deliver
+from tests.support.keyword_models import MODELS, covering
+from tests.support.models import learning_model
+from tests.support.running import open_column
+
+
+def final_state(path, backend, switched_off=(), threads=2):
+    with open_column(path, backend, threads, switched_off=frozenset(switched_off)) as column:
+        column.step(column.steps_left)
+        layers = {layer.name: layer.activity for layer in column.model.layers}
+        return layers | {
+            x.name: x.weights.data.copy()
+            for x in column.model.connections
+            if hasattr(x, "held") and hasattr(x, "geometry")
+        }
+
+
+def assert_same(got, want, tolerance):
+    assert got.keys() == want.keys()
+    for name, values in want.items():
+        limit = tolerance * np.abs(values[np.isfinite(values)]).max(initial=0)
+        np.testing.assert_allclose(got[name], values, rtol=0, atol=limit, err_msg=name)
+
+
+@pytest.mark.parametrize("rewrite", [*REWRITES, "stretches"])
+def test_switching_one_off_changes_only_rounding(rewrite, backend_name, tmp_path):
+    path = learning_model(tmp_path)
+    assert_same(final_state(path, backend_name, [rewrite]), final_state(path, backend_name), 1e-6)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_oracle_gives_the_same_bits_without_any(name):
+    assert_same(
+        final_state(MODELS[name], "numpy", [*REWRITES, "stretches"]), final_state(MODELS[name], "numpy"), 0
+    )
+
+
+@pytest.mark.parametrize("name", covering())
+def test_threads_and_stretches_change_no_bit(name):
+    assert_same(
+        final_state(MODELS[name], "cpu", ["stretches"], threads=1), final_state(MODELS[name], "cpu"), 0
+    )
+
+
+def test_an_lca_step_is_two_deliveries_and_three_maps(tmp_path):
+    with open_column(learning_model(tmp_path)) as column:
+        ops = optimized(step_ops(column.model, frozenset([ALWAYS])))
+    assert [type(op).__name__ for op in ops] == ["Map", "Map", "Deliver", "Deliver", "Map"]
+    assert all(op.epilogue for op in ops if isinstance(op, Deliver))

@@ -1,0 +1,142 @@
+"""The Weights object, against the geometry written out synapse by synapse."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from petapy.errors import DataError
+from petapy.weights.geometry import PatchGeometry
+from petapy.weights.transpose import TransposedWeights
+from petapy.weights.weights import Weights
+from tests.support.models import learning_model
+from tests.support.running import checker, open_column
+
+
+def start(i, pre, post, patch):
+    if post > pre:
+        fan = post // pre
+        return i * fan - (patch - fan) // 2
+    cell = pre // post
+    return (i - (patch - 1) * cell // 2) // cell
+
+
+def random_axis(random):
+    size, ratio = random.integers(1, 4), random.choice([2, 4])
+    relation = random.integers(3)
+    if relation == 0:
+        return size, size, 2 * random.integers(3) + 1
+    return (
+        (size * ratio, size, random.integers(1, 4))
+        if relation == 1
+        else (size, size * ratio, ratio * random.integers(1, 4))
+    )
+
+
+def random_weights(seed, shared):
+    random = np.random.default_rng(seed)
+    (pre_y, post_y, nyp), (pre_x, post_x, nxp) = (map(int, random_axis(random)) for _ in range(2))
+    geometry = PatchGeometry((pre_y, pre_x, 2), (post_y, post_x, 3), nxp=nxp, nyp=nyp)
+    geometry.grow_halos(pre=tuple(random.integers(3, size=2)))
+    weights = Weights(geometry, num_arbors=2, shared=shared)
+    with weights.edit(1.0) as data:
+        data[...] = random.standard_normal(data.shape)
+    return weights
+
+
+def patches_of(geometry):
+    """Each patch index, with its neuron and the post row and column of each of its entries."""
+    (ny, nx, nf), (hy, hx) = geometry.pre_shape, geometry.pre_halo
+    for index, (y, x, f) in enumerate(itertools.product(range(-hy, ny + hy), range(-hx, nx + hx), range(nf))):
+        rows = start(y, ny, geometry.post_shape[0], geometry.nyp) + np.arange(geometry.nyp)
+        columns = start(x, nx, geometry.post_shape[1], geometry.nxp) + np.arange(geometry.nxp)
+        inside = [
+            np.flatnonzero((x >= 0) & (x < n))
+            for x, n in zip((rows, columns), geometry.post_shape, strict=False)
+        ]
+        yield index, (y, x, f), rows, columns, inside
+
+
+def matrix(weights):
+    """(arbor, pre y, x, f, post y, x, g) between real neurons."""
+    geometry = weights.geometry
+    dense = np.zeros((weights.num_arbors, *geometry.pre_shape, *geometry.post_shape))
+    for index, (y, x, f), rows, columns, inside in patches_of(geometry):
+        if 0 <= y < geometry.pre_shape[0] and 0 <= x < geometry.pre_shape[1]:
+            for arbor, q, p in itertools.product(range(weights.num_arbors), *inside):
+                dense[arbor, y, x, f, rows[q], columns[p]] = weights.data_by_patch_index(arbor, index)[q, p]
+    return dense
+
+
+CASES = pytest.mark.parametrize(("seed", "shared"), list(itertools.product(range(12), [True, False])))
+
+
+@CASES
+def test_patches_and_their_lookup(seed, shared):
+    weights = random_weights(seed, shared)
+    geometry, used = weights.geometry, []
+    cell_y, cell_x = (
+        max(1, a // b) for a, b in zip(geometry.pre_shape[:2], geometry.post_shape, strict=False)
+    )
+    for index, (y, x, f), _, _, (rows, columns) in patches_of(geometry):
+        assert weights.data_index(index) == (
+            ((y % cell_y) * cell_x + x % cell_x) * 2 + f if shared else index
+        )
+        patch = weights.patch(index)
+        assert (patch.ny, patch.nx) == (len(rows), len(columns))
+        if patch.nx and patch.ny:
+            assert patch.offset == (rows[0] * geometry.nxp + columns[0]) * 3
+        used += list(weights.data_by_patch_index(1, index)[np.ix_(rows, columns)].flat)
+    assert weights.num_data_patches == (cell_y * cell_x * 2 if shared else index + 1)
+    used = weights.data[1] if shared else np.array(used)
+    assert (weights.min(1), weights.max(1)) == (used.min(), used.max())
+
+
+@CASES
+def test_a_transpose_reverses_every_synapse_also_after_two_edits_at_one_time(seed, shared):
+    weights = random_weights(seed, shared)
+    transposed = TransposedWeights(weights, weights.geometry.transposed())
+    for _ in range(2):
+        np.testing.assert_array_equal(matrix(transposed), matrix(weights).transpose(0, 4, 5, 6, 1, 2, 3))
+        with weights.edit(1.0) as data:
+            data += 1
+
+
+@CASES
+@pytest.mark.parametrize("compressed", [False, True])
+def test_save_and_load(seed, shared, compressed, tmp_path):
+    weights = random_weights(seed, shared)
+    weights.save(tmp_path / "w.pvp", compressed=compressed)
+    copy = Weights.like(weights)
+    assert not copy.data.any()
+    copy.load(tmp_path / "w.pvp")
+    header, frames = checker.pvpread.read(tmp_path / "w.pvp")
+    assert (header["fileType"], frames[0].time, copy.timestamp) == (5 if shared else 3, 1.0, 1.0)
+    np.testing.assert_allclose(matrix(copy), matrix(weights), rtol=0, atol=1.01 * frames[0].quantum)
+
+
+def test_data_is_a_read_only_view_and_halos_freeze(tmp_path):
+    weights = random_weights(0, shared=False)
+    assert np.shares_memory(weights.data_by_data_index(0, 1), weights.data)
+    with pytest.raises(ValueError, match="read-only"):
+        weights.data[0] = 0
+    with pytest.raises(ValueError, match="cannot grow"):
+        weights.geometry.grow_halos(pre=(9, 9))
+    weights.save(tmp_path / "w.pvp")
+    with pytest.raises(DataError, match="non-shared patches"):
+        random_weights(0, shared=True).load(tmp_path / "w.pvp")
+
+
+def test_an_edit_reaches_delivery_and_learning_reaches_data(backend_name, tmp_path):
+    with open_column(learning_model(tmp_path), backend_name) as column:
+        weights = column["Dictionary"].weights
+        assert column["V1ToRecon"].weights is weights
+        first = weights.data.copy()
+        column.step(7)
+        assert weights.timestamp == 6
+        assert not np.array_equal(weights.data, first)
+        assert column["Recon"].activity.any()
+        with weights.edit(column.time) as data:
+            data[...] = 0
+        column.step(1)
+        assert not column["Recon"].activity.any()
