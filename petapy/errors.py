@@ -69,5 +69,7 @@ class Findings:
 def suggestion(name: str, known: Iterable[str]) -> str:
     """Return "; did you mean X?" for the nearest known name, or nothing if none is near."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.6)
+    nearest = difflib.get_close_matches(
+        name.lower(), by_lower_case, n=1, cutoff=0.6 if len(name) > 2 else 0.5
+    )
     return f"; did you mean {by_lower_case[nearest[0]]}?" if nearest else ""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from petapy.connections.hyper import HyPerConn
-from petapy.connections.patch import PatchConnection, Storage, WeightedConnection
+from petapy.connections.patch import Detour, PatchConnection, Storage, WeightedConnection
 from petapy.connections.written import WrittenConnection
 from petapy.layers.base import Layer
 from petapy.model.state import StateEntry
@@ -82,6 +82,11 @@ class DerivedConnection(Following, WeightedConnection, abstract=True):
     @property
     def arbors(self) -> int:
         return self.original.arbors
+
+    @property
+    def detour(self) -> Detour | None:
+        detour = self.original.detour
+        return detour.reversed() if detour and self.is_transposed else detour
 
     def followed(self) -> dict[str, int]:
         return {**super().followed(), "sharedWeights": self.shared, "numAxonalArbors": self.arbors}

@@ -1,6 +1,7 @@
 """What every layer has: a shape, a phase, a schedule, published activity and an output file."""
 
 import logging
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -26,6 +27,7 @@ log = logging.getLogger("petapy")
 EVERY_STEP = Derived("dt", lambda owner: owner.column.dt)
 WRITES = When("writeStep is not negative", lambda owner: owner.writeStep >= 0)
 MOST_PHASES = 10_000
+MOST_NEURONS = 2**31 - 1
 _SIZE_TOLERANCE = 1e-4
 
 
@@ -139,7 +141,12 @@ class Layer(Component, abstract=True):
         return f"{nx} x {ny} x {nf}{' (broadcast)' * self.broadcastFlag}"
 
     def link(self) -> None:
-        _ = self.size, self.trigger_schedule
+        if (neurons := math.prod(self.size)) > MOST_NEURONS:
+            raise self.mistake(
+                f"it is {self.size_text}, which would take {4 * neurons / 2**30:,.0f} GiB of memory for each "
+                f"array and batch element. The limit is {MOST_NEURONS:,} neurons, as in PVP files"
+            )
+        _ = self.trigger_schedule
         if self.valueBC:
             self.warn("valueBC has no effect, here or in PetaVision: the margin is 0", "valueBC")
         if self.triggerBehavior == "resetStateOnTrigger" and not hasattr(type(self), "triggerResetLayerName"):

@@ -99,7 +99,7 @@ class Component(Configured, Named, abstract=True):
         return []
 
     def attach(self) -> None:
-        """The back end has been opened."""
+        """The model fits in memory, and the back end is open."""
 
     def initialize(self) -> None:
         """Set the state of time 0, taking the seeds of random initial values. Nothing is written yet."""

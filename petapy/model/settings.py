@@ -39,7 +39,7 @@ class ColumnSettings(Configured):
 
     nx = Integer(REQUIRED, "Reference width. A layer is nxScale times as wide.", at_least=1)
     ny = Integer(REQUIRED, "Reference height. A layer is nyScale times as high.", at_least=1)
-    nbatch = Integer(1, "Batch elements, over all ranks.", at_least=1)
+    nbatch = Integer(1, "Batch elements, over all ranks.", at_least=1, at_most=1_000_000)
     dt = Real(1.0, "The time step.", above=0)
     stopTime = Real(0.0, "When the run ends. It starts at 0.")
     randomSeed = Integer(

@@ -78,7 +78,7 @@ class Probe(Component, abstract=True):
                 self.report(f"{other.subject} writes to {theirs} too", "probeOutputFile")
         _ = self.schedule
 
-    def allocate(self) -> None:
+    def attach(self) -> None:
         name, column = self.probeOutputFile, self.column
         self._files = column.outputs.per_element(name, column.elements, self.header) if name else None
 

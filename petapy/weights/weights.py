@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from petapy.backends.base import Backend
 from petapy.backends.host import HostBackend
@@ -92,6 +93,15 @@ class Weights:
         values = self._on_host().view()
         values.flags.writeable = False
         return values
+
+    @data.setter
+    def data(self, values: ArrayLike) -> None:
+        try:
+            fitted = np.broadcast_to(np.asarray(values, np.float32), self.shape)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"weights need numbers that fit the shape {self.shape}: {error}") from None
+        with self.edit() as stored:
+            stored[...] = fitted
 
     @contextmanager
     def edit(self, time: float | None = None) -> Iterator[np.ndarray]:

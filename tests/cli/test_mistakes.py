@@ -57,7 +57,8 @@ def test_every_mistake_is_reported_at_once_with_its_line(tmp_path, capsys):
     ("words", "message"),
     [
         (sets(Input__inputPath="gone.pvp"), "gone.pvp"),
-        (sets(column__nbatch=10**9), "of memory"),
+        (sets(column__nbatch=10**9), "at most 1000000"),
+        (sets(column__nbatch=10**6, V1__nf=10**6), "of memory"),
         (sets(column__nx=2**40), "of memory"),
         (sets(column__nx=9), "not a whole size"),
         (sets(Dictionary__initWeightsFile="frames.pvp"), "holds no weights"),
