@@ -132,7 +132,10 @@ class TransposeConn(DerivedConnection, WrittenConnection):
 
     @cached_property
     def weights(self) -> Weights:
-        return TransposedWeights(self.original.weights, self.geometry)
+        weights = TransposedWeights(self.original.weights, self.geometry)
+        if not self.shared and self.pre.broadcastFlag and self.post.extent.is_split:
+            weights.known_part = self.post.extent.block[1:]
+        return weights
 
     def state(self) -> Iterator[StateEntry]:
         yield from super().state()

@@ -26,12 +26,21 @@ def _by_position(weights: "Weights", data: np.ndarray, everything: bool) -> tupl
     return values, Spread(by_batch=False, by_space=is_split, margin=(my, mx))
 
 
+def _whole_patches(weights: "Weights", team: Team) -> np.ndarray:
+    if weights.known_part is None:
+        return weights.data
+    mine, part = np.zeros(weights.shape, np.float32), (slice(None), slice(None), *weights.known_part)
+    if team.place.batch == 0:
+        mine[part] = weights.data[part]
+    return team.combine(mine, "sum")
+
+
 def gather(weights: "Weights", team: Team, *, everything: bool = False) -> dict[str, Any] | None:
     """The arguments of `pvp.weight_frame`, on the leader. `everything` keeps what is not in use too."""
     if weights.shared:
         return {"data": weights.data, "shared": True, "grid": weights.data_patch_grid} if team.leads else None
     geometry, sheet = weights.geometry, weights.geometry.patch_shape[:2]
-    values, spread = _by_position(weights, weights.data, everything)
+    values, spread = _by_position(weights, _whole_patches(weights, team), everything)
     in_use = np.broadcast_to(geometry.in_use()[..., 0] | everything, (*geometry.extended_shape, *sheet))
     in_use, _ = _by_position(weights, in_use.reshape(1, -1, *sheet), everything)
     arbors, masks = list(team.frames(values, spread)), list(team.frames(in_use, spread))

@@ -66,10 +66,11 @@ class TransposedWeights(Weights):
         """For each patch entry along an axis: the patches that use it, and the original's patch and entry."""
         mine, theirs = self.geometry, self.original.geometry
         forward, backward = ((theirs.y, mine.y), (theirs.x, mine.x))[axis]
-        owners = np.array(mine.block[axis])
+        owners, held = mine.positions(axis), theirs.positions(axis)
+        owners = owners[(owners >= 0) & (owners < backward.pre)]
         for entry in range(backward.patch):
             others = backward.start(owners) + entry
-            real = (others >= 0) & (others < backward.post)
+            real = (others >= max(held[0], 0)) & (others <= min(held[-1], backward.post - 1))
             own, other = owners[real], others[real]
             yield (
                 entry,

@@ -38,6 +38,8 @@ class Weights:
         self.timestamp = 0.0
         self.revision = 0
         self.name = "weights"
+        # Slices of y and x, if this rank knows only its own part of each patch.
+        self.known_part: tuple[slice, ...] | None = None
         self.backend: Backend = NumpyBackend()
         self._downloaded: tuple[int, np.ndarray] | None = None
 

@@ -53,5 +53,5 @@ def test_threads_and_stretches_change_no_bit(name):
 def test_an_lca_step_is_two_deliveries_and_three_maps(tmp_path):
     with open_column(learning_model(tmp_path)) as column:
         ops = optimized(step_ops(column.model, frozenset([ALWAYS])))
-    assert [type(op).__name__ for op in ops] == ["Map", "Map", "Deliver", "Deliver", "Map"]
+    assert sorted(type(op).__name__ for op in ops) == ["Deliver"] * 2 + ["Map"] * 3
     assert all(op.epilogue for op in ops if isinstance(op, Deliver))

@@ -5,6 +5,7 @@ layers:
   Coarse: {type: GaussianNoiseLayer, nxScale: 0.5, nyScale: 0.5, nf: 4, InitVType: ZeroV}
   Down: {type: HyPerLayer, nxScale: 0.5, nyScale: 0.5, nf: 4, phase: 1}
   Up: {type: HyPerLayer, nf: 2, phase: 1}
+  Whole: {type: GaussianNoiseLayer, broadcastFlag: true, nf: 3, InitVType: ZeroV}
 connections:
   Second: {type: CopyConn, pre: Fine, post: Down, channelCode: 0, originalConnName: First, normalizeMethod: none}
   First: {type: CopyConn, pre: Fine, post: Down, channelCode: 0, originalConnName: Head, normalizeMethod: normalizeMax}
@@ -19,3 +20,10 @@ connections:
   Back: {type: FeedbackConn, channelCode: -1, originalConnName: Own, writeStep: -1}
   BackCopy: {type: CopyConn, pre: Coarse, post: Up, channelCode: 0, originalConnName: Back,
              normalizeMethod: normalizeL2}
+  Again: {type: FeedbackConn, channelCode: -1, originalConnName: Back}
+  AgainCopy: {type: CopyConn, pre: Fine, post: Down, channelCode: 0, originalConnName: Again, normalizeMethod: none}
+  Gather: {type: HyPerConn, pre: Fine, post: Whole, channelCode: -1, sharedWeights: false,
+           weightInitType: UniformRandomWeight, normalizeMethod: none, dWMax: 0.1, weightUpdatePeriod: 2}
+  Scatter: {type: FeedbackConn, channelCode: -1, originalConnName: Gather}
+  ScatterCopy: {type: CopyConn, pre: Whole, post: Up, channelCode: 0, originalConnName: Scatter,
+                normalizeMethod: normalizeL2}
