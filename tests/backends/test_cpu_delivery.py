@@ -4,13 +4,14 @@ import math
 import os
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from petapy.backends.cpu import lowering
-from petapy.backends.cpu.delivery import direct, events, gradients, winograd
+from petapy.backends.cpu import CpuBackend, lowering
+from petapy.backends.cpu.delivery import areas, direct, events, gradients, winograd
 from petapy.backends.cpu.delivery.tiles import TILES
 from petapy.backends.cpu.delivery.toom_cook import OUTPUTS, POINTS, matrices
 from petapy.backends.registry import kernels, select
@@ -39,7 +40,7 @@ def force(monkeypatch):
 
     def use(algorithm, tile=None):
         for model in ("cycles", "cycles_by_neuron"):
-            monkeypatch.setattr(events, model, lambda *_: 0 if algorithm == "events" else 1e15)
+            monkeypatch.setattr(events, model, lambda *_: 1 if algorithm == "events" else 1e15)
         named = [kernel for kernel in kernels("cpu") if kernel.name == algorithm]
         monkeypatch.setattr(
             lowering,
@@ -73,7 +74,11 @@ def gradient_of(op):
 
 def check(op, tolerance=2e-5):
     print(op.source.shape, op.target.shape, op.y, op.x)
-    assert_close(result_of(op, "cpu"), result_of(op, "numpy"), tolerance)
+    with closing(CpuBackend(threads=1)) as backend:
+        program = backend.compile([op])
+        backend._team._scratch[...] = 255  # NaN, where a kernel trusts what it has not written
+        program(0, 1)
+        assert_close(backend.read(op.writes()[0].field.view()), result_of(op, "numpy"), tolerance)
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -106,6 +111,18 @@ def test_layers_that_are_split_by_features_or_positions(force, algorithm, shape)
     op = convolution(*shape)
     for variant in (op, way_back(np.random.default_rng(3), op), gradient_of(op)):
         check(variant)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_the_smallest_tasks(force, monkeypatch, algorithm):
+    force(algorithm)
+    monkeypatch.setattr(areas, "SHORTEST_TASK_CYCLES", 1e-9)
+    monkeypatch.setattr(areas, "FEWEST_TASKS", 1000)
+    monkeypatch.setattr(areas, "FEWEST_FEATURES", 4)
+    rng = np.random.default_rng(6)
+    for _ in range(15):
+        check(random_deliver(rng, 120, MANY_FEATURES[:6]))
+        check(random_deliver_patches(rng, 25))
 
 
 def test_patches_of_many_features():

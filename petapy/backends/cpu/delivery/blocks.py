@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from petapy.backends.cpu.delivery.areas import Grid
 from petapy.backends.cpu.delivery.geometry import (
     Fold,
     Shapes,
-    ceil_divide,
     round_up,
     spread_stride,
     target_taps,
@@ -30,8 +30,9 @@ class Blocking(NamedTuple):
     tile: Tile
 
     @property
-    def count_down(self) -> int:
-        return ceil_divide(self.y.positions, self.rows)
+    def grids(self) -> tuple[Grid, Grid]:
+        """The edges of the blocks, in targets."""
+        return Grid(self.rows * self.y.group, self.y.shift), Grid(self.columns * self.x.group, self.x.shift)
 
     def width(self, features: int) -> int:
         """The values that are computed for a position, in whole panels."""
@@ -46,6 +47,8 @@ class Blocks(NamedTuple):
     rows: int
     columns: int
     window: Scratch
+    window_rows: int
+    window_columns: int
     window_stride: int
     products: Scratch
     width: int
@@ -58,7 +61,8 @@ class Blocks(NamedTuple):
         width = blocking.width(features)
         window = Scratch(y.sources_for(rows) * stride)
         products = Scratch((rows * columns + tile.rows) * width + LANES)
-        return cls(y, x, rows, columns, window, stride, products, width, Scratch(products.count))
+        extent = y.sources_for(rows), x.sources_for(columns)
+        return cls(y, x, rows, columns, window, *extent, stride, products, width, Scratch(products.count))
 
 
 def copying_cycles(shapes: Shapes, y: Fold, x: Fold, rows: int, columns: int, tile: Tile) -> float:

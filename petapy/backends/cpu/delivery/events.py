@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from petapy.backends.cpu.delivery.areas import Areas
 from petapy.backends.cpu.delivery.geometry import (
-    Reach,
     Shapes,
     ceil_divide,
     even_part,
@@ -49,16 +49,6 @@ class Sample(NamedTuple):
         return cls((fractions * source.shape[1:]).astype(np.int64) @ source.strides[1:], limit)
 
 
-class Bands(NamedTuple):
-    """A task has one part of the features of one band of target rows. Band n begins at n * rows - shift."""
-
-    rows: int
-    shift: int
-    bands: int
-    features: int
-    parts: int
-
-
 class Canvas(NamedTuple):
     """Rows of the far side of the patches, with margins so wide that no patch is cut along x."""
 
@@ -75,11 +65,11 @@ class Canvas(NamedTuple):
 
     @classmethod
     def of(cls, shapes: Shapes, features: int) -> "Canvas":
-        y, x = reaches(shapes)
+        y, x = shapes.reaches()
         run = x.entries * features
         margin = round_up(run, LANES)
-        stride = spread_stride(2 * margin + shapes.target.nx * features)
-        first, end = map(int, x.sources_of(0, shapes.target.nx))
+        stride = spread_stride(2 * margin + shapes.target.nx * features + LANES)
+        first, end = x.sources_of(0, shapes.target.nx)
         return cls(stride, margin, y.starts, margin + x.starts * features, first, end, y.entries, run)
 
 
@@ -91,7 +81,7 @@ class Keys(NamedTuple):
 
     @classmethod
     def of(cls, shapes: Shapes, features: int) -> "Keys":
-        y, x = reaches(shapes)
+        y, x = shapes.reaches()
         return cls(y.cells * shapes.x.target_step * features, x.cells * features)
 
 
@@ -104,26 +94,15 @@ class Events(NamedTuple):
     vector_places: np.ndarray
     canvas: Canvas
     keys: Keys
-    column_order: np.ndarray
-    band_sources: np.ndarray
+    column_step: int
     sums: Scratch
-    # Scratch for the active neurons of a band: their indices in their rows, and their values.
+    # Scratch for the active neurons of an area: their indices in their rows, and their values.
     active_indices: Pointer
     active_values: Pointer
     # For each busy position: the end of its neurons, its place in a row, and the key of index 0.
     positions: Pointer
     # For each source row, the end of its positions.
     row_ends: Pointer
-
-
-def reaches(shapes: Shapes) -> tuple[Reach, Reach]:
-    return Reach.of(shapes.y, shapes.source.ny), Reach.of(shapes.x, shapes.source.nx)
-
-
-def band_sources(shapes: Shapes, bands: Bands) -> np.ndarray:
-    """The first and the end of the source rows that reach each band."""
-    edges = np.clip(np.arange(bands.bands + 1) * bands.rows - bands.shift, 0, shapes.target.ny)
-    return Reach.of(shapes.y, shapes.source.ny).sources_of(edges[:-1], edges[1:])
 
 
 def patch_vectors(shapes: Shapes) -> int:
@@ -157,39 +136,36 @@ def patch_entries(weights: Filter, shapes: Shapes, features: int) -> tuple[np.nd
     return patches, padded(in_parts(entries(y_taps, x_taps, weights.targets), features), LANES)
 
 
-def _column_order(shapes: Shapes, canvas: Canvas) -> np.ndarray:
+def _column_step(shapes: Shapes) -> int:
     """A load that straddles two recent stores must wait, so patches that overlap are kept apart in time."""
-    columns = np.arange(canvas.first_column, canvas.end_column)
     if shapes.source.nf >= QUICK_POSITION_FEATURES:
-        return columns
-    overlapping = ceil_divide(shapes.x.taps, shapes.x.source_step) + 1
-    return columns[np.argsort(columns % overlapping, kind="stable")]
+        return 1
+    return ceil_divide(shapes.x.taps, shapes.x.source_step) + 1
 
 
-def plan(weights: Filter, shapes: Shapes, bands: Bands) -> tuple[Events, Stage]:
+def plan(weights: Filter, shapes: Shapes, areas: Areas) -> tuple[Events, Stage]:
     """The loop's argument, and the stage that packs its weights."""
-    canvas, sources = Canvas.of(shapes, bands.features), band_sources(shapes, bands)
+    canvas = Canvas.of(shapes, areas.features)
     places = offsets((canvas.patch_rows, canvas.stride), (vectors_in(canvas.run), LANES))
     by_position = shapes.source.nf >= MANY_FEATURES
     chunk = even_part(len(places), LONGEST_CHUNK) if by_position else len(places)
-    rows, columns = patch_entries(weights, shapes, bands.features)
+    rows, columns = patch_entries(weights, shapes, areas.features)
     panels = Panels.of(
-        weights, rows, padded(columns.reshape(bands.parts, -1, 3), chunk * LANES), chunk * LANES
+        weights, rows, padded(columns.reshape(areas.parts, -1, 3), chunk * LANES), chunk * LANES
     )
-    packed = packed_field(weights, ("events", shapes, bands.features), panels.size)
-    source_rows = max(1, int(np.diff(sources).max())) if by_position else 1
+    packed = packed_field(weights, ("events", shapes, areas.features), panels.size)
+    source_rows = max(1, *(area.end_row - area.first_row for area in areas.tasks)) if by_position else 1
     neurons = source_rows * shapes.source.nx * shapes.source.nf + SIFT
     events = Events(
         weights=packed,
         patches=panels.depth,
-        chunks=panels.panels // bands.parts,
+        chunks=panels.panels // areas.parts,
         chunk_vectors=chunk,
         vector_places=places,
         canvas=canvas,
         keys=Keys.of(shapes, shapes.source.nf),
-        column_order=_column_order(shapes, canvas),
-        band_sources=sources,
-        sums=Scratch(bands.rows * canvas.stride),
+        column_step=_column_step(shapes),
+        sums=Scratch(areas.height * canvas.stride),
         active_indices=Scratch(neurons, np.int32),
         active_values=Scratch(neurons),
         positions=Scratch(3 * (source_rows * shapes.source.nx + 2), np.int64),

@@ -58,6 +58,9 @@ class Shapes(NamedTuple):
     def reversed(self) -> "Shapes":
         return Shapes(self.target, self.source, self.y.reversed(), self.x.reversed())
 
+    def reaches(self) -> tuple["Reach", "Reach"]:
+        return Reach.of(self.y, self.source.ny), Reach.of(self.x, self.source.nx)
+
 
 class Fold(NamedTuple):
     """One axis, as `count` positions that all use the same weights.
@@ -118,7 +121,7 @@ class Reach(NamedTuple):
         cells = starts * axis.target_step - source * axis.source_step + axis.offset
         return cls(starts, cells, ceil_divide(axis.taps, axis.target_step))
 
-    def sources_of(self, first_target: np.ndarray | int, end_target: np.ndarray | int) -> np.ndarray:
-        """The first and the end of the sources that reach a range of targets, along the last axis."""
+    def sources_of(self, first_target: int, end_target: int) -> tuple[int, int]:
+        """The first and the end of the sources that reach a range of targets."""
         first = np.searchsorted(self.starts + self.entries, first_target, "right")
-        return np.stack([first, np.searchsorted(self.starts, end_target)], -1)
+        return int(first), int(np.searchsorted(self.starts, end_target))

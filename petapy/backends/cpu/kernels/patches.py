@@ -4,27 +4,19 @@ import math
 
 import numpy as np
 
-from petapy.backends.cpu.delivery import events
-from petapy.backends.cpu.delivery.events import SIFT, Bands, Canvas
-from petapy.backends.cpu.delivery.geometry import Reach, Shapes, ceil_divide
+from petapy.backends.cpu.delivery.areas import Grid, share_out
+from petapy.backends.cpu.delivery.events import SIFT, Canvas
+from petapy.backends.cpu.delivery.geometry import Reach, Shapes
 from petapy.backends.cpu.delivery.gradients import scaling
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Loop, Receiver, Scratch, Stage
 from petapy.backends.registry import kernel
 from petapy.program.delivery import DeliverPatches, Patches, PatchGradient
 
-SHORTEST_TASK_CYCLES = 25_000
-
 
 def _cycles(patches: Patches) -> float:
     """Reading the weights from memory takes the time."""
     return patches.table.size * (20 + math.prod(patches.size) / 2)
-
-
-def _bands(ny: int, nf: int, cycles: float, fewest_rows: int) -> Bands:
-    wanted = max(1, min(int(cycles / SHORTEST_TASK_CYCLES), ny // fewest_rows))
-    rows = ceil_divide(ny, 1 << (wanted.bit_length() - 1))
-    return Bands(rows, 0, ceil_divide(ny, rows), nf, 1)
 
 
 def _stored(patches: Patches) -> dict[str, object]:
@@ -40,19 +32,18 @@ def _active_lists(shapes: Shapes) -> dict[str, Scratch]:
 def scatter_patches(op: DeliverPatches) -> list[Stage]:
     shapes, cycles = Shapes.of(op), _cycles(op.weights)
     canvas = Canvas.of(shapes, shapes.target.nf)
-    bands = _bands(shapes.target.ny, shapes.target.nf, cycles, 2 * canvas.patch_rows)
+    areas = share_out(shapes, cycles, op.expect_sparse, Grid(), Grid())
     arguments = {
         **_stored(op.weights),
         **_active_lists(shapes),
         "source": op.source,
-        "target": shapes.target,
+        "features": shapes.target.nf,
         "receiver": Receiver(op.target, op.accumulate, op.epilogue),
-        "band_rows": bands.rows,
-        "band_sources": events.band_sources(shapes, bands),
+        "areas": areas.table(),
         "canvas": canvas,
-        "sums": Scratch(bands.rows * canvas.stride),
+        "sums": Scratch(areas.height * canvas.stride),
     }
-    return [Stage(Loop("patches", "scatter_band"), arguments, op.target.shape[0], bands.bands, cycles)]
+    return [Stage(Loop("patches", "scatter_area"), arguments, op.target.shape[0], len(areas.tasks), cycles)]
 
 
 @kernel(DeliverPatches, "cpu", shapes="to the patches' owners", accepts=lambda op: op.reverse)

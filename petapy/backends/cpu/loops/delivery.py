@@ -1,16 +1,18 @@
-"""Delivery through shared weights to one band of target rows."""
+"""Delivery through shared weights to one area of the target."""
 
 from typing import Any
 
+from petapy.backends.cpu.delivery.areas import Area
 from petapy.backends.cpu.delivery.blocks import Blocks
 from petapy.backends.cpu.delivery.direct import Direct
-from petapy.backends.cpu.delivery.events import Bands, Events, Sample
-from petapy.backends.cpu.delivery.geometry import Size
+from petapy.backends.cpu.delivery.events import Events, Sample
+from petapy.backends.cpu.delivery.geometry import Fold
+from petapy.backends.cpu.loops.areas import area_of, clear_area, receive_area
 from petapy.backends.cpu.loops.calling import compiled, inlined, receive
 from petapy.backends.cpu.loops.events import is_sparse, scatter
 from petapy.backends.cpu.loops.products import multiply
 from petapy.backends.cpu.loops.vectors import at
-from petapy.backends.cpu.loops.windows import clear, copy_runs, copy_window
+from petapy.backends.cpu.loops.windows import copy_runs, copy_window
 from petapy.backends.cpu.loops.winograd import winograd_block
 from petapy.backends.cpu.stages import Plane, Pointer
 
@@ -50,60 +52,59 @@ def _unfold(blocks: Blocks, rows: int, run: int) -> Pointer:
     return blocks.unfolded
 
 
+@inlined
+def _receive_block(
+    receiver: Pointer, blocks: Blocks, area: Area, row: int, column: int, rows: int, pixel: int, features: int
+) -> None:
+    """Hand over the targets of the block that begins at this position, as far as they lie in the area."""
+    y, x = blocks.y, blocks.x
+    values, width = _unfold(blocks, rows, x.group * pixel), blocks.columns * x.group
+    block_top, block_left = row * y.group - y.shift, column * x.group - x.shift
+    top, left = max(area.top, block_top), max(area.left, block_left)
+    ny = min(area.bottom, block_top + rows * y.group) - top
+    nx = min(area.right, block_left + width) - left
+    values = at(values, ((top - block_top) * width + left - block_left) * pixel)
+    receive(receiver, values, top, left, area.part * pixel, ny, nx, features, width * pixel, pixel)
+
+
+@inlined
+def _positions(fold: Fold, first_target: int, end_target: int) -> tuple[int, int]:
+    return (first_target + fold.shift) // fold.group, (end_target + fold.shift - 1) // fold.group + 1
+
+
 def deliver(method: str) -> Any:
     compute_block = {"direct": direct_block, "winograd": winograd_block}[method]
 
     @compiled
-    def deliver_band(
+    def deliver_area(
         task: int,
         source: Plane,
-        target: Size,
         receiver: Pointer,
-        bands: Bands,
+        areas: Pointer,
+        pixel: int,
+        all_features: int,
         sample: Sample,
         events: Events,
         blocks: Blocks,
         dense: Any,
     ) -> None:
-        band, part = divmod(task, bands.parts)
-        band_top = band * bands.rows - bands.shift
-        top, bottom = max(0, band_top), min(target.ny, band_top + bands.rows)
-        pixel, feature = bands.features, part * bands.features
-        features = min(pixel, target.nf - feature)
+        """A task computes `pixel` features of each target. In the last part, not all of them exist."""
+        area = area_of(areas, task)
+        features = min(pixel, all_features - area.part * pixel)
         if is_sparse(source.data, sample):
-            stride = events.canvas.stride
-            clear(events.sums, (bottom - top) * stride)
-            scatter(source, events, part, band, top, bottom - top)
-            sums = at(events.sums, events.canvas.margin)
-            receive(receiver, sums, top, 0, feature, bottom - top, target.nx, features, stride, pixel)
+            clear_area(events.sums, events.canvas, area, pixel)
+            scatter(source, events, area)
+            receive_area(receiver, events.sums, events.canvas, area, pixel, features)
             return
-        y, x = blocks.y, blocks.x
-        height, width = blocks.rows * y.group, blocks.columns * x.group
-        window_rows = (blocks.rows - 1) * y.advance + y.span
-        window_columns = (blocks.columns - 1) * x.advance + x.span
-        for block_top in range(band_top, bottom, height):
-            row = (block_top + y.shift) // y.group
-            rows = min(blocks.rows, y.positions - row)
-            for column in range(0, x.positions, blocks.columns):
-                window_top, window_left = row * y.advance + y.first, column * x.advance + x.first
-                copy_window(
-                    source,
-                    window_top,
-                    window_left,
-                    window_rows,
-                    window_columns,
-                    blocks.window,
-                    blocks.window_stride,
-                )
-                compute_block(dense, blocks, part, rows)
-                values = _unfold(blocks, rows, x.group * pixel)
-                block_left = column * x.group - x.shift
-                first_y, first_x = max(0, block_top), max(0, block_left)
-                ny, nx = (
-                    min(bottom, block_top + height) - first_y,
-                    min(target.nx, block_left + width) - first_x,
-                )
-                values = at(values, ((first_y - block_top) * width + first_x - block_left) * pixel)
-                receive(receiver, values, first_y, first_x, feature, ny, nx, features, width * pixel, pixel)
+        first_row, end_row = _positions(blocks.y, area.top, area.bottom)
+        first_column, end_column = _positions(blocks.x, area.left, area.right)
+        height, width = blocks.window_rows, blocks.window_columns
+        for row in range(first_row, end_row, blocks.rows):
+            rows, top = min(blocks.rows, end_row - row), row * blocks.y.advance + blocks.y.first
+            for column in range(first_column, end_column, blocks.columns):
+                left = column * blocks.x.advance + blocks.x.first
+                copy_window(source, top, left, height, width, blocks.window, blocks.window_stride)
+                compute_block(dense, blocks, area.part, rows)
+                _receive_block(receiver, blocks, area, row, column, rows, pixel, features)
 
-    return deliver_band
+    return deliver_area

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from petapy.backends.cpu.delivery.areas import Area
 from petapy.backends.cpu.delivery.events import MANY_FEATURES, SAMPLES, SIFT, Events
 from petapy.backends.cpu.delivery.tiles import LONGEST_CHUNK
 from petapy.backends.cpu.loops.calling import inlined
@@ -61,18 +62,19 @@ def find_active(code: Code, neurons: Value, count: Value, indices: Value, values
 
 @routine
 def _list_positions(
-    code: Code, row: Value, features: Value, row_key: Value, listed: Value, plan: Any
+    code: Code, row: Value, features: Value, row_key: Value, listed: Value, plan: Any, area: Any
 ) -> Value:
     """Add a row's busy positions after those already listed, and return the new count."""
     last = Variable(listed)
     active = _ActiveList(code, row, plan.active_indices, plan.positions[listed * 3])
-    for turn in code.range(0, plan.canvas.end_column - plan.canvas.first_column):
-        x, before = plan.column_order[turn], active.count.value
-        active.sift(x * features, features)
-        position = plan.positions + (last.value + 1) * 3
-        position[0], position[1] = active.count.value, plan.canvas.places[x]
-        position[2] = row_key + plan.keys.columns[x] - x * features
-        last.value += active.count.value.compare(">", before).resized()
+    for first in code.range(area.first_column, area.first_column + plan.column_step):
+        for x in code.range(first, area.end_column, plan.column_step):
+            before = active.count.value
+            active.sift(x * features, features)
+            position = plan.positions + (last.value + 1) * 3
+            position[0], position[1] = active.count.value, plan.canvas.places[x]
+            position[2] = row_key + plan.keys.columns[x] - x * features
+            last.value += active.count.value.compare(">", before).resized()
     active.gather(plan.active_values)
     return last.value
 
@@ -139,17 +141,17 @@ def is_sparse(code: Code, neurons: Value, sample: Any) -> Value:
 
 
 @inlined
-def _scatter_neurons(source: Plane, plan: Events, weights: Pointer, band: int, top: int, rows: int) -> None:
-    canvas = plan.canvas
+def _scatter_neurons(source: Plane, plan: Events, weights: Pointer, area: Area) -> None:
+    canvas, top, rows = plan.canvas, area.top, area.bottom - area.top
     run = (canvas.run + LANES - 1) // LANES * LANES
-    for y in range(plan.band_sources[2 * band], plan.band_sources[2 * band + 1]):
-        row = at(source.data, y * source.y_stride + canvas.first_column * source.nf)
-        length = (canvas.end_column - canvas.first_column) * source.nf
+    for y in range(area.first_row, area.end_row):
+        row = at(source.data, y * source.y_stride + area.first_column * source.nf)
+        length = (area.end_column - area.first_column) * source.nf
         start = canvas.tops[y] - top
         first, end = max(0, -start), min(canvas.patch_rows, rows - start)
         for neuron in range(find_active(row, length, plan.active_indices, plan.active_values)):
             column, feature = divmod(plan.active_indices[neuron], source.nf)
-            x = canvas.first_column + column
+            x = area.first_column + column
             key = plan.keys.rows[y] + plan.keys.columns[x] + feature
             patch = at(weights, (key * canvas.patch_rows + first) * run)
             place = at(plan.sums, (start + first) * canvas.stride + canvas.places[x])
@@ -157,23 +159,22 @@ def _scatter_neurons(source: Plane, plan: Events, weights: Pointer, band: int, t
 
 
 @inlined
-def _scatter_positions(source: Plane, plan: Events, weights: Pointer, band: int, top: int, rows: int) -> None:
-    canvas = plan.canvas
-    first_source = plan.band_sources[2 * band]
-    source_rows = plan.band_sources[2 * band + 1] - first_source
+def _scatter_positions(source: Plane, plan: Events, weights: Pointer, area: Area) -> None:
+    canvas, top, rows = plan.canvas, area.top, area.bottom - area.top
+    source_rows = area.end_row - area.first_row
     plan.positions[0] = plan.row_ends[0] = 0
     for row in range(source_rows):
-        y = first_source + row
+        y = area.first_row + row
         neurons = at(source.data, y * source.y_stride)
         plan.row_ends[row + 1] = _list_positions(
-            neurons, source.nf, plan.keys.rows[y], plan.row_ends[row], plan
+            neurons, source.nf, plan.keys.rows[y], plan.row_ends[row], plan, area
         )
     row_vectors = (canvas.run + LANES - 1) // LANES
-    # One chunk of all patches serves the whole band while it is in cache.
+    # One chunk of all patches serves the whole area while it is in cache.
     for chunk in range(plan.chunks):
         chunk_start = chunk * plan.chunk_vectors
         for row in range(source_rows):
-            start = canvas.tops[first_source + row] - top
+            start = canvas.tops[area.first_row + row] - top
             first = max(chunk_start, -start * row_vectors)
             end = min(chunk_start + plan.chunk_vectors, min(canvas.patch_rows, rows - start) * row_vectors)
             _add_positions(
@@ -190,10 +191,10 @@ def _scatter_positions(source: Plane, plan: Events, weights: Pointer, band: int,
 
 
 @inlined
-def scatter(source: Plane, plan: Events, part: int, band: int, top: int, rows: int) -> None:
-    """Add to `plan.sums` what the active neurons send to these target rows."""
-    weights = at(plan.weights, part * plan.chunks * plan.patches * plan.chunk_vectors * LANES)
+def scatter(source: Plane, plan: Events, area: Area) -> None:
+    """Add to `plan.sums` what the active neurons send to the area."""
+    weights = at(plan.weights, area.part * plan.chunks * plan.patches * plan.chunk_vectors * LANES)
     if source.nf < MANY_FEATURES:
-        _scatter_neurons(source, plan, weights, band, top, rows)
+        _scatter_neurons(source, plan, weights, area)
     else:
-        _scatter_positions(source, plan, weights, band, top, rows)
+        _scatter_positions(source, plan, weights, area)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from petapy.backends.cpu.delivery.events import Canvas
-from petapy.backends.cpu.delivery.geometry import Reach, Size
+from petapy.backends.cpu.delivery.geometry import Reach
+from petapy.backends.cpu.loops.areas import area_of, clear_area, receive_area
 from petapy.backends.cpu.loops.calling import compiled, receive
 from petapy.backends.cpu.loops.events import add_patch, find_active
 from petapy.backends.cpu.loops.vectors import Code, Value, Variable, at, routine
@@ -32,39 +33,35 @@ def _patch_product(
 
 
 @compiled
-def scatter_band(
+def scatter_area(
     task: int,
     source: Plane,
-    target: Size,
+    features: int,
     receiver: Pointer,
     stored: Pointer,
     offset: int,
     table: Plane,
-    band_rows: int,
-    band_sources: Pointer,
+    areas: Pointer,
     canvas: Canvas,
     sums: Pointer,
     indices: Pointer,
     values: Pointer,
 ) -> None:
-    top = task * band_rows
-    rows = min(band_rows, target.ny - top)
-    clear(sums, rows * canvas.stride)
-    length = (canvas.end_column - canvas.first_column) * source.nf
-    for y in range(band_sources[2 * task], band_sources[2 * task + 1]):
-        start = canvas.tops[y] - top
-        first, end = max(0, -start), min(canvas.patch_rows, rows - start)
-        row = at(source.data, y * source.y_stride + canvas.first_column * source.nf)
+    area = area_of(areas, task)
+    clear_area(sums, canvas, area, features)
+    length = (area.end_column - area.first_column) * source.nf
+    for y in range(area.first_row, area.end_row):
+        start = canvas.tops[y] - area.top
+        first, end = max(0, -start), min(canvas.patch_rows, area.bottom - canvas.tops[y])
+        row = at(source.data, y * source.y_stride + area.first_column * source.nf)
         for neuron in range(find_active(row, length, indices, values)):
             column, feature = divmod(indices[neuron], source.nf)
-            x = canvas.first_column + column
+            x = area.first_column + column
             number = table.data[y * table.y_stride + x * table.x_stride + feature * table.f_stride]
             patch = at(stored, offset + (number * canvas.patch_rows + first) * canvas.run)
             place = at(sums, (start + first) * canvas.stride + canvas.places[x])
             add_patch(values[neuron], patch, canvas.run, place, canvas.stride, end - first, canvas.run)
-    receive(
-        receiver, at(sums, canvas.margin), top, 0, 0, rows, target.nx, target.nf, canvas.stride, target.nf
-    )
+    receive_area(receiver, sums, canvas, area, features, features)
 
 
 @compiled
