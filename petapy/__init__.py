@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     from petapy import ops
+    from petapy.api.coding.coder import SparseCoder
+    from petapy.api.coding.estimator import NotFittedError
     from petapy.api.column import HyPerCol
     from petapy.api.loading import load
     from petapy.api.model import Model
@@ -31,9 +33,11 @@ __all__ = [
     "Integer",
     "Model",
     "ModelError",
+    "NotFittedError",
     "PatchGeometry",
     "PetapyError",
     "Real",
+    "SparseCoder",
     "Weights",
     "__version__",
     "load",
@@ -44,6 +48,8 @@ __all__ = [
 
 _NAMES_BY_MODULE = {
     "analysis": ["open_run"],
+    "api.coding.coder": ["SparseCoder"],
+    "api.coding.estimator": ["NotFittedError"],
     "api.column": ["HyPerCol"],
     "api.loading": ["load"],
     "api.model": ["Model"],

@@ -6,6 +6,7 @@ import logging
 import math
 import numbers
 import os
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -112,9 +113,8 @@ def _plugin_file(kind: type) -> Path | None:
 
 def _caller() -> Location:
     """The line that called a method of Model, so that a mistake is reported there."""
-    frame = inspect.currentframe()
-    assert frame and frame.f_back and frame.f_back.f_back
-    return Location(frame.f_back.f_back.f_code.co_filename, frame.f_back.f_back.f_lineno)
+    frame = sys._getframe(2)
+    return Location(frame.f_code.co_filename, frame.f_lineno)
 
 
 def _entries(parameters: dict[str, Any], location: Location) -> dict[str, Entry]:

@@ -1,0 +1,1 @@
+"""`petapy.SparseCoder`: arrays in, sparse codes out."""

@@ -1,0 +1,15 @@
+"""A user's own layer."""
+
+from typing import ClassVar
+
+import petapy
+
+
+class LeakyLayer(petapy.HyPerLayer):
+    keep = petapy.Real(0.5, "The fraction of V that a step keeps.")
+
+    extra_state: ClassVar = {"total": 0.0}
+
+    def dynamics(self, s):
+        s.V = self.keep * s.V + s.G
+        s.total = s.total + s.V
