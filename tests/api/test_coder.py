@@ -110,7 +110,9 @@ def test_learning_finds_the_features_that_made_the_images():
     random, truth = np.random.default_rng(0), unit_features(3, 4, 4, 1, seed=5)
     codes = (random.random((60, 4 * 4 * 3)) < 0.3) * random.uniform(1, 2, (60, 4 * 4 * 3))
     images = (codes @ lasso.matrix(truth, (16, 16), (4, 4), (0, 0)).T).reshape(60, 16, 16)
-    learned = small(n_features=8, stride=4, normalize=None, threshold=0.3, n_updates=100).fit(images).components_
+    learned = (
+        small(n_features=8, stride=4, normalize=None, threshold=0.3, n_updates=100).fit(images).components_
+    )
     likeness = truth.reshape(3, -1) @ learned.reshape(8, -1).T
     assert likeness.max(axis=1).min() > 0.95
     np.testing.assert_allclose(np.square(learned).sum(axis=(1, 2, 3)), 1, rtol=1e-5)
