@@ -44,9 +44,18 @@ class Recording:
             self._write([(self.column.time, self.column.read(self.layer.published.interior()))])
 
     def flush(self, steps: Steps) -> None:
-        if self.history:
-            values = self.column.backend.read_steps(self.history, steps.first, len(steps.times))
-            self._write([x for x in zip(steps.times.tolist(), values, strict=True) if self.clock.take(x[0])])
+        if not (self.history and self.file):
+            return
+        times, values = (
+            steps.times,
+            self.column.backend.read_steps(self.history, steps.first, len(steps.times)),
+        )
+        if not all(is_due := [self.clock.take(time) for time in times.tolist()]):
+            times, values = times[is_due], values[is_due]
+        if self.column.ranks.cell.is_alone:
+            self.file.write_many(np.repeat(times, values.shape[1]), values.reshape(-1, *values.shape[2:]))
+        else:
+            self._write(list(zip(times.tolist(), values, strict=True)))
 
     def _write(self, batches: list[tuple[float, np.ndarray]]) -> None:
         assert self.file

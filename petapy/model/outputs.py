@@ -12,6 +12,7 @@ import numpy as np
 from petapy.errors import DataError
 from petapy.io import pvp
 from petapy.io.durable import writing
+from petapy.io.pvp.encoding import sparse_frames
 from petapy.model.state import StateEntry, attribute
 from petapy.parallel.team import Ranks
 
@@ -89,6 +90,15 @@ class ActivityFile(OutputFile):
 
         self.append(encoded())
         self._write_frame_count()
+
+    def write_many(self, times: np.ndarray, frames: np.ndarray) -> None:
+        """Like `write`, but quick for the many small frames of a spiking layer."""
+        if self.sparse and self.path:
+            self.frames += len(frames)
+            self.append([sparse_frames(times, frames)])
+            self._write_frame_count()
+        else:
+            self.write(zip(times.tolist(), frames, strict=True))
 
     def _write_frame_count(self) -> None:
         if self.path:

@@ -36,6 +36,21 @@ def activity_frame(time: float, values_yxf: np.ndarray, *, sparse: bool = False)
     return TIME_AND_COUNT.pack(time, len(active)) + entries.tobytes()
 
 
+def sparse_frames(times: np.ndarray, frames: np.ndarray) -> bytes:
+    """Many sparse frames at once, as `activity_frame` gives them one by one."""
+    values = np.asarray(frames, "<f4").reshape(-1)
+    active = np.flatnonzero(values != 0)
+    frame, index = np.divmod(active, math.prod(frames.shape[1:]))
+    counts = np.bincount(frame, minlength=len(times))
+    # In words of four bytes, a frame has two for its time, one for its count and two for each entry.
+    heads = 3 * np.arange(len(times)) + 2 * (np.cumsum(counts) - counts)
+    entries = 3 * (frame + 1) + 2 * np.arange(len(active))
+    words = np.empty(3 * len(times) + 2 * len(active), "<u4")
+    words[heads], words[heads + 1] = np.array(times, "<f8").view("<u4").reshape(-1, 2).T
+    words[heads + 2], words[entries], words[entries + 1] = counts, index, values[active].view("<u4")
+    return words.tobytes()
+
+
 def weight_frame(
     time: float,
     data: np.ndarray,

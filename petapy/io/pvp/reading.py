@@ -83,6 +83,13 @@ class PvpFile:
         with self._opened(number) as file:
             return self._layout.read_frame(file, number)
 
+    def entries(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each frame of sparse activity, the flat indices and the values that it lists."""
+        if not isinstance(layout := getattr(self, "_layout", None), SparseLayout):
+            raise DataError(f"{self.path} does not hold sparse activity")
+        with self._opened() as file:
+            yield from (layout.read_entries(file, number) for number in range(len(self)))
+
     @cached_property
     def times(self) -> np.ndarray:
         """The simulation time of each frame. The elements of a batch follow each other, with one time."""
