@@ -9,6 +9,7 @@ import numpy as np
 from petapy.backends.base import Backend
 from petapy.diagnostics.release_cases import RELEASE_OPS
 from petapy.diagnostics.samples import Samples, holding, relative_error, results
+from petapy.diagnostics.sparse_samples import SPARSE_OPS
 from petapy.diagnostics.window_cases import WINDOW_OPS
 from petapy.program.expressions import UFUNCS, cast, load, take
 from petapy.program.fields import Field, Shape
@@ -141,6 +142,7 @@ CASES = [
     *_delivery("large own patches", lambda s: s.deliver_patches((2, 3, 3, 2), (2, 6, 6, 9), 6, reverse=True)),
     *(case for name, make in WINDOW_OPS.items() for case in _delivery(name, make)),
     *(Case(name, make, steps=2) for name, make in RELEASE_OPS.items()),
+    *(Case(name, make) for name, make in SPARSE_OPS.items()),
     Case("gradient", lambda s: [s.gradient((2, 23, 25, 70), (2, 46, 50, 3), 6)]),
     Case("strided gradient", lambda s: [s.gradient((3, 12, 4, 1), (3, 3, 8, 1), 4, rounded=False)]),
     Case("patch gradient", lambda s: [s.patch_gradient((3, 6, 4, 3), (3, 3, 8, 2), 4)]),

@@ -1,0 +1,218 @@
+"""Connections whose synapses are stored as a list."""
+
+import math
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from petapy.backends.base import free_host_memory
+from petapy.connections.base import MOST_DELAY_STEPS
+from petapy.connections.sparse_store import SynapseStore
+from petapy.connections.sparse_wiring import Draws, Synapses, matrix_bytes, random_keys, read_matrix
+from petapy.connections.stdp_rule import SpikeTimingRule
+from petapy.errors import DataError
+from petapy.model.context import Context
+from petapy.model.schedules import Due
+from petapy.model.state import Files, Frames, Numbers, StateEntry
+from petapy.parallel.team import Spread
+from petapy.params import schema
+from petapy.params.schema import INT32_MAX, REQUIRED, Flag, InputPath, Integer, Real, off, on
+from petapy.program.fields import Field, View
+from petapy.program.ops import Op
+from petapy.program.sparse import DeliverSparse
+
+_RANDOM = off("synapseFile")
+# What a synapse takes at most, while the lists are made.
+_BYTES_PER_SYNAPSE = 48
+_MOST_SYNAPSES = 2 * 10**9
+# Each has its own stream of random numbers.
+_PLACES, _WEIGHTS, _DELAYS = range(3)
+
+
+class SparseConn(SpikeTimingRule):
+    """Synapses between any two neurons, drawn at random or read from a file. They can learn by STDP."""
+
+    delay = schema.Numbers((0.0,), "In time units. Of several, each synapse gets one at random.", at_least=0)
+    plasticityFlag = Flag(False, "Whether the weights learn, by STDP.")
+    synapseFile = InputPath(
+        "", "Weights from scipy.sparse.save_npz: a row per pre neuron, a column per post neuron."
+    )
+    delayFile = InputPath("", "A matrix like that with each synapse's delay.", when=on("synapseFile"))
+    probability = Real(
+        REQUIRED, "That a given pre neuron reaches a given post neuron.", at_least=0, at_most=1, when=_RANDOM
+    )
+    weight = Real(REQUIRED, "The weight of each synapse, or their mean.", when=_RANDOM)
+    weightSpread = Real(
+        0.0, "Weights are uniform within this distance of the mean.", at_least=0, when=_RANDOM
+    )
+    selfConnections = Flag(True, "Within one layer, a neuron may reach itself.", when=_RANDOM)
+    seed = Integer(
+        None, "Seeds the wiring. Absent: randomSeed and the name do.", at_least=0, at_most=2**32 - 1
+    )
+    initializeFromCheckpointFlag = Flag(False, "Start from the column's initializeFromCheckpointDir.")
+
+    @property
+    def may_change(self) -> bool:
+        return self.plasticityFlag
+
+    @cached_property
+    def matrix_shape(self) -> tuple[int, int]:
+        return math.prod(self.pre.size), math.prod(self.post.size)
+
+    @property
+    def arbors(self) -> int:
+        """Synapses with the same delay form a list of their own."""
+        return len(self.delays) if self.delayFile else max(1, len(self.delay))
+
+    @cached_property
+    def delays(self) -> list[int]:
+        return np.unique(self._steps_from_file).tolist() or [0] if self.delayFile else super().delays
+
+    def link(self) -> None:
+        super().link()
+        extent, (sources, targets) = self.pre.extent, self.matrix_shape
+        # Any neuron may reach this rank's.
+        self.pre.published.require_neighbours(
+            (extent.whole[1] - extent.local[1], extent.whole[2] - extent.local[2])
+        )
+        if self.delayFile and self.given("delay"):
+            raise self.mistake("give either delay or delayFile, not both", "delay")
+        if max(sources, targets) >= INT32_MAX:
+            raise self.mistake(f"its layers must have fewer than {INT32_MAX} neurons each")
+        mine = math.prod(self.post.extent.local[1:])
+        count = (
+            len(self._from_file[0]) * mine / targets
+            if self.synapseFile
+            else self.probability * sources * mine
+        )
+        if count > (most := min(_MOST_SYNAPSES, free_host_memory() // _BYTES_PER_SYNAPSE)):
+            raise self.mistake(
+                f"it has about {count:.3g} synapses, but a process here can hold {most:.3g}. "
+                "Use fewer, or split the image over more MPI ranks",
+                "probability",
+            )
+
+    # The wiring.
+
+    def _read(self, parameter: str) -> tuple[np.ndarray, np.ndarray]:
+        try:
+            return read_matrix(self.column.document.find(getattr(self, parameter)), self.matrix_shape)
+        except DataError as error:
+            raise self.mistake(f"{parameter}: {error}", parameter) from None
+
+    @cached_property
+    def _from_file(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._read("synapseFile")
+
+    @cached_property
+    def _steps_from_file(self) -> np.ndarray:
+        """Each synapse's delay. One that the file leaves out is 0."""
+        synapse_keys, (keys, delays) = self._from_file[0], self._read("delayFile")
+        exact = np.zeros(len(synapse_keys))
+        if not np.isin(keys, synapse_keys).all():
+            raise self.mistake("delayFile has delays where synapseFile has no synapse", "delayFile")
+        exact[np.searchsorted(synapse_keys, keys)] = delays.astype(float) / self.column.dt
+        steps = np.rint(exact)
+        if ((exact < 0) | (steps > MOST_DELAY_STEPS)).any():
+            raise self.mistake(f"delays must be from 0 to {MOST_DELAY_STEPS} steps of dt", "delayFile")
+        if (abs(steps - exact) > 1e-3).any():
+            self.warn("delays that are not multiples of dt are rounded to whole steps", "delayFile")
+        return steps.astype(np.int16)
+
+    def _synapses(self, seed: int) -> Iterator[Synapses]:
+        """All of them, in pieces. Every rank makes the same, and keeps its own."""
+        draw_weights, draw_delays = Draws(seed, _WEIGHTS), Draws(seed, _DELAYS)
+
+        def with_delays(keys: np.ndarray, weights: np.ndarray) -> Synapses:
+            if self.delayFile:
+                arbors = np.searchsorted(self.delays, self._steps_from_file)
+            else:
+                arbors = draw_delays(len(keys)) * self.arbors
+            return Synapses(keys, weights.astype(np.float32), arbors.astype(np.int16))
+
+        if self.synapseFile:
+            yield with_delays(*self._from_file)
+            return
+        sources, targets = self.matrix_shape
+        for keys in random_keys(sources * targets, self.probability, Draws(seed, _PLACES)):
+            piece = with_delays(keys, self.weight + self.weightSpread * (2 * draw_weights(len(keys)) - 1))
+            excludes_self = self.pre is self.post and not self.selfConnections
+            yield piece.where(keys % (targets + 1) != 0) if excludes_self else piece
+
+    def allocate(self) -> None:
+        own_seed = (self.column.settings.randomSeed + zlib.crc32(self.name.encode())) % 2**32
+        self.store = SynapseStore(self, self._synapses, own_seed if self.seed is None else self.seed)
+        batch = self.column.settings.nbatch
+        pre, post = (batch, *self.pre.size), (batch, *self.post.extent.local[1:])
+        self._pre_traces = [Field(f"{self.name} pre trace", pre).view() for _ in self.delays]
+        self._post_trace = Field(f"{self.name} post trace", post).view()
+
+    @property
+    def matrix(self) -> Any:
+        """A copy of the weights as a SciPy sparse array, (pre neurons, post neurons). Every rank must ask."""
+        return self.store.gathered(self.column.ranks.everyone)
+
+    # The ops.
+
+    def _arriving(self, arbor: int) -> View:
+        return self.pre.published.window(self.lag(arbor), self.pre.size[:2], real_only=True).view
+
+    def deliver_ops(self, target: View, accumulate: bool) -> list[Op]:
+        return [
+            DeliverSparse(
+                source=self._arriving(arbor),
+                target=target,
+                synapses=synapses,
+                accumulate=accumulate or arbor > 0,
+            )
+            for arbor, synapses in enumerate(self.store.lists.outgoing)
+        ]
+
+    def learn_ops(self, due: Due) -> list[Op]:
+        if not self.plasticityFlag:
+            return []
+        ops: list[Op] = []
+        post, lists = self.for_whole_batch(self.post.published.interior(0), ops), self.store.lists
+        earlier = Field(f"{self.name} earlier post trace", post.shape, scratch=True).view()
+        ops.append(self.post_trace_op(self._post_trace, post, earlier))
+        for arbor, memory in enumerate(self._pre_traces):
+            pre = self.for_whole_batch(self._arriving(arbor), ops)
+            pairing = self.pairing_op(
+                [pre, memory, post, earlier], lists.outgoing[arbor], lists.incoming[arbor]
+            )
+            ops += [self.pre_trace_op(memory, pre), pairing]
+        return ops
+
+    def state(self) -> Iterator[StateEntry]:
+        store = self.store
+        # A seed from the clock would otherwise wire a restarted run anew.
+        restore = (lambda seed: store.reseed(seed.item())) if self.seed is None else None
+        yield Numbers(f"{self.name}_seed", np.uint32, lambda: store.seed, restore, borrowed=True)
+        if self.plasticityFlag or not self.column.settings.suppressNonplasticCheckpoints:
+            yield WeightMatrix(f"{self.name}_W", store, borrowed=True)
+        if self.plasticityFlag:
+            yield Frames(f"{self.name}_preTrace", self._pre_traces, Spread(by_batch=False, by_space=False))
+            by_space = self.post.extent.spread.by_space
+            yield Frames(
+                f"{self.name}_postTrace", [self._post_trace], Spread(by_batch=False, by_space=by_space)
+            )
+
+
+@dataclass
+class WeightMatrix(StateEntry):
+    """The weights, as a file that `synapseFile` can name."""
+
+    store: SynapseStore
+
+    suffix = ".npz"
+
+    def save(self, column: Context) -> Files:
+        yield self.file_name, [matrix_bytes(self.store.gathered(column.ranks.cell))]
+
+    def load(self, column: Context, path: Path, borrowing: bool) -> None:
+        self.store.take_weights(*read_matrix(path, self.store.shape))

@@ -1,0 +1,88 @@
+"""The listed synapses that one rank holds: those onto its own post neurons."""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from petapy.connections.sparse_wiring import Synapses, as_matrix
+from petapy.connections.stdp_rule import SpikeTimingRule
+from petapy.errors import DataError
+from petapy.parallel.team import Team
+from petapy.program.sparse import Incoming, Outgoing
+
+
+class Lists(NamedTuple):
+    """One of each for every arbor. Only a connection that learns has incoming lists."""
+
+    outgoing: list[Outgoing]
+    incoming: list[Incoming]
+
+
+class SynapseStore:
+    """`wiring(seed)` gives all synapses of the connection. It is called when they are first needed."""
+
+    def __init__(
+        self, connection: SpikeTimingRule, wiring: Callable[[int], Iterable[Synapses]], seed: int
+    ) -> None:
+        self.connection, self.column, self._wiring, self.seed = connection, connection.column, wiring, seed
+        self.shape = math.prod(connection.pre.size), math.prod(connection.post.size)
+
+    def reseed(self, seed: int) -> None:
+        if seed != self.seed:
+            self.seed = seed
+            vars(self).pop("lists", None)
+
+    @cached_property
+    def _own_neurons(self) -> np.ndarray:
+        """The number in the whole layer of each of this rank's post neurons."""
+        return self.connection.post.extent.indices()[0].reshape(-1) % self.shape[1]
+
+    @cached_property
+    def _local_numbers(self) -> np.ndarray:
+        """The reverse, with -1 for other ranks' neurons."""
+        numbers = np.full(self.shape[1], -1, np.int32)
+        numbers[self._own_neurons] = np.arange(len(self._own_neurons))
+        return numbers
+
+    def _is_own(self, keys: np.ndarray) -> np.ndarray:
+        return self._local_numbers[keys % self.shape[1]] >= 0
+
+    @cached_property
+    def lists(self) -> Lists:
+        own = Synapses.joined(piece.where(self._is_own(piece.keys)) for piece in self._wiring(self.seed))
+        connection, lists = self.connection, Lists([], [])
+        for arbor in range(connection.arbors):
+            keys, weights, _ = own.where(own.arbors == arbor) if connection.arbors > 1 else own
+            sources, targets = keys // self.shape[1], self._local_numbers[keys % self.shape[1]]
+            lists.outgoing.append(Outgoing.of(connection.name, sources, targets, weights, self.shape[0]))
+            if connection.plasticityFlag:
+                lists.incoming.append(Incoming.of(connection.name, sources, targets, len(self._own_neurons)))
+        return lists
+
+    def _keys(self, synapses: Outgoing) -> np.ndarray:
+        starts, targets = (self.column.read(view).reshape(-1) for view in (synapses.starts, synapses.targets))
+        sources = np.repeat(np.arange(self.shape[0]), np.diff(starts))
+        return sources * self.shape[1] + self._own_neurons[targets[: len(sources)]]
+
+    def gathered(self, team: Team) -> Any:
+        """The present weights of a team's synapses, as a SciPy array."""
+        has_own = team.place.batch == 0 if self.connection.post.extent.is_split else team.leads
+        mine = []
+        for synapses in self.lists.outgoing if has_own else ():
+            keys = self._keys(synapses)
+            mine.append((keys, self.column.read(synapses.weights).reshape(-1)[: len(keys)]))
+        parts = [part for theirs in team.gather_all(mine) for part in theirs]
+        keys, weights = map(np.concatenate, zip(*parts, strict=True))
+        return as_matrix(keys, weights, self.shape)
+
+    def take_weights(self, keys: np.ndarray, weights: np.ndarray) -> None:
+        """From sorted synapses, among which those onto this rank's neurons must be just the ones it holds."""
+        own_keys = [self._keys(synapses) for synapses in self.lists.outgoing]
+        if not np.array_equal(np.sort(np.concatenate(own_keys)), keys[self._is_own(keys)]):
+            raise DataError("the model joins other neurons than the checkpoint does")
+        for synapses, wanted in zip(self.lists.outgoing, own_keys, strict=True):
+            if len(wanted):
+                self.column.write(synapses.weights, weights[np.searchsorted(keys, wanted)])
