@@ -9,12 +9,13 @@ import numpy as np
 
 from petapy.layers.activity import Activity
 from petapy.layers.base import Layer
+from petapy.layers.derived import CloneVLayer
 from petapy.layers.spiking.lif import LIF
 from petapy.model.schedules import Due
 from petapy.model.state import StateEntry
-from petapy.params.schema import REQUIRED, Real, Reference
+from petapy.params.schema import Real
 from petapy.program.expressions import load
-from petapy.program.fields import Field, View
+from petapy.program.fields import Field
 from petapy.program.ops import Op
 
 GAP_CHANNEL = 3
@@ -33,13 +34,13 @@ class LIFGap(LIF):
         self._strength = self.new_field("gap strength")
         # The connections are a layer above this one, so they are known only by their attributes.
         self._junctions: list[Any] = [x for x in self.senders if x.channelCode == GAP_CHANNEL]
+        self._weights = [x.storage.weights for x in self._junctions if hasattr(x, "storage")]
         self._measured_revisions: list[int] | None = None
         super().allocate()
 
     def operands(self, starting: bool) -> dict[str, Any]:
         return {**super().operands(starting), "gap_strength": load(self._strength)}
 
-    @cached_property
     def _strength_ops(self) -> list[Op]:
         """The gap strength is what channel 3 would get if all presynaptic activity were 1."""
         ops: list[Op] = []
@@ -50,22 +51,18 @@ class LIFGap(LIF):
         return ops
 
     @cached_property
-    def _weights(self) -> list[Any]:
-        return [junction.storage.weights for junction in self._junctions if hasattr(junction, "storage")]
-
-    @cached_property
     def _strength_may_change(self) -> bool:
         learners = [x for x in self.column.components.values() if getattr(x, "may_change", False)]
         return any(x in self._junctions or getattr(x, "weights", None) in self._weights for x in learners)
 
     def receive_ops(self) -> list[Op]:
-        return [*(self._strength_ops if self._strength_may_change else []), *super().receive_ops()]
+        return [*(self._strength_ops() if self._strength_may_change else []), *super().receive_ops()]
 
     def before_steps(self, due: Due, times: np.ndarray) -> None:
         super().before_steps(due, times)
         revisions = [weights.revision for weights in self._weights]
         if self.schedule in due and not self._strength_may_change and revisions != self._measured_revisions:
-            self.column.run(self._strength_ops)
+            self.column.run(self._strength_ops())
             self._measured_revisions = revisions
 
     def state(self) -> Iterator[StateEntry]:
@@ -84,27 +81,20 @@ def _fully_active(layer: Layer) -> Layer:
     return stand_in
 
 
-class GapLayer(Layer):
+class GapLayer(CloneVLayer):
     """Shows another layer's V as activity, so that a connection can carry it."""
 
-    originalLayerName = Reference(REQUIRED, "A layer of the same shape that has a V.", to="layers")
     ampSpikelet = Real(50.0, "Added where that layer is active.")
 
-    @cached_property
-    def original(self) -> Layer:
-        return self.find("originalLayerName", Layer)
-
-    def link(self) -> None:
-        super().link()
-        self.require_size(self.original, "originalLayerName")
-
     def operands(self, starting: bool) -> dict[str, Any]:
-        potential: View = self.original.potential
-        activity = self.live_activity(self.original, starting)
-        return {**super().operands(starting), "original_V": load(potential), "original_A": activity}
+        return {**super().operands(starting), "original_A": self.live_activity(self.original, starting)}
 
     def equation(self, s: Any) -> None:
-        s.A = s.original_V + np.where(s.original_A > 0, self.ampSpikelet, 0.0)
+        s.A = s.V + np.where(s.original_A > 0, self.ampSpikelet, 0.0)
 
     def start(self, s: Any) -> None:
         self.equation(s)
+
+    def initialized(self) -> None:
+        """The original may come later in the file."""
+        self.initialize()

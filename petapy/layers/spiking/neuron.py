@@ -1,5 +1,6 @@
 """The base of neuron types, petapy's own and those of plugins."""
 
+import inspect
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ from petapy.layers.hyper import HyPerLayer
 from petapy.model.random import Streams
 from petapy.model.state import RandomFrames, StateEntry
 from petapy.params.schema import Param, declared
+from petapy.program.expressions import load
 from petapy.program.fields import View
 from petapy.program.ops import trace
 
@@ -31,12 +33,17 @@ class Neuron(HyPerLayer, abstract=True):
                 getattr(Neuron, name, parameters[name]), Param
             ):
                 raise TypeError(f"a parameter cannot be called {name}: every layer uses that name already")
+        if not isinstance(cls.extra_state, dict):
+            raise TypeError('extra_state must be a dict of names and first values, as in {"w": 0}')
         for name, first in cls.extra_state.items():
             if name in _GIVEN_VARIABLES:
                 raise TypeError(f"extra_state cannot hold {name}: every equation has that variable already")
             if isinstance(first, str) and not hasattr(cls, first):
                 raise TypeError(f"extra_state starts {name} at {first}, but there is no such parameter")
-        if not abstract and cls.equation is HyPerLayer.equation:
+        is_missing = (
+            cls.equation is HyPerLayer.equation or len(inspect.signature(cls.equation).parameters) != 2
+        )
+        if is_missing and not abstract:
             raise TypeError(f"{cls.__name__} needs a method equation(self, s)")
 
     def start(self, s: Any) -> None:
@@ -49,7 +56,7 @@ class Neuron(HyPerLayer, abstract=True):
         super().allocate()
 
     def operands(self, starting: bool) -> dict[str, Any]:
-        time = np.float32(0) if starting else self._time
+        time = np.float32(0) if starting else load(self._time)
         return {**super().operands(starting), **self._streams.operands, "t": time}
 
     @cached_property

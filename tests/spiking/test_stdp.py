@@ -1,0 +1,105 @@
+"""STDP against its window, and against a sum over all pairs of spikes."""
+
+import numpy as np
+import pytest
+
+from petapy.errors import ModelError
+from tests.support.spiking import poisson, record
+
+RULE = {
+    "channelCode": -1,
+    "plasticityFlag": True,
+    "aPlus": 0.02,
+    "aMinus": 0.03,
+    "tauPlus": 8,
+    "tauMinus": 15,
+}
+PATCHES = {"type": "STDPConn", "weightInitType": "UniformWeight", "weightInit": 1, **RULE}
+KINDS = {
+    "listed": {"type": "SparseConn", "probability": 1, "weight": 1, **RULE},
+    "shared": PATCHES,
+    "own": {**PATCHES, "sharedWeights": False},
+}
+
+
+def window(lateness):
+    """The change if the post neuron fires this long after a spike arrives."""
+    return np.where(lateness >= 0, 0.02 * np.exp(-lateness / 8), -0.03 * np.exp(lateness / 15))
+
+
+def weights_of(connection):
+    return connection.matrix.toarray() if hasattr(connection, "matrix") else connection.weights.data
+
+
+def single_pairs(build, connection, backend, post_phase=1):
+    """The pre neuron fires at 20 ms, and each post neuron once. Gives their times, and their weights."""
+    times = np.arange(1, 80) * 0.5
+    layers = {
+        "Pre": {"type": "Alarm", "valueV": 20},
+        "Post": {"type": "Alarm", "nf": 79, "phase": post_phase},
+    }
+    column = build(layers, {"PreToPost": connection}, backend, dt=0.5)
+    column["Post"].V = times
+    column.step(90)
+    return times, weights_of(column["PreToPost"]).reshape(-1)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("delay", "post_phase", "arrival"), [(0, 1, 20), (2, 0, 22.5)])
+def test_the_window(kind, delay, post_phase, arrival, build, backend_name):
+    times, weights = single_pairs(build, {**KINDS[kind], "delay": delay}, backend_name, post_phase)
+    np.testing.assert_allclose(weights - 1, window(times - arrival), atol=3e-7)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_bounds(kind, build, backend_name):
+    times, weights = single_pairs(build, {**KINDS[kind], "minWeight": 0.98, "maxWeight": 1.01}, backend_name)
+    np.testing.assert_allclose(weights, np.clip(1 + window(times - 20), 0.98, 1.01), atol=3e-7)
+
+
+def all_pairs(pre, post, delay):
+    """The change for every (pre y, x, f, post y, x, f), from activity as (time, batch, y, x, f)."""
+    times = np.arange(len(pre))
+    arrivals = times + delay
+    counted = (times > 0)[None, :] & ((arrivals > 0) & (arrivals < len(pre)))[:, None]
+    by_pair = window(times[None, :] - arrivals[:, None]) * counted
+    return np.einsum("sbijk,st,tblmn->ijklmn", pre, by_pair, post, optimize=True)
+
+
+def random_spikes(build, connection, backend, post_scale=1):
+    post = poisson(150, nf=3, phase=1, nxScale=post_scale, nyScale=post_scale)
+    connections = {"PreToPost": {**connection, "minWeight": -100}}
+    column = build({"Pre": poisson(150, nf=2), "Post": post}, connections, backend, nx=4, ny=2, nbatch=2)
+    return column["PreToPost"], *record(column, 25, "Pre", "Post")
+
+
+def test_listed_synapses_sum_over_all_pairs_and_the_batch(build, backend_name):
+    connection, pre, post = random_spikes(
+        build, {**KINDS["listed"], "probability": 0.5, "delay": 2}, backend_name
+    )
+    matrix = connection.matrix.tocoo()
+    np.testing.assert_allclose(
+        matrix.data - 1, all_pairs(pre, post, 2).reshape(matrix.shape)[matrix.coords], atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("kind", ["shared", "own"])
+@pytest.mark.parametrize(("post_scale", "nxp", "nyp"), [(1, 3, 1), (0.5, 2, 3), (2, 6, 2)])
+def test_patches_sum_over_all_pairs_and_the_batch(kind, post_scale, nxp, nyp, build, backend_name):
+    patches = {**KINDS[kind], "nxp": nxp, "nyp": nyp, "numAxonalArbors": 2, "delay": [0, 3]}
+    connection, pre, post = random_spikes(build, patches, backend_name, post_scale)
+    weights, geometry = connection.weights, connection.geometry
+    wanted = np.ones(weights.shape)
+    for arbor, delay in enumerate([0, 3]):
+        changes = all_pairs(pre, post, delay)
+        for y, x, f, post_y, post_x in np.ndindex(changes.shape[:5]):
+            q, p = post_y - geometry.y.start(y), post_x - geometry.x.start(x)
+            if 0 <= q < nyp and 0 <= p < nxp:
+                patch = weights.lookup[y + geometry.pre_halo[0], x + geometry.pre_halo[1], f]
+                wanted[arbor, patch, q, p] += changes[y, x, f, post_y, post_x]
+    np.testing.assert_allclose(weights.data, wanted, atol=1e-5)
+
+
+def test_bounds_in_the_wrong_order_are_refused(build):
+    with pytest.raises(ModelError, match="maxWeight must not be below minWeight"):
+        single_pairs(build, {**KINDS["own"], "maxWeight": -1}, "numpy")
