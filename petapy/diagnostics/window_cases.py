@@ -8,6 +8,7 @@ import numpy as np
 from petapy.diagnostics.samples import Samples, centred, holding
 from petapy.program.delivery import Delivery
 from petapy.program.pooling import NO_WINNER, MaxPool, SumPool, Unpool
+from petapy.program.shifting import ShiftAxis, Shifts
 
 _FINE, _COARSE = (2, 10, 14, 5), (2, 5, 7, 5)
 _TAPS = 4
@@ -28,10 +29,21 @@ def _unpool(samples: Samples, keeps_strongest: bool) -> Unpool:
     return Unpool(**_ends(samples, False), winners=winners, keeps_strongest=keeps_strongest)
 
 
+def _shift(samples: Samples) -> Delivery:
+    source, target = (2, 15, 22, 19), (2, 15, 11, 70)
+    y, x = samples.random.integers(-2, 3, (2, source[3]))
+    shifts = Shifts(ShiftAxis.over(source[1], y, 5, 1), ShiftAxis.over(source[2], x, 5, 2))
+    weights = samples.filter("weights", (source[3], 1, 1, target[3]))
+    return shifts.deliver(
+        weights, source=samples.framed("source", source), target=samples.framed("target", target)
+    )
+
+
 WINDOW_OPS: dict[str, Callable[[Samples], Delivery]] = {
     "sum pooling": lambda s: SumPool(**_ends(s, True)),
     "max pooling": lambda s: MaxPool(**_ends(s, True), ties="last", winners=s.framed("winners", _COARSE)),
     "sparse max pooling": lambda s: MaxPool(**_ends(s, True), skips_zeros=True),
     "unpooling": lambda s: _unpool(s, False),
     "strongest unpooling": lambda s: _unpool(s, True),
+    "shift convolution": _shift,
 }

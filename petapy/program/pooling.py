@@ -6,12 +6,13 @@ layer is split, and is stored as a float32.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from petapy.program.delivery import Axis, Delivery
-from petapy.program.fields import View
+from petapy.program.expressions import load
+from petapy.program.fields import Shape, View, table
 
 NO_WINNER = -1
 # Up to here, float32 tells the cells of a window apart.
@@ -68,3 +69,19 @@ class Unpool(Delivery):
 
     def reads(self) -> list[View]:
         return [*super().reads(), self.winners]
+
+
+def sliding(size: int, stride: int, pad: int = 0) -> Axis:
+    """The window of target j has `size` sources, from j * stride - pad on. The last of them has tap 0."""
+    return Axis(1, stride, size, size - 1 - pad)
+
+
+def cells_inside(y: Axis, x: Axis, sources: Shape, targets: Shape) -> Any:
+    """An expression for how many sources each target's window really has, but at least 1."""
+    lengths = []
+    for dimension, axis in enumerate((y, x), 1):
+        first, end = window_bounds(axis, sources[dimension], targets[dimension])
+        lengths.append(
+            load(table("window lengths", np.maximum(end - first, 1).astype(np.float32), dimension))
+        )
+    return lengths[0] * lengths[1]

@@ -1,0 +1,113 @@
+"""Runs plans on the caller's arrays, and keeps them bound so that the next call of that shape is cheap."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+import numpy as np
+
+from petapy.backends.base import Backend, Program
+from petapy.backends.choice import BackendChoice
+from petapy.ops.arguments import Array, gpu_of
+from petapy.ops.plans import Plan
+from petapy.program.fields import Shape
+
+MOST_PLANS = 256
+# The plans that are kept may together work on this share of the memory.
+SHARE_OF_MEMORY = 1 / 8
+
+
+class Problem(Protocol):
+    """All of a call but its arrays' values and type. Equal problems share a plan."""
+
+    @property
+    def result_shapes(self) -> tuple[Shape, ...]: ...
+    @property
+    def flops(self) -> int: ...
+    def fill(self, plan: Plan) -> None: ...
+
+
+class Runner:
+    """One back end and its bound plans. Calls take turns, since each has the whole device to itself."""
+
+    def __init__(self, open_backend: Callable[[], Backend]) -> None:
+        self._open_backend = open_backend
+        self._lock = threading.Lock()
+        self._backend: Backend | None = None
+        self._plans: dict[tuple[Any, ...], tuple[Plan, Program]] = {}
+        self._spare_bytes = 0.0
+
+    def run(self, problem: Problem, arguments: dict[str, Array], results: list[Array]) -> None:
+        with self._lock:
+            key = (type(problem), problem, arguments["x"].dtype)
+            if key not in self._plans:
+                self._bind(key)
+            (plan, program), backend = self._plans[key], self._backend
+            assert backend
+            arrays = {field: arguments[name] for name, field in plan.arguments.items()}
+            arrays |= dict(zip(plan.results, results, strict=True))
+            try:
+                for field, array in arrays.items():
+                    backend.adopt(field, array)
+                program(0, 1)
+            finally:
+                for field in arrays:
+                    backend.release(field)
+
+    def _bind(self, key: tuple[Any, ...]) -> None:
+        _, problem, dtype = key
+        problem.fill(plan := Plan(dtype))
+        nbytes = sum(field.nbytes for field in {view.field for op in plan.ops for view in op.reads()})
+        # A back end keeps its workspace and packed weights while it lives, so all plans go together.
+        if self._backend and (len(self._plans) >= MOST_PLANS or nbytes > self._spare_bytes):
+            self._plans.clear()
+            self._backend.close()
+            self._backend = None
+        if self._backend is None:
+            self._backend = self._open_backend()
+            self._spare_bytes = self._backend.free_memory() * SHARE_OF_MEMORY
+        self._spare_bytes -= nbytes
+        self._plans[key] = plan, self._backend.compile(plan.ops)
+
+
+# By GPU. None is the CPU.
+_runners: dict[int | None, Runner] = {}
+_forced: ContextVar[Runner | None] = ContextVar("runner", default=None)
+# A child process has none of the threads, and a lock may have been held.
+_inherited: list[Runner] = []
+os.register_at_fork(after_in_child=lambda: _inherited.extend(_runners.pop(gpu) for gpu in list(_runners)))
+
+
+@contextmanager
+def using(runner: Runner) -> Iterator[None]:
+    """For tests and benchmarks: send NumPy arrays to another back end, such as the GPU's emulator."""
+    token = _forced.set(runner)
+    try:
+        yield
+    finally:
+        _forced.reset(token)
+
+
+def _runner_for(gpu: int | None) -> Runner:
+    if gpu not in _runners:
+        _runners.setdefault(gpu, Runner(BackendChoice("cpu" if gpu is None else "cuda", device=gpu).open))
+    return _runners[gpu]
+
+
+def _dense(array: Array) -> Array:
+    if isinstance(array, np.ndarray):
+        return np.require(array, requirements=["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
+    return array if array.flags.c_contiguous else array.copy(order="C")
+
+
+def run(problem: Problem, arrays: dict[str, Array]) -> list[Array]:
+    gpu = gpu_of(arrays["x"])
+    with nullcontext() if gpu is None else arrays["x"].device:
+        arguments = {name: _dense(array) for name, array in arrays.items()}
+        results = [np.empty_like(arguments["x"], order="C", shape=shape) for shape in problem.result_shapes]
+        if any(result.size for result in results):
+            (_forced.get() or _runner_for(gpu)).run(problem, arguments, results)
+    return results
