@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -37,28 +37,30 @@ class Runner:
         self._open_backend = open_backend
         self._lock = threading.Lock()
         self._backend: Backend | None = None
-        self._plans: dict[tuple[Any, ...], tuple[Plan, Program]] = {}
+        self._plans: dict[tuple[Problem, np.dtype], tuple[Plan, Program]] = {}
         self._spare_bytes = 0.0
 
     def run(self, problem: Problem, arguments: dict[str, Array], results: list[Array]) -> None:
+        key = (problem, arguments["x"].dtype)
         with self._lock:
-            key = (type(problem), problem, arguments["x"].dtype)
-            if key not in self._plans:
-                self._bind(key)
-            (plan, program), backend = self._plans[key], self._backend
-            assert backend
+            plan, program = self._plans.get(key) or (self._new_plan(*key), None)
+            assert self._backend
             arrays = {field: arguments[name] for name, field in plan.arguments.items()}
             arrays |= dict(zip(plan.results, results, strict=True))
             try:
                 for field, array in arrays.items():
-                    backend.adopt(field, array)
+                    self._backend.adopt(field, array)
+                # After adopting, or a GPU would allocate these fields.
+                if program is None:
+                    program = self._backend.compile(plan.ops)
+                    self._plans[key] = plan, program
                 program(0, 1)
             finally:
                 for field in arrays:
-                    backend.release(field)
+                    self._backend.release(field)
 
-    def _bind(self, key: tuple[Any, ...]) -> None:
-        _, problem, dtype = key
+    def _new_plan(self, problem: Problem, dtype: np.dtype) -> Plan:
+        """Also makes sure that there is a back end with room for it."""
         problem.fill(plan := Plan(dtype))
         nbytes = sum(field.nbytes for field in {view.field for op in plan.ops for view in op.reads()})
         # A back end keeps its workspace and packed weights while it lives, so all plans go together.
@@ -70,7 +72,7 @@ class Runner:
             self._backend = self._open_backend()
             self._spare_bytes = self._backend.free_memory() * SHARE_OF_MEMORY
         self._spare_bytes -= nbytes
-        self._plans[key] = plan, self._backend.compile(plan.ops)
+        return plan
 
 
 # By GPU. None is the CPU.

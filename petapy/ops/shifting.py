@@ -96,7 +96,8 @@ def _shifts(name: str, given: Any, channels: int, window: int) -> tuple[int, ...
     shifts = whole_numbers(name, given, channels)
     if abs(largest := max(shifts, key=abs, default=0)) > window // 2:
         raise ArgumentError(
-            f"{name}[{shifts.index(largest)}] is {largest}, but a window of {window} allows at most {window // 2} either way"
+            f"{name}[{shifts.index(largest)}] is {largest}, "
+            f"but a window of {window} allows at most {window // 2} either way"
         )
     return shifts
 
