@@ -39,6 +39,10 @@ class Shifting:
     def link(self, connection: WeightedConnection) -> None:
         if connection.pvpatchAccumulateType != "convolve":
             raise connection.mistake("shifted weights cannot deliver stochastically", "pvpatchAccumulateType")
+        if not connection.shared and connection.pre.size[:2] != connection.post.size[:2]:
+            raise connection.mistake(
+                "between layers of different sizes, shifted weights must be shared", "sharedWeights"
+            )
         if not self.is_reversed:
             connection.pre.published.require_neighbours(self.reach)
 
@@ -129,10 +133,7 @@ class ShiftConn(HyPerConn):
     @cached_property
     def geometry(self) -> PatchGeometry:
         """That of the weights, whose pre side is the shifted activity at the post layer's positions."""
-        geometry = PatchGeometry((*self.post.size[:2], self.pre.nf), self.post.size, 1, 1)
-        rows, columns = self.post.extent.block[1:]
-        geometry.block = range(rows.start, rows.stop), range(columns.start, columns.stop)
-        return geometry
+        return self.placed(PatchGeometry((*self.post.size[:2], self.pre.nf), self.post.size, 1, 1))
 
     @cached_property
     def detour(self) -> Shifting:

@@ -24,6 +24,9 @@ class _Sum:
     def holds(self, left: Value, relation: str, right: Value) -> Value:
         return Value(self.code, self.code.builder.fcmp_ordered(relation, left.llvm, right.llvm))
 
+    def or_is_nan(self, condition: Value, values: Value) -> Value:
+        return Value(self.code, self.code.builder.or_(condition.llvm, self.holds(values, "uno", values).llvm))
+
     def where(self, condition: Value, chosen: Value, otherwise: Value) -> Value:
         return Value(self.code, self.code.builder.select(condition.llvm, chosen.llvm, otherwise.llvm))
 
@@ -41,7 +44,7 @@ class _Maximum(_Sum):
         self.winner = Variable(self.constant(NO_WINNER))
 
     def wins(self, values: Value) -> Value:
-        return self.holds(values, ">=", self.total.value) | self.holds(values, "uno", values)
+        return self.or_is_nan(self.holds(values, ">=", self.total.value), values)
 
     def visit(self, values: Value, cell: Value, source_winners: Value) -> None:
         wins = self.wins(values)
@@ -75,7 +78,7 @@ class _StrongestRouted(_RoutedSum):
 
     def take(self, sent: Value) -> None:
         is_stronger = self.holds(self.magnitude(sent), ">", self.magnitude(self.total.value))
-        self.total.value = self.where(is_stronger | self.holds(sent, "uno", sent), sent, self.total.value)
+        self.total.value = self.where(self.or_is_nan(is_stronger, sent), sent, self.total.value)
 
 
 _RULES = {
