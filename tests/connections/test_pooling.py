@@ -48,6 +48,8 @@ def pooling_model(kind="maxpooling", scale=(0.5, 0.5), patch=(1, 1), indexed=Tru
             "TopToBack": {
                 "type": "TransposePoolingConn",
                 "originalConnName": "FineToPooled",
+                "pre": "Top",
+                "post": "Back",
                 "channelCode": 0,
             },
         },

@@ -19,8 +19,8 @@ layers:
 connections:
   FineToResult: {type: ShiftConn, channelCode: 0, weightInitType: GaussianRandomWeight, normalizeMethod: none,
       weightUpdatePeriod: 1, dWMax: 0.5}
-  FineToCloned: {type: CloneConn, originalConnName: FineToResult, channelCode: 0}
-  TopToBack: {type: TransposeConn, originalConnName: FineToResult, channelCode: 0}
+  FineToCloned: {type: CloneConn, originalConnName: FineToResult, pre: Fine, post: Cloned, channelCode: 0}
+  TopToBack: {type: TransposeConn, originalConnName: FineToResult, pre: Top, post: Back, channelCode: 0}
 """
 IN_ROW_ORDER = [-1, -1, -1, 0, 0, 0, 1, 1, 1, -1, -1], [-1, 0, 1, -1, 0, 1, -1, 0, 1, -1, 0]
 WIDE = [2, -2, 0, 1, 1, 0, -1, 2, 2, 0, -2], [0, 2, -2, 1, 1, -1, 2, 2, 0, 0, -2]
@@ -29,7 +29,7 @@ WIDE = [2, -2, 0, 1, 1, 0, -1, 2, 2, 0, -2], [0, 2, -2, 1, 1, -1, 2, 2, 0, 0, -2
 @pytest.mark.parametrize(("stride", "window", "shared"), [(1, 3, True), (3, 5, True), (1, 5, False)])
 def test_delivery_clone_transpose_and_learning(stride, window, shared, backend_name, tmp_path):
     shifts = IN_ROW_ORDER if window == 3 else WIDE
-    overrides = {"scale": str(1 / stride), "FineToResult.sharedWeights": str(shared)}
+    overrides = {"vars.scale": str(1 / stride), "FineToResult.sharedWeights": str(shared)}
     if window != 3:
         given = {"window": window, "shiftY": shifts[0], "shiftX": shifts[1]}
         overrides |= {f"FineToResult.{name}": str(value) for name, value in given.items()}
@@ -60,8 +60,8 @@ def test_delivery_clone_transpose_and_learning(stride, window, shared, backend_n
         ({"FineToResult.shiftY": str([0.5] * 11)}, "shiftY has 0.5, but .* whole numbers"),
         ({"FineToResult.window": "7"}, "window is 7, which is larger than Fine"),
         ({"FineToResult.nxp": "3"}, "nxp must be"),
-        ({"scale": "2"}, "whole multiples"),
-        ({"scale": "0.5", "FineToResult.sharedWeights": "false"}, "must be shared"),
+        ({"vars.scale": "2"}, "whole multiples"),
+        ({"vars.scale": "0.5", "FineToResult.sharedWeights": "false"}, "must be shared"),
         ({"TopToBack.pvpatchAccumulateType": "stochastic"}, "cannot deliver stochastically"),
     ],
 )

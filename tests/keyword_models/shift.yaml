@@ -15,7 +15,7 @@ connections:
       weightInitType: UniformRandomWeight, weightUpdatePeriod: 2, dWMax: 0.01}
   SameToHalf: {type: ShiftConn, channelCode: 0, window: 7, shiftX: [3, -3, 0], shiftY: [-1, 3, -3], numAxonalArbors: 2,
       delay: [0, 1], weightInitType: UniformRandomWeight, normalizeMethod: none, weightUpdatePeriod: 1, dWMax: 0.01}
-  HalfToBack: {type: TransposeConn, originalConnName: SameToHalf, channelCode: 0}
+  HalfToBack: {type: TransposeConn, originalConnName: SameToHalf, pre: Half, post: Back, channelCode: 0}
   Copy: {type: CopyConn, originalConnName: HalfToBack, pre: Half, post: Back, channelCode: 1, normalizeMethod: normalizeL2}
-  BackToRecon: {type: TransposeConn, originalConnName: SourceToSame, channelCode: 0}
-  OtherToRecon: {type: TransposeConn, originalConnName: SourceToOther, channelCode: 0}
+  BackToRecon: {type: TransposeConn, originalConnName: SourceToSame, pre: Back, post: Recon, channelCode: 0}
+  OtherToRecon: {type: TransposeConn, originalConnName: SourceToOther, pre: Other, post: Recon, channelCode: 0}

@@ -19,9 +19,9 @@ connections:
   FineToPeaks: {type: PoolingConn, channelCode: 0, pvpatchAccumulateType: maxpooling, needPostIndexLayer: true,
       postIndexLayerName: PeakIndex}
   # It reads the index layer as the step before left it.
-  MaximaToFine: {type: TransposePoolingConn, originalConnName: Indexed, channelCode: 1}
-  MaximaToBack: {type: TransposePoolingConn, originalConnName: Plain, channelCode: 0}
-  MeansToBack: {type: TransposePoolingConn, originalConnName: FineToMeans, channelCode: 0}
-  PeaksToBack: {type: TransposePoolingConn, originalConnName: FineToPeaks, channelCode: 1}
+  MaximaToFine: {type: TransposePoolingConn, originalConnName: Indexed, pre: Maxima, post: Fine, channelCode: 1}
+  MaximaToBack: {type: TransposePoolingConn, originalConnName: Plain, pre: Maxima, post: Back, channelCode: 0}
+  MeansToBack: {type: TransposePoolingConn, originalConnName: FineToMeans, pre: Means, post: Back, channelCode: 0}
+  PeaksToBack: {type: TransposePoolingConn, originalConnName: FineToPeaks, pre: Peaks, post: Back, channelCode: 1}
   MeansToSpread: {type: AverageUnpoolingConn, channelCode: 0, nxp: 7, nyp: 5, delay: 1}
   PeaksToSpread: {type: AverageUnpoolingConn, channelCode: 1}
