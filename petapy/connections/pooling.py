@@ -9,7 +9,6 @@ from petapy.connections.patch import PatchConnection, placed_axes
 from petapy.layers.activity import Window
 from petapy.layers.pooling_index import Pooled, PoolingIndexLayer
 from petapy.params.schema import REQUIRED, Choice, Flag, Reference, on, unread
-from petapy.program.expressions import load
 from petapy.program.fields import View
 from petapy.program.ops import Op, assign
 from petapy.program.pooling import MOST_WINDOW_CELLS, NO_WINNER, MaxPool, SumPool, Unpool, window_length
@@ -39,14 +38,7 @@ class Windowed(PatchConnection, abstract=True):
 
     def sum_ops(self, target: View, accumulate: bool, divisor: float) -> list[Op]:
         ops, source = self.seen(self.lag())
-        if divisor == 1:
-            return [*ops, SumPool(**self.ends(source, target, accumulate))]
-        sums = self.post.new_field(f"sums of {self.name}", scratch=True)
-        return [
-            *ops,
-            SumPool(**self.ends(source, sums)),
-            assign(target, load(sums) / divisor, add=accumulate),
-        ]
+        return [*ops, SumPool(**self.ends(source, target, accumulate), divisor=divisor)]
 
 
 class PoolingConn(Windowed):

@@ -40,7 +40,7 @@ def _shift(samples: Samples) -> Delivery:
 
 
 WINDOW_OPS: dict[str, Callable[[Samples], Delivery]] = {
-    "sum pooling": lambda s: SumPool(**_ends(s, True)),
+    "average pooling": lambda s: SumPool(**_ends(s, True), divisor=3),
     "max pooling": lambda s: MaxPool(**_ends(s, True), ties="last", winners=s.framed("winners", _COARSE)),
     "sparse max pooling": lambda s: MaxPool(**_ends(s, True), skips_zeros=True),
     "unpooling": lambda s: _unpool(s, False),

@@ -21,6 +21,10 @@ def scratch(name: str, shape: Shape, dtype: DTypeLike = np.float32) -> View:
     return Field(name, shape, dtype, scratch=True).view()
 
 
+def _suits_kernels(view: View) -> bool:
+    return view.is_dense and view.dtype == np.float32
+
+
 class Plan:
     """`arguments` and `results` are the fields that take the caller's arrays."""
 
@@ -43,7 +47,7 @@ class Plan:
         """An argument as kernels want it: its own memory if that will do, or else a copy."""
         field = self.arguments[name] = Field(name, layout.stored(sizes), self.dtype)
         view = field.view().transpose(*layout.order)
-        if view.is_dense and self.dtype == np.float32:
+        if _suits_kernels(view):
             return view.reshape(*sizes)
         return self.computed(f"converted {name}", sizes, view)
 
@@ -53,10 +57,14 @@ class Plan:
 
     def deliver(self, op: Delivery, result: View, finish: Callable[[Any], Any] = lambda value: value) -> None:
         """Store finish(what the op delivers) in a result. The op's own target is scratch of that shape."""
-        value = finish(load(op.target) if op.source.size else cast(0, np.float32))
-        if self.dtype == np.int8:
-            value = np.clip(np.rint(value), -128, 127)
-        self.add(replace(op, epilogue=assign(result, value)) if op.source.size else assign(result, value))
+        delivered = load(op.target) if op.source.size else cast(0, np.float32)
+        value = np.clip(np.rint(finish(delivered)), -128, 127) if self.dtype == np.int8 else finish(delivered)
+        if not op.source.size:
+            self.add(assign(result, value))
+        elif value is delivered and _suits_kernels(result):
+            self.add(replace(op, target=result.reshape(*result.shape)))
+        else:
+            self.add(replace(op, epilogue=assign(result, value)))
 
     def bias_adder(self, features: int | None) -> Callable[[Any], Any]:
         if features is None:

@@ -89,26 +89,27 @@ class Pooling:
     def fill(self, plan: Plan) -> None:
         fine, coarse = self.layout.planes(self.fine), self.layout.planes(self.coarse)
         y, x = map(sliding, self.size, self.stride, self.pad)
-        counts_cells = self.mode == "avg_inside" and self._has_cut_windows
-        divisor = cells_inside(y, x, fine, coarse) if counts_cells else math.prod(self.size)
-        divides = self.mode.startswith("avg")
+        # With windows of several sizes, a map divides. Otherwise the kernel does.
+        counts = (
+            cells_inside(y, x, fine, coarse) if self.mode == "avg_inside" and self._has_cut_windows else None
+        )
+        divisor = math.prod(self.size) if self.mode != "sum" and counts is None else 1
         down: dict[str, Any] = {"y": y, "x": x, "target": scratch("pooled", coarse)}
         up: dict[str, Any] = {"y": y.reversed(), "x": x.reversed(), "target": scratch("spread", fine)}
-        op: Any
-        if not self.spreads:
-            op = (MaxPool if self.mode == "max" else SumPool)(source=plan.argument("x", fine), **down)
-        elif self.mode == "max":
+        result = plan.result("result", fine if self.spreads else coarse)
+        if self.mode == "max" and self.spreads:
             winners = scratch("winners", coarse)
             plan.add(MaxPool(source=plan.argument("x", fine), winners=winners, **down))
-            op = Unpool(source=plan.argument("dy", coarse), winners=winners, **up)
-        else:
+            plan.deliver(Unpool(source=plan.argument("dy", coarse), winners=winners, **up), result)
+        elif self.mode == "max":
+            plan.deliver(MaxPool(source=plan.argument("x", fine), **down), result)
+        elif self.spreads:
             values = plan.argument(self.spreads, coarse)
-            if counts_cells:
-                values, divides = plan.computed("shares", coarse, load(values) / divisor), False
-            op = SumPool(source=values, **up)
-        plan.deliver(
-            op, plan.result("result", op.target.shape), lambda sums: sums / divisor if divides else sums
-        )
+            shares = values if counts is None else plan.computed("shares", coarse, load(values) / counts)
+            plan.deliver(SumPool(source=shares, divisor=divisor, **up), result)
+        else:
+            op = SumPool(source=plan.argument("x", fine), divisor=divisor, **down)
+            plan.deliver(op, result, lambda sums: sums if counts is None else sums / counts)
 
 
 def forward(

@@ -38,7 +38,9 @@ def window_bounds(axis: Axis, sources: int, targets: int) -> tuple[np.ndarray, n
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SumPool(Delivery):
-    """Each target is the sum of its window. With reversed axes it is its own transpose."""
+    """Each target is the sum of its window, over a divisor. With reversed axes it is its own transpose."""
+
+    divisor: float = 1
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -37,7 +37,7 @@ def pooling_model(kind="maxpooling", scale=(0.5, 0.5), patch=(1, 1), indexed=Tru
         "column": COLUMN,
         "layers": {
             "Fine": layer("ConstantLayer", 0, InitVType="UniformRandomV", minV=-1, **source),
-            "Top": layer("ConstantLayer", 0, scale, InitVType="UniformRandomV", minV=-1),
+            "Upper": layer("ConstantLayer", 0, scale, InitVType="UniformRandomV", minV=-1),
             "Pooled": layer("HyPerLayer", 1, scale),
             "Index": layer("PoolingIndexLayer", 1, scale),
             "Back": layer("HyPerLayer", 2),
@@ -45,10 +45,10 @@ def pooling_model(kind="maxpooling", scale=(0.5, 0.5), patch=(1, 1), indexed=Tru
         "connections": {
             "FineToPooled": pool
             | ({"needPostIndexLayer": True, "postIndexLayerName": "Index"} if indexed else {}),
-            "TopToBack": {
+            "UpperToBack": {
                 "type": "TransposePoolingConn",
                 "originalConnName": "FineToPooled",
-                "pre": "Top",
+                "pre": "Upper",
                 "post": "Back",
                 "channelCode": 0,
             },
@@ -111,7 +111,7 @@ def test_pooling_and_its_transpose(kind, indexed, backend_name, tmp_path):
         model = pooling_model(kind, scale, patch, indexed, mirrorBCflag=mirrored, sparseLayer=sparse)
         fine = random.integers(-3, 2, (2, 8, 8, 3)) * (random.random((2, 8, 8, 3)) < 0.6)
         top = random.integers(-3, 4, (2, int(8 * scale[0]), int(8 * scale[1]), 3))
-        found = one_step(tmp_path, model, backend_name, Fine=fine, Top=top)
+        found = one_step(tmp_path, model, backend_name, Fine=fine, Upper=top)
         expected = by_loops(fine, top, kind, patch, indexed, mirrored, sparse)
         for name, values in zip(["Pooled", "Index", "Back"], expected, strict=True):
             np.testing.assert_allclose(found[name], values, atol=1e-6, err_msg=f"{name} {scale} {patch}")
@@ -124,14 +124,14 @@ def test_other_input_is_added_to_and_other_margins_change_nothing(tmp_path):
     wide |= {"normalizeMethod": "none", "plasticityFlag": False}
     sums = {"type": "PoolingConn", "channelCode": 0, "pvpatchAccumulateType": "Sum Pooling"}
     model["connections"] = {
-        "TopToPooled": sums,
+        "UpperToPooled": sums,
         "FineToBack": sums,
         "BackToBack": wide,
         **model["connections"],
     }
     together = one_step(tmp_path, model, "numpy")
     np.testing.assert_array_equal(together["Index"], alone["Index"])
-    np.testing.assert_array_equal(together["Pooled"], alone["Pooled"] + alone["Top"])
+    np.testing.assert_array_equal(together["Pooled"], alone["Pooled"] + alone["Upper"])
     np.testing.assert_array_equal(together["Back"], alone["Back"] + alone["Fine"])
 
 
@@ -142,7 +142,7 @@ def test_unpooling_is_exact_where_a_float_index_is_not(tmp_path):
     model["connections"]["FineToFine"]["pvpatchAccumulateType"] = "sumpooling"
     found = one_step(tmp_path, model, "numpy")
     assert found["Index"].min() > 2**24
-    expected = brute_force.pool2d_backward(found["Fine"], found["Top"], (4, 4), (4, 4), (0, 0), "max")
+    expected = brute_force.pool2d_backward(found["Fine"], found["Upper"], (4, 4), (4, 4), (0, 0), "max")
     np.testing.assert_array_equal(found["Back"], expected)
 
 
@@ -168,9 +168,9 @@ def test_a_checkpoint_with_only_the_float_indices_resumes(tmp_path):
 def test_average_unpooling(scale, size, backend_name, tmp_path):
     model, stride = pooling_model(scale=scale), tuple(round(1 / ratio) for ratio in scale)
     window = {"nyp": size[0], "nxp": size[1]} if size else {}
-    model["connections"] = {"TopToBack": {"type": "AverageUnpoolingConn", "channelCode": 0, **window}}
+    model["connections"] = {"UpperToBack": {"type": "AverageUnpoolingConn", "channelCode": 0, **window}}
     found = one_step(tmp_path, model, backend_name)
-    expected = brute_force.average_unpool2d(found["Top"], size or stride, stride, (8, 8))
+    expected = brute_force.average_unpool2d(found["Upper"], size or stride, stride, (8, 8))
     np.testing.assert_allclose(found["Back"], expected, atol=1e-6)
 
 
@@ -179,10 +179,10 @@ def test_average_unpooling(scale, size, backend_name, tmp_path):
     [
         ({"Pooled.nf": "2"}, "nf is 3 in Fine and 2 in Pooled"),
         ({"Index.nxScale": "1"}, "Index is 8 x 4 x 3, but must be like Pooled"),
-        ({"FineToPooled.postIndexLayerName": "Top"}, "must name a PoolingIndexLayer"),
+        ({"FineToPooled.postIndexLayerName": "Upper"}, "must name a PoolingIndexLayer"),
         ({"FineToPooled.pvpatchAccumulateType": "convolve"}, "must be one of maxpooling"),
-        ({"TopToBack.pvpatchAccumulateType": "avg_pooling"}, "must be maxpooling, as in the original"),
-        ({"TopToBack.originalConnName": "TopToBack"}, "must name a PoolingConn"),
+        ({"UpperToBack.pvpatchAccumulateType": "avg_pooling"}, "must be maxpooling, as in the original"),
+        ({"UpperToBack.originalConnName": "UpperToBack"}, "must name a PoolingConn"),
         ({"Back.nxScale": "0.5"}, "must have the shape of Fine"),
     ],
 )

@@ -8,7 +8,7 @@ from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Loop, Receiver, Scratch, Stage
 from petapy.backends.registry import kernel
 from petapy.program.delivery import Axis, Delivery
-from petapy.program.fields import View
+from petapy.program.fields import Field, View
 from petapy.program.pooling import MaxPool, SumPool, Unpool, window_bounds, window_length, window_start
 
 # How many features the loop can take at a time. It takes the most that there are.
@@ -53,16 +53,21 @@ def _stages(op: Delivery, rule: str, winners: View | None = None) -> list[Stage]
     work = ny * nx * vectors * (4 + 2 * window_length(op.y) * window_length(op.x))
     task_rows, tile_columns = max(1, ny * TASK_CYCLES // work), min(nx, max(1, TILE_FLOATS // nf))
     window_columns = window_length(op.x.reversed() if isinstance(op, Unpool) else op.x)
+    # Stores that go straight to memory overlap with the loads; those of a receiver wait their turn.
+    is_direct = not (op.accumulate or op.epilogue)
     arguments = {
         "source": op.source,
+        # A rule that has no use for a view is given the source.
         "winners": winners or op.source,
-        "has_winners": winners is not None,
+        "target": op.target if is_direct else op.source,
+        "is_direct": is_direct,
+        "divisor": float(op.divisor if isinstance(op, SumPool) else 1),
         "rows": _walk(op, op.y, 1, window_columns),
         "columns": _walk(op, op.x, 2, 1),
         "size": (ny, nx),
         "chunk": chunk,
         "task_rows": task_rows,
-        "tile_columns": tile_columns,
+        "tile_columns": nx if is_direct else tile_columns,
         "tile": Scratch(tile_columns * nf),
         "receiver": Receiver(op.target, op.accumulate, op.epilogue),
     }
@@ -71,12 +76,15 @@ def _stages(op: Delivery, rule: str, winners: View | None = None) -> list[Stage]
 
 @kernel(SumPool, "cpu")
 def sum_pool(op: SumPool) -> list[Stage]:
-    return _stages(op, "sum")
+    return _stages(op, "sum" if op.divisor == 1 else "mean")
 
 
 @kernel(MaxPool, "cpu")
 def max_pool(op: MaxPool) -> list[Stage]:
-    return _stages(op, "nonzero maximum" if op.skips_zeros else "maximum", op.winners)
+    if op.skips_zeros:
+        winners = op.winners or Field("unused winners", op.target.shape).view()
+        return _stages(op, "nonzero winner", winners)
+    return _stages(op, "winner" if op.winners else "maximum", op.winners)
 
 
 @kernel(Unpool, "cpu")

@@ -6,17 +6,20 @@ from llvmlite import ir
 
 from petapy.backends.cpu.kernels.pooling import CHUNKS, Walk
 from petapy.backends.cpu.loops.calling import compiled, receive
-from petapy.backends.cpu.loops.vectors import FLOAT, Code, Value, Variable, routine
+from petapy.backends.cpu.loops.vectors import FLOAT, Code, Value, Variable, at, routine
+from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Plane, Pointer
 from petapy.program.pooling import NO_WINNER
 
 
 class _Sum:
-    """A rule: what a chunk of one target's features makes of the sources that it visits."""
+    """A rule: what one vector of a target's features makes of the sources that it visits."""
+
+    start = 0.0
 
     def __init__(self, code: Code, lanes: int) -> None:
         self.code, self.lanes = code, lanes
-        self.total = Variable(self.constant(0))
+        self.total = Variable(self.constant(self.start))
 
     def constant(self, value: float) -> Value:
         return Value(self.code, self.code.llvm(value, ir.VectorType(FLOAT, self.lanes)))
@@ -33,14 +36,30 @@ class _Sum:
     def visit(self, values: Value, cell: Value, source_winners: Value) -> None:
         self.total.value += values
 
-    def finish(self, target_winners: Value, has_winners: Value) -> Value:
+    def finish(self, target_winners: Value, divisor: Value, has_sources: Value) -> Value:
         return self.total.value
 
 
+class _Mean(_Sum):
+    def finish(self, target_winners: Value, divisor: Value, has_sources: Value) -> Value:
+        return Value(self.code, self.code.builder.fdiv(self.total.value.llvm, divisor.llvm))
+
+
 class _Maximum(_Sum):
+    start = float("-inf")
+
+    def visit(self, values: Value, cell: Value, source_winners: Value) -> None:
+        best = self.total.value
+        larger = self.where(self.holds(best, ">", values), best, values)
+        self.total.value = self.where(self.holds(best, "uno", best), best, larger)
+
+    def finish(self, target_winners: Value, divisor: Value, has_sources: Value) -> Value:
+        return self.where(has_sources, self.total.value, self.constant(0))
+
+
+class _Winner(_Maximum):
     def __init__(self, code: Code, lanes: int) -> None:
         super().__init__(code, lanes)
-        self.total.value = self.constant(float("-inf"))
         self.winner = Variable(self.constant(NO_WINNER))
 
     def wins(self, values: Value) -> Value:
@@ -51,14 +70,12 @@ class _Maximum(_Sum):
         self.total.value = self.where(wins, values, self.total.value)
         self.winner.value = self.where(wins, cell, self.winner.value)
 
-    def finish(self, target_winners: Value, has_winners: Value) -> Value:
-        with self.code.when(has_winners.compare("!=", 0)):
-            self.code.store(target_winners, self.winner.value)
-        zero = self.constant(0)
-        return self.where(self.holds(self.winner.value, ">=", zero), self.total.value, zero)
+    def finish(self, target_winners: Value, divisor: Value, has_sources: Value) -> Value:
+        self.code.store(target_winners, self.winner.value)
+        return super().finish(target_winners, divisor, self.holds(self.winner.value, ">=", self.constant(0)))
 
 
-class _NonzeroMaximum(_Maximum):
+class _NonzeroWinner(_Winner):
     def wins(self, values: Value) -> Value:
         return super().wins(values) & self.holds(values, "une", self.constant(0))
 
@@ -83,8 +100,10 @@ class _StrongestRouted(_RoutedSum):
 
 _RULES = {
     "sum": _Sum,
+    "mean": _Mean,
     "maximum": _Maximum,
-    "nonzero maximum": _NonzeroMaximum,
+    "winner": _Winner,
+    "nonzero winner": _NonzeroWinner,
     "routed sum": _RoutedSum,
     "strongest routed": _StrongestRouted,
 }
@@ -94,60 +113,63 @@ def _neuron(plane: Any, y: Value, x: Value, feature: Value) -> Value:
     return plane.data + (y * plane.y_stride + x * plane.x_stride + feature)
 
 
-def _tile_routine(rule_type: type[_Sum]) -> Any:
+def _row_routine(rule_type: type[_Sum]) -> Any:
     @routine
-    def pool_tile(
+    def pool_row(
         code: Code,
         source: Any,
         winners: Any,
-        has_winners: Value,
+        divisor: Value,
         rows: Any,
         columns: Any,
         chunk: Value,
         y: Value,
         left: Value,
         right: Value,
-        tile: Value,
+        out: Value,
     ) -> None:
         top, height, row_cell = rows.firsts[y], rows.counts[y], rows.target_cells[y]
-        for lanes in code.cases(chunk, CHUNKS):
+        for size in code.cases(chunk, CHUNKS):
+            lanes, last_chunk = min(size, LANES), source.nf - size
             for x in code.range(left, right):
-                first, width, own_cell = (
-                    columns.firsts[x],
-                    columns.counts[x],
-                    row_cell + columns.target_cells[x],
-                )
-                for wanted in code.range(0, source.nf, lanes):
+                first, width = columns.firsts[x], columns.counts[x]
+                own_cell, has_sources = row_cell + columns.target_cells[x], (height * width).compare(">", 0)
+                for wanted in code.range(0, source.nf, size):
                     # The last chunk overlaps the one before, so that no lane needs a mask.
-                    feature = code.call(
-                        "llvm.smin.i64", wanted.llvm.type, wanted.llvm, (source.nf - lanes).llvm
-                    )
-                    rule = rule_type(code, lanes)
+                    start = code.call("llvm.smin.i64", wanted.llvm.type, wanted.llvm, last_chunk.llvm)
+                    rules = [(start + offset, rule_type(code, lanes)) for offset in range(0, size, lanes)]
                     for down in code.range(0, height):
                         source_y = top + down * rows.step
                         for across in code.range(0, width):
                             source_x = first + across * columns.step
-                            cell = own_cell + rows.source_cells[source_y] + columns.source_cells[source_x]
-                            rule.visit(
-                                code.load(_neuron(source, source_y, source_x, feature), lanes),
-                                code.splat(Value(code, code.builder.sitofp(cell.llvm, FLOAT)), lanes),
-                                _neuron(winners, source_y, source_x, feature),
+                            number = own_cell + rows.source_cells[source_y] + columns.source_cells[source_x]
+                            cell = code.splat(Value(code, code.builder.sitofp(number.llvm, FLOAT)), lanes)
+                            values, theirs = (
+                                _neuron(view, source_y, source_x, start) for view in (source, winners)
                             )
-                    result = rule.finish(_neuron(winners, y, x, feature), has_winners)
-                    code.store(tile + ((x - left) * source.nf + feature), result)
+                            for index, (_, rule) in enumerate(rules):
+                                rule.visit(
+                                    code.load(values + index * lanes, lanes), cell, theirs + index * lanes
+                                )
+                    for feature, rule in rules:
+                        own = _neuron(winners, y, x, feature)
+                        result = rule.finish(own, code.splat(divisor, lanes), has_sources)
+                        code.store(out + ((x - left) * source.nf + feature), result)
 
-    return pool_tile
+    return pool_row
 
 
 def pool(rule: str) -> Any:
-    pool_tile = _tile_routine(_RULES[rule])
+    pool_row = _row_routine(_RULES[rule])
 
     @compiled
     def pool_rows(
         task: int,
         source: Plane,
         winners: Plane,
-        has_winners: bool,
+        target: Plane,
+        is_direct: bool,
+        divisor: float,
         rows: Walk,
         columns: Walk,
         size: tuple[int, int],
@@ -159,9 +181,11 @@ def pool(rule: str) -> Any:
     ) -> None:
         ny, nx = size
         for y in range(task * task_rows, min(ny, (task + 1) * task_rows)):
+            out = at(target.data, y * target.y_stride) if is_direct else tile
             for left in range(0, nx, tile_columns):
                 right = min(nx, left + tile_columns)
-                pool_tile(source, winners, has_winners, rows, columns, chunk, y, left, right, tile)
-                receive(receiver, tile, y, left, 0, 1, right - left, source.nf, 0, source.nf)
+                pool_row(source, winners, divisor, rows, columns, chunk, y, left, right, out)
+                if not is_direct:
+                    receive(receiver, tile, y, left, 0, 1, right - left, source.nf, 0, source.nf)
 
     return pool_rows

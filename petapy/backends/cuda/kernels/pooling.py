@@ -1,5 +1,7 @@
 """Pooling and unpooling. All three gather, so no two threads write one neuron."""
 
+import numpy as np
+
 from petapy.backends.cuda.code import KernelCode, Launch
 from petapy.backends.cuda.context import Context
 from petapy.backends.cuda.pointwise import broadcast, deliver_by_point
@@ -17,7 +19,9 @@ def _code(name: str, op: Delivery) -> KernelCode:
 
 @kernel(SumPool, "cuda")
 def sum_pool(op: SumPool, context: Context) -> list[Launch]:
-    return deliver_by_point(_code("sum_pool", op), op, "window_sum(source, along_y, along_x, at)", context)
+    code = _code("sum_pool", op)
+    code.number("divisor", np.float32(op.divisor))
+    return deliver_by_point(code, op, "window_sum(source, along_y, along_x, at) / divisor", context)
 
 
 @kernel(MaxPool, "cuda")

@@ -42,7 +42,7 @@ def sum_pool(op: SumPool, array: Arrays) -> None:
     sums = np.zeros(op.target.shape, np.float32)
     for senders, receivers in _cells(op):
         sums[receivers] += array(op.source)[senders]
-    _finish(op, sums, array)
+    _finish(op, sums / np.float32(op.divisor), array)
 
 
 @kernel(MaxPool, "numpy")
