@@ -38,8 +38,8 @@ def _walk(op: Delivery, axis: Axis, dimension: int, cell_stride: int) -> Walk:
         cells = -axis.first_target(sources) * cell_stride, targets * cell_stride
     else:
         cells = sources * cell_stride, -window_start(axis, targets) * cell_stride
-    # Of equal values, the one that is visited later wins.
-    if isinstance(op, MaxPool) and op.ties == "first":
+    # Of equal values, the one that is visited later wins. Where nobody asks, forwards is faster.
+    if isinstance(op, MaxPool) and op.winners and op.ties == "first":
         return Walk(end - 1, end - first, -1, *cells)
     return Walk(first, end - first, 1, *cells)
 

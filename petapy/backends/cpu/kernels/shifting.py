@@ -41,7 +41,9 @@ def _blocks(op: DeliverShifted, positions: int) -> Iterator[tuple[int, ...]]:
 def shift_convolution(op: DeliverShifted) -> list[Stage]:
     batch, ny, nx, width = op.target.shape
     depth, (_, y_stride, x_stride, _) = op.source.shape[3], op.source.strides
-    blocks = np.array(sorted(_blocks(op, max(FEWEST_POSITIONS, BLOCK_FLOATS // max(depth, width)))))
+    positions = max(FEWEST_POSITIONS, BLOCK_FLOATS // max(depth, width))
+    # By their last row, so that a narrow block at the side comes after those that bring its source in.
+    blocks = np.array(sorted(_blocks(op, positions), key=lambda block: (block[0] + block[2], block[1])))
     sizes = blocks[:, 2] * blocks[:, 3]
     tile = best_tile(int(np.median(sizes)), width, depth)
     only_tap = np.zeros(1, int)
@@ -51,6 +53,9 @@ def shift_convolution(op: DeliverShifted) -> list[Stage]:
     most_positions = round_up(int(sizes.max()), tile.rows)
     arguments = {
         "source": op.source,
+        # These two only steer the prefetching.
+        "destination": op.epilogue.outputs[0].target if op.epilogue else op.target,
+        "lookahead": op.along_y.reach * y_stride,
         "start": op.along_y.start * y_stride + op.along_x.start * x_stride,
         "steps": (op.along_y.stride * y_stride, op.along_x.stride * x_stride),
         "offsets": op.offsets(),

@@ -1,17 +1,56 @@
 """One block of a shift convolution."""
 
+from petapy.backends.cpu.delivery.geometry import FLOATS_PER_LINE
+from petapy.backends.cpu.delivery.tiles import TILES
 from petapy.backends.cpu.loops.calling import compiled, receive
-from petapy.backends.cpu.loops.products import multiply
-from petapy.backends.cpu.loops.vectors import at
+from petapy.backends.cpu.loops.products import _Sums
+from petapy.backends.cpu.loops.vectors import Code, Value, at, routine
 from petapy.backends.cpu.stages import Plane, Pointer
+
+
+@routine
+def multiply_shifted(
+    code: Code,
+    tile_number: Value,
+    tiles: Value,
+    source: Value,
+    positions: Value,
+    offsets: Value,
+    depth: Value,
+    panel: Value,
+    out: Value,
+    out_stride: Value,
+    next_source: Value,
+    source_lines: Value,
+    next_target: Value,
+    target_lines: Value,
+) -> None:
+    """out[m, n] = the sum over k of source[positions[m] + offsets[k]] * panel[k, n].
+
+    With each tile it asks for some cache lines of two stretches of memory that will be needed next.
+    """
+    for number in code.cases(tile_number, range(len(TILES))):
+        tile = TILES[number]
+        for index in code.range(0, tiles):
+            for stretch, lines in [(next_source, source_lines), (next_target, target_lines)]:
+                for line in code.range(index * lines, (index + 1) * lines):
+                    code.prefetch(stretch + line * FLOATS_PER_LINE)
+            sums, first = _Sums(code, tile), index * tile.rows
+            sites = [source + positions[first + row] for row in range(tile.rows)]
+            for feature in code.range(0, depth, unroll=4):
+                sums.add_products(sites, offsets[feature], panel + feature * tile.width)
+            for place, total in sums.places(out + first * out_stride, out_stride):
+                code.store(place, total.value)
 
 
 @compiled
 def deliver_block(
     task: int,
     source: Plane,
+    destination: Plane,
     start: int,
     steps: tuple[int, int],
+    lookahead: int,
     offsets: Pointer,
     blocks: Pointer,
     weights: Pointer,
@@ -25,28 +64,38 @@ def deliver_block(
     block = at(blocks, 5 * task)
     top, left, rows, columns, displaced = block[0], block[1], block[2], block[3], block[4]
     (tile_rows, tile_width), count = tile_shape, rows * columns
-    tiles, stride = -(-count // tile_rows), -(-features // tile_width) * tile_width
+    tiles, panels = -(-count // tile_rows), -(-features // tile_width)
     for row in range(rows):
         for column in range(columns):
             positions[row * columns + column] = start + (top + row) * steps[0] + (left + column) * steps[1]
     for spare in range(count, tiles * tile_rows):
         positions[spare] = positions[count - 1]
-    for first in range(0, features, tile_width):
-        panel, own_offsets = at(weights, first * source.nf), at(offsets, displaced * source.nf)
-        out = at(products, first)
-        multiply(
+
+    # Memory is idle while the products run, so it fetches this block's destination and the next one's source.
+    next_source = at(source.data, positions[0] + rows * steps[0] + lookahead)
+    next_target = at(destination.data, top * destination.y_stride + left * destination.x_stride)
+    share = tiles * panels * FLOATS_PER_LINE
+    source_lines = -(-((rows - 1) * steps[0] + columns * steps[1]) // share)
+    target_lines = -(-((rows - 1) * destination.y_stride + columns * destination.x_stride) // share)
+    if rows > columns:
+        source_lines = target_lines = 0
+
+    stride = panels * tile_width
+    for panel in range(panels):
+        done = panel * tiles * FLOATS_PER_LINE
+        multiply_shifted(
             tile,
             tiles,
             source.data,
             positions,
-            own_offsets,
+            at(offsets, displaced * source.nf),
             source.nf,
-            1,
-            1,
-            panel,
-            tile_width,
-            out,
+            at(weights, panel * tile_width * source.nf),
+            at(products, panel * tile_width),
             stride,
-            False,
+            at(next_source, done * source_lines),
+            source_lines,
+            at(next_target, done * target_lines),
+            target_lines,
         )
     receive(receiver, products, top, left, 0, rows, columns, features, columns * stride, stride)
