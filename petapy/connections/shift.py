@@ -15,7 +15,7 @@ from petapy.layers.activity import NO_MARGIN, Window
 from petapy.layers.base import Layer
 from petapy.params.schema import Derived, Integer, Numbers
 from petapy.program.fields import Field, View
-from petapy.program.ops import Op, assign
+from petapy.program.ops import Op
 from petapy.program.shifting import ShiftAxis, Shifts
 from petapy.weights.geometry import PatchGeometry
 
@@ -54,7 +54,7 @@ class Shifting:
         """The pre layer's features as each post position sees them, and the op that gathers them."""
         source, shifts = self._seen(pre, lag, post)
         copy = Field(f"shifted {pre.name}", (*post.extent.local[:3], pre.nf), scratch=True).view()
-        return assign(copy, shifts.shifted(source, copy.shape)), Window(copy, post.extent.origin)
+        return shifts.copy(source=source, target=copy), Window(copy, post.extent.origin)
 
     def deliver_ops(self, connection: WeightedConnection, target: View, accumulate: bool) -> list[Op]:
         if self.is_reversed:

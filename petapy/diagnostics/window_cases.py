@@ -29,14 +29,14 @@ def _unpool(samples: Samples, keeps_strongest: bool) -> Unpool:
     return Unpool(**_ends(samples, False), winners=winners, keeps_strongest=keeps_strongest)
 
 
-def _shift(samples: Samples) -> Delivery:
-    source, target = (2, 15, 22, 19), (2, 15, 11, 70)
+def _shift(samples: Samples, weighted: bool) -> Delivery:
+    source, target = (2, 15, 22, 19), (2, 15, 11, 70 if weighted else 19)
     y, x = samples.random.integers(-2, 3, (2, source[3]))
     shifts = Shifts(ShiftAxis.over(source[1], y, 5, 1), ShiftAxis.over(source[2], x, 5, 2))
-    weights = samples.filter("weights", (source[3], 1, 1, target[3]))
-    return shifts.deliver(
-        weights, source=samples.framed("source", source), target=samples.framed("target", target)
-    )
+    ends = {"source": samples.framed("source", source), "target": samples.framed("target", target)}
+    if weighted:
+        return shifts.deliver(samples.filter("weights", (source[3], 1, 1, target[3])), **ends)
+    return shifts.copy(**ends)
 
 
 WINDOW_OPS: dict[str, Callable[[Samples], Delivery]] = {
@@ -45,5 +45,6 @@ WINDOW_OPS: dict[str, Callable[[Samples], Delivery]] = {
     "sparse max pooling": lambda s: MaxPool(**_ends(s, True), skips_zeros=True),
     "unpooling": lambda s: _unpool(s, False),
     "strongest unpooling": lambda s: _unpool(s, True),
-    "shift convolution": _shift,
+    "shift convolution": lambda s: _shift(s, True),
+    "shifted copy": lambda s: _shift(s, False),
 }

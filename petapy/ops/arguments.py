@@ -15,8 +15,8 @@ Array = Any
 Pair = tuple[int, int]
 IntOrPair = int | Sequence[int]
 
-FLOAT_TYPES = ("float32", "float16")
-POOLING_TYPES = (*FLOAT_TYPES, "int8")
+FLOAT_TYPES = (np.dtype(np.float32), np.dtype(np.float16))
+POOLING_TYPES = (*FLOAT_TYPES, np.dtype(np.int8))
 LAYOUTS = ("NHWC", "NCHW", "CHWN", "HWCN")
 _OTHER_NAMES = {"byxf": "NHWC", "bfyx": "NCHW", "yxfb": "HWCN"}
 # For a stride, a padding or a window. It keeps all index arithmetic far from overflow.
@@ -64,11 +64,12 @@ def choice(name: str, value: Any, known: Sequence[str]) -> str:
 
 
 def _is_whole(value: Any) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+    return type(value) is int or isinstance(value, np.integer)
 
 
 def _whole_numbers(values: Any) -> tuple[int, ...] | None:
-    values = values.tolist() if hasattr(values, "tolist") else values
+    if getattr(values, "ndim", None) == 1 and values.dtype.kind in "iu":
+        return tuple(values.tolist())
     if isinstance(values, list | tuple | range) and all(map(_is_whole, values)):
         return tuple(map(int, values))
     return None
@@ -127,7 +128,7 @@ def _place(array: Array) -> str:
     return "the CPU" if (gpu := gpu_of(array)) is None else f"GPU {gpu}"
 
 
-def checked_arrays(types: Sequence[str], **arrays: Array) -> dict[str, Array]:
+def checked_arrays(types: Sequence[np.dtype], **arrays: Array) -> dict[str, Array]:
     """The arrays that were given, which must all be where `x` is and have its type."""
     arrays = {name: array for name, array in arrays.items() if array is not None or name != "bias"}
     x = arrays["x"]
@@ -138,7 +139,7 @@ def checked_arrays(types: Sequence[str], **arrays: Array) -> dict[str, Array]:
             raise ArgumentError(f"{name} is on {_place(array)}, but x is on {_place(x)}")
         if array.dtype not in types:
             raise ArgumentError(
-                f"{name} must be {' or '.join(types)}, not {array.dtype}: convert it with astype"
+                f"{name} must be {' or '.join(map(str, types))}, not {array.dtype}: convert it with astype"
             )
         if array.dtype != x.dtype:
             raise ArgumentError(f"{name} is {array.dtype}, but must have the type of x, {x.dtype}")

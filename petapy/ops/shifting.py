@@ -87,7 +87,8 @@ class ShiftConvolution(Weighted):
         plan.deliver(
             shifts.send_back(sent, target=scratch("sums", self.x)), plan.result("dx", self.x, self.layout)
         )
-        plan.parameter_gradients(plan.computed("shifted x", seen, shifts.shifted(x, seen)), dy, weights, axes)
+        plan.add(shifts.copy(source=x, target=(shifted := scratch("shifted x", seen))))
+        plan.parameter_gradients(shifted, dy, weights, axes)
 
 
 def _shifts(name: str, given: Any, channels: int, window: int) -> tuple[int, ...]:

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from petapy.program.delivery import Axis, Delivery, Filter
-from petapy.program.expressions import load, take
-from petapy.program.fields import Field, Shape, View, table
+from petapy.program.fields import Field, View
 from petapy.program.pooling import Unpool, sliding
 
 
@@ -47,15 +46,11 @@ class ShiftAxis(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class DeliverShifted(Delivery):
-    """The weights have one tap. Everything that a target reads is inside the source."""
+class ShiftedReading(Delivery):
+    """Everything that a target reads is inside the source."""
 
     along_y: ShiftAxis
     along_x: ShiftAxis
-    weights: Filter
-
-    def reads(self) -> list[View]:
-        return [*super().reads(), self.weights.field.view()]
 
     def offsets(self) -> np.ndarray:
         """How far from a site's first feature each feature is read: without the shifts, and with them."""
@@ -63,6 +58,21 @@ class DeliverShifted(Delivery):
         return features + np.outer(
             [0, 1], self.along_y.shifts * np.int64(y_stride) + self.along_x.shifts * x_stride
         )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CopyShifted(ShiftedReading):
+    """The target is what the weights of a shift convolution see. Gradients need it; delivery does not."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DeliverShifted(ShiftedReading):
+    """The weights have one tap."""
+
+    weights: Filter
+
+    def reads(self) -> list[View]:
+        return [*super().reads(), self.weights.field.view()]
 
 
 class Shifts(NamedTuple):
@@ -74,31 +84,18 @@ class Shifts(NamedTuple):
     def placed(self, source_origin: tuple[int, int], target_origin: tuple[int, int]) -> "Shifts":
         return Shifts(*map(ShiftAxis.placed, self, source_origin, target_origin))
 
-    def deliver(self, weights: Filter, **ends: Any) -> DeliverShifted:
-        axes = {"y": self.y.windows, "x": self.x.windows, "along_y": self.y, "along_x": self.x}
-        return DeliverShifted(weights=weights, **axes, **ends)
+    @property
+    def _axes(self) -> dict[str, Any]:
+        return {"y": self.y.windows, "x": self.x.windows, "along_y": self.y, "along_x": self.x}
 
-    def shifted(self, source: View, targets: Shape) -> Any:
-        """An expression for what the weights see. Gradients need it; delivery does not."""
-        displaced: Any = 1
-        for dimension, axis in enumerate(self, 1):
-            flags = axis.is_displaced(targets[dimension]).astype(np.int32)
-            displaced = displaced * load(table("is displaced", flags, dimension))
-        y, x = (
-            load(
-                table(
-                    "sites",
-                    np.arange(targets[dimension], dtype=np.int32) * axis.stride + axis.start,
-                    dimension,
-                )
-            )
-            + displaced * load(table("shifts", axis.shifts, 3))
-            for dimension, axis in enumerate(self, 1)
-        )
-        return take(source, y, x, table("features", np.arange(source.shape[3], dtype=np.int32), 3))
+    def deliver(self, weights: Filter, **ends: Any) -> DeliverShifted:
+        return DeliverShifted(weights=weights, **self._axes, **ends)
+
+    def copy(self, **ends: Any) -> CopyShifted:
+        return CopyShifted(**self._axes, **ends)
 
     def send_back(self, source: View, **ends: Any) -> Unpool:
-        """The transpose of `shifted`: an unpooling whose winners never change."""
+        """The transpose of `copy`: an unpooling whose winners never change."""
         y, x = self
         _, ny, nx, nf = source.shape
 

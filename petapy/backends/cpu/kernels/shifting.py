@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from petapy.backends.cpu.delivery.panels import Panels, entries, packed_field, p
 from petapy.backends.cpu.delivery.tiles import TILES, best_tile
 from petapy.backends.cpu.stages import Loop, Receiver, Scratch, Stage
 from petapy.backends.registry import kernel
-from petapy.program.shifting import DeliverShifted, ShiftAxis
+from petapy.program.shifting import CopyShifted, DeliverShifted, ShiftAxis, ShiftedReading
 
 # What a block's positions read should stay in the cache, but each weight should serve many once it is loaded.
 BLOCK_FLOATS = 4096
@@ -24,7 +25,7 @@ def _ranges(axis: ShiftAxis, targets: int) -> tuple[range, range, range]:
     return range(first), range(first, end), range(end, targets)
 
 
-def _blocks(op: DeliverShifted, positions: int) -> Iterator[tuple[int, ...]]:
+def _blocks(op: ShiftedReading, positions: int) -> Iterator[tuple[int, ...]]:
     """Top, left, rows, columns, and whether the block is displaced. Each is wholly so or not at all."""
     _, ny, nx, _ = op.target.shape
     (above, middle, below), (left, centre, right) = _ranges(op.along_y, ny), _ranges(op.along_x, nx)
@@ -37,38 +38,54 @@ def _blocks(op: DeliverShifted, positions: int) -> Iterator[tuple[int, ...]]:
                 yield top, first, min(height, rows.stop - top), min(width, columns.stop - first), displaced
 
 
-@kernel(DeliverShifted, "cpu")
-def shift_convolution(op: DeliverShifted) -> list[Stage]:
-    batch, ny, nx, width = op.target.shape
-    depth, (_, y_stride, x_stride, _) = op.source.shape[3], op.source.strides
-    positions = max(FEWEST_POSITIONS, BLOCK_FLOATS // max(depth, width))
+def _block_arguments(op: ShiftedReading) -> tuple[dict[str, Any], np.ndarray]:
+    """What both loops take, and the number of positions in each block."""
+    y, x, (_, y_stride, x_stride, _) = op.along_y, op.along_x, op.source.strides
+    positions = max(FEWEST_POSITIONS, BLOCK_FLOATS // max(op.source.shape[3], op.target.shape[3]))
     # By their last row, so that a narrow block at the side comes after those that bring its source in.
     blocks = np.array(sorted(_blocks(op, positions), key=lambda block: (block[0] + block[2], block[1])))
-    sizes = blocks[:, 2] * blocks[:, 3]
-    tile = best_tile(int(np.median(sizes)), width, depth)
-    only_tap = np.zeros(1, int)
+    arguments = {
+        "source": op.source,
+        "start": y.start * y_stride + x.start * x_stride,
+        "steps": (y.stride * y_stride, x.stride * x_stride),
+        "offsets": op.offsets(),
+        "blocks": blocks,
+        "receiver": Receiver(op.target, op.accumulate, op.epilogue),
+    }
+    return arguments, blocks[:, 2] * blocks[:, 3]
+
+
+@kernel(CopyShifted, "cpu")
+def shifted_copy(op: CopyShifted) -> list[Stage]:
+    (arguments, sizes), (batch, ny, nx, nf) = _block_arguments(op), op.target.shape
+    arguments["values"] = Scratch(int(sizes.max()) * nf)
+    return [Stage(Loop("shifting", "copy_block"), arguments, batch, len(sizes), 1.5 * ny * nx * nf)]
+
+
+@kernel(DeliverShifted, "cpu")
+def shift_convolution(op: DeliverShifted) -> list[Stage]:
+    (arguments, sizes), (batch, ny, nx, width), depth = (
+        _block_arguments(op),
+        op.target.shape,
+        op.source.shape[3],
+    )
+    tile, only_tap = best_tile(int(np.median(sizes)), width, depth), np.zeros(1, int)
     columns = padded(entries(only_tap, only_tap, op.weights.targets), tile.width)
     panels = Panels.of(op.weights, entries(only_tap, only_tap, op.weights.sources), columns, tile.width)
     packed = packed_field(op.weights, ("shifted", tile.width), panels.size)
     most_positions = round_up(int(sizes.max()), tile.rows)
-    arguments = {
-        "source": op.source,
-        # These two only steer the prefetching.
-        "destination": op.epilogue.outputs[0].target if op.epilogue else op.target,
-        "lookahead": op.along_y.reach * y_stride,
-        "start": op.along_y.start * y_stride + op.along_x.start * x_stride,
-        "steps": (op.along_y.stride * y_stride, op.along_x.stride * x_stride),
-        "offsets": op.offsets(),
-        "blocks": blocks,
+    arguments |= {
         "weights": packed,
         "features": width,
         "tile": TILES.index(tile),
         "tile_shape": (tile.rows, tile.width),
         "positions": Scratch(most_positions, np.int64),
         "products": Scratch(most_positions * panels.panels * tile.width),
-        "receiver": Receiver(op.target, op.accumulate, op.epilogue),
+        # These two only steer the prefetching.
+        "destination": op.epilogue.outputs[0].target if op.epilogue else op.target,
+        "lookahead": op.along_y.reach * op.source.strides[1],
     }
     product = Stage(
-        Loop("shifting", "deliver_block"), arguments, batch, len(blocks), tile.cycles(ny * nx, width, depth)
+        Loop("shifting", "deliver_block"), arguments, batch, len(sizes), tile.cycles(ny * nx, width, depth)
     )
     return [packing_stage(op.weights, panels, packed), product]

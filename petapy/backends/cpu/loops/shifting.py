@@ -2,7 +2,7 @@
 
 from petapy.backends.cpu.delivery.geometry import FLOATS_PER_LINE
 from petapy.backends.cpu.delivery.tiles import TILES
-from petapy.backends.cpu.loops.calling import compiled, receive
+from petapy.backends.cpu.loops.calling import compiled, inlined, receive
 from petapy.backends.cpu.loops.products import _Sums
 from petapy.backends.cpu.loops.vectors import Code, Value, at, routine
 from petapy.backends.cpu.stages import Plane, Pointer
@@ -43,6 +43,38 @@ def multiply_shifted(
                 code.store(place, total.value)
 
 
+@routine
+def gather_site(code: Code, site: Value, offsets: Value, features: Value, out: Value) -> None:
+    for feature in code.range(0, features, unroll=8):
+        out[feature] = site[offsets[feature]]
+
+
+@inlined
+def _block(blocks: Pointer, number: int) -> tuple[int, ...]:
+    block = at(blocks, 5 * number)
+    return block[0], block[1], block[2], block[3], block[4]
+
+
+@compiled
+def copy_block(
+    task: int,
+    source: Plane,
+    start: int,
+    steps: tuple[int, int],
+    offsets: Pointer,
+    blocks: Pointer,
+    values: Pointer,
+    receiver: Pointer,
+) -> None:
+    (top, left, rows, columns, displaced), features = _block(blocks, task), source.nf
+    for row in range(rows):
+        for column in range(columns):
+            site = at(source.data, start + (top + row) * steps[0] + (left + column) * steps[1])
+            out = at(values, (row * columns + column) * features)
+            gather_site(site, at(offsets, displaced * features), features, out)
+    receive(receiver, values, top, left, 0, rows, columns, features, columns * features, features)
+
+
 @compiled
 def deliver_block(
     task: int,
@@ -61,8 +93,7 @@ def deliver_block(
     products: Pointer,
     receiver: Pointer,
 ) -> None:
-    block = at(blocks, 5 * task)
-    top, left, rows, columns, displaced = block[0], block[1], block[2], block[3], block[4]
+    top, left, rows, columns, displaced = _block(blocks, task)
     (tile_rows, tile_width), count = tile_shape, rows * columns
     tiles, panels = -(-count // tile_rows), -(-features // tile_width)
     for row in range(rows):

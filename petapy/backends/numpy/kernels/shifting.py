@@ -5,15 +5,24 @@ import numpy as np
 from petapy.backends.numpy import Arrays
 from petapy.backends.numpy.kernels.delivery import _finish
 from petapy.backends.registry import kernel
-from petapy.program.shifting import DeliverShifted
+from petapy.program.shifting import CopyShifted, DeliverShifted, ShiftedReading
 
 
-@kernel(DeliverShifted, "numpy")
-def shift_convolution(op: DeliverShifted, array: Arrays) -> None:
+def _shifted(op: ShiftedReading, array: Arrays) -> np.ndarray:
     y, x, (_, ny, nx, _) = op.along_y, op.along_x, op.target.shape
     rows, columns, features = np.ix_(range(ny), range(nx), range(op.source.shape[3]))
     displaced = y.is_displaced(ny)[rows] & x.is_displaced(nx)[columns]
     rows = rows * y.stride + y.start + displaced * y.shifts
     columns = columns * x.stride + x.start + displaced * x.shifts
+    return array(op.source)[:, rows, columns, features]
+
+
+@kernel(CopyShifted, "numpy")
+def shifted_copy(op: CopyShifted, array: Arrays) -> None:
+    _finish(op, _shifted(op, array), array)
+
+
+@kernel(DeliverShifted, "numpy")
+def shift_convolution(op: DeliverShifted, array: Arrays) -> None:
     weights = array(op.weights.field.view()).reshape(-1)[op.weights.indices()[:, 0, 0]]
-    _finish(op, array(op.source)[:, rows, columns, features].astype(float) @ weights.astype(float), array)
+    _finish(op, _shifted(op, array) @ weights.astype(float), array)
