@@ -164,8 +164,8 @@ class ShiftConn(HyPerConn):
             raise self.mistake(message, parameter)
         for shift in shifts:
             if abs(shift) > most or shift != int(shift):
-                message = f"{parameter} has {shift:g}, but a window of {self.window} allows whole numbers from {-most} to {most}"
-                raise self.mistake(message, parameter)
+                allowed = f"a window of {self.window} allows whole numbers from {-most} to {most}"
+                raise self.mistake(f"{parameter} has {shift:g}, but {allowed}", parameter)
         return shifts
 
     @cached_property

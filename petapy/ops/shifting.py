@@ -22,6 +22,7 @@ from petapy.ops.convolution import Weighted
 from petapy.ops.plans import Plan, scratch
 from petapy.ops.running import run
 from petapy.program.delivery import Deliver, Filter
+from petapy.program.ops import assign
 from petapy.program.pooling import sliding
 from petapy.program.shifting import ShiftAxis, Shifts
 
@@ -79,15 +80,19 @@ class ShiftConvolution(Weighted):
             op = shifts.deliver(weights, source=x, target=scratch("sums", self.y))
             plan.deliver(op, plan.result("y", self.y, self.layout), add_bias)
             return
-        dy, seen = plan.argument("dy", self.y, self.layout), (*self.y[:3], channels)
+        dy = plan.argument("dy", self.y, self.layout)
+        # First the gradient of the shifted x, then the shifted x itself.
+        shifted = scratch("shifted", (*self.y[:3], channels))
         axes: dict[str, Any] = {"y": sliding(1, 1), "x": sliding(1, 1)}
-        sent = scratch("sent back", seen) if filters else dy
-        if dy.size:
-            plan.add(Deliver(source=dy, target=sent, weights=weights.reversed(), **axes))
-        plan.deliver(
-            shifts.send_back(sent, target=scratch("sums", self.x)), plan.result("dx", self.x, self.layout)
+        plan.add(
+            Deliver(source=dy, target=shifted, weights=weights.reversed(), **axes)
+            if filters
+            else assign(shifted, 0)
         )
-        plan.add(shifts.copy(source=x, target=(shifted := scratch("shifted x", seen))))
+        plan.deliver(
+            shifts.send_back(shifted, target=scratch("sums", self.x)), plan.result("dx", self.x, self.layout)
+        )
+        plan.add(shifts.copy(source=x, target=shifted))
         plan.parameter_gradients(shifted, dy, weights, axes)
 
 

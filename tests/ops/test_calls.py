@@ -90,7 +90,7 @@ def test_shapes_and_counts_need_no_arrays():
     assert ops.flops("pool2d", (1, 9, 9, 2), 3, 2) == 4 * 4 * 2 * 9
     assert ops.output_shape("shift_conv2d", (1, 9, 7, 2), (2, 5), stride=2) == (1, 4, 3, 5)
     assert ops.flops("shift_conv2d", (1, 9, 7, 2), (2, 5), bias=(5,), stride=2) == 4 * 3 * 5 * (2 * 2 + 1)
-    with pytest.raises(ops.ArgumentError, match="op must be .* did you mean conv2d"):
+    with pytest.raises(ops.ArgumentError, match=r"op must be .* did you mean conv2d"):
         ops.flops("conv", x, w)
     with pytest.raises(ops.ArgumentError, match="'stride'"):
         ops.output_shape("pool2d", x, 2)

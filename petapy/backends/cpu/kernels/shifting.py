@@ -11,6 +11,7 @@ from petapy.backends.cpu.delivery.panels import Panels, entries, packed_field, p
 from petapy.backends.cpu.delivery.tiles import TILES, best_tile
 from petapy.backends.cpu.stages import Loop, Receiver, Scratch, Stage
 from petapy.backends.registry import kernel
+from petapy.program.fields import View
 from petapy.program.shifting import CopyShifted, DeliverShifted, ShiftAxis, ShiftedReading
 
 # What a block's positions read should stay in the cache, but each weight should serve many once it is loaded.
@@ -62,6 +63,15 @@ def shifted_copy(op: CopyShifted) -> list[Stage]:
     return [Stage(Loop("shifting", "copy_block"), arguments, batch, len(sizes), 1.5 * ny * nx * nf)]
 
 
+def _destination(op: DeliverShifted) -> View:
+    """Where the results go. If that cannot be prefetched in one stretch, the source stands in."""
+    written = op.epilogue.writes() if op.epilogue else [op.target]
+    suitable = (
+        view for view in written if view.dtype == np.float32 and view.strides[2:] == (op.target.shape[3], 1)
+    )
+    return next(suitable, op.source)
+
+
 @kernel(DeliverShifted, "cpu")
 def shift_convolution(op: DeliverShifted) -> list[Stage]:
     (arguments, sizes), (batch, ny, nx, width), depth = (
@@ -82,7 +92,7 @@ def shift_convolution(op: DeliverShifted) -> list[Stage]:
         "positions": Scratch(most_positions, np.int64),
         "products": Scratch(most_positions * panels.panels * tile.width),
         # These two only steer the prefetching.
-        "destination": op.epilogue.outputs[0].target if op.epilogue else op.target,
+        "destination": _destination(op),
         "lookahead": op.along_y.reach * op.source.strides[1],
     }
     product = Stage(
