@@ -1,0 +1,53 @@
+"""A checkpoint, opened for looking at."""
+
+import re
+import struct
+from pathlib import Path
+
+from petapy.analysis.folders import Catalogue, Output, arrays_in, parts
+from petapy.engine.checkpoints.folders import UNLISTED
+from petapy.engine.checkpoints.manifest import COMPLETION_MARK
+from petapy.errors import DataError
+
+_CLOCK = struct.Struct("<dq")
+_OWN_TIMER = re.compile(r"^(.+): ([\d.]+) s$", re.MULTILINE)
+_PETAVISION_TIMER = re.compile(
+    r"^ *(.+): total time in \w+ +(\w+) *: processor cycle time == ([\d.]+(?:e[-+]\d+)?)$", re.MULTILINE
+)
+# These hold the time of other timers.
+_PETAVISION_TOTALS = ("buildrun", "build", "run")
+_MS_PER_SECOND = 1000
+
+
+class Checkpoint:
+    """`checkpoint["V1_A"]` opens one of `arrays`, which are named like their files."""
+
+    def __init__(self, path: Path, nbatch: int | None = None) -> None:
+        self.path, self._nbatch = path, nbatch
+        mark = parts(path)[0] / COMPLETION_MARK
+        if len(stored := mark.read_bytes()) != _CLOCK.size:
+            raise DataError(f"{mark} is damaged: it has {len(stored)} bytes, not {_CLOCK.size}")
+        self.time: float
+        self.step: int
+        self.time, self.step = _CLOCK.unpack(stored)
+
+    def __repr__(self) -> str:
+        return f"<Checkpoint {self.path} at t = {self.time:g}>"
+
+    @property
+    def arrays(self) -> Catalogue[Output]:
+        return arrays_in(self.path, self._nbatch)
+
+    def __getitem__(self, name: str) -> Output:
+        return self.arrays[name]
+
+    @property
+    def timers(self) -> dict[str, float]:
+        """Wall-clock seconds by activity, since the process that wrote the checkpoint started."""
+        path = parts(self.path)[0] / UNLISTED
+        text = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+        timers = {name: float(seconds) for name, seconds in _OWN_TIMER.findall(text)}
+        for name, activity, ms in _PETAVISION_TIMER.findall(text):
+            if activity not in _PETAVISION_TOTALS:
+                timers[f"{name}: {activity}"] = float(ms) / _MS_PER_SECOND
+        return timers

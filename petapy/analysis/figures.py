@@ -1,0 +1,144 @@
+"""Drawing with Matplotlib. No window is opened, and the user's Matplotlib settings stay as they are."""
+
+import io
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
+
+from petapy.analysis.probes import ProbeRecords
+from petapy.analysis.sampling import MOST_POINTS, Activity, Energy
+from petapy.analysis.spikes import Spikes
+
+# Fills an empty figure, and sets its size.
+Drawing = Callable[[Figure], None]
+
+_STYLE = {
+    "text.parse_math": False,  # a $ in a name is a $
+    "figure.dpi": 110,
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-5, 7),
+    "legend.frameon": False,
+}
+_WIDTH = 9.0
+_MAIN, _FAINT = "#1f5fa8", "#9a9a9a"
+# Beyond this, a plot's limits would overflow.
+_LARGEST = 1e100
+# Frames with a spike, for each point of a rate.
+_LEAST_PER_BIN = 8
+
+
+def rendered(drawing: Drawing, title: str = "", file_format: str = "png") -> bytes:
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure, file = Figure(layout="constrained"), io.BytesIO()
+        drawing(figure)
+        if title:
+            figure.suptitle(title, fontsize=10)
+            figure.set_figheight(figure.get_figheight() + 0.3)
+        figure.savefig(file, format=file_format)
+    return file.getvalue()
+
+
+def _panels(figure: Figure, count: int, height: float = 2.8) -> Any:
+    figure.set_size_inches(_WIDTH, height)
+    return figure.subplots(1, count, squeeze=False)[0]
+
+
+def _show(axes: Axes, image: np.ndarray) -> None:
+    axes.imshow(image, interpolation="nearest" if max(image.shape) < 600 else "antialiased")
+    axes.set_axis_off()
+
+
+def draw_images(figure: Figure, images: Sequence[tuple[str, np.ndarray]], columns: int) -> None:
+    """Images of one size, each under its label."""
+    rows, (height, width, _) = -(-len(images) // columns), images[0][1].shape
+    aspect = float(np.clip(height / width, 0.05, 2))
+    each = min(_WIDTH / columns, 7 / aspect)
+    figure.set_size_inches(max(each * columns, 6), rows * (each * aspect + 0.3))
+    for index, (label, image) in enumerate(images):
+        axes = figure.add_subplot(rows, columns, index + 1)
+        _show(axes, image)
+        axes.set_title(label)
+
+
+def _plot(axes: Axes, times: np.ndarray, values: np.ndarray, **options: Any) -> None:
+    drawable = np.where(np.abs(values) < _LARGEST, values, np.nan)
+    axes.plot(times, drawable, **{"color": _MAIN, "marker": "." if len(times) < 40 else "", **options})
+    shown = np.concatenate([np.ravel(line.get_ydata()) for line in axes.lines])
+    shown = shown[np.isfinite(shown)]
+    if len(shown) and 0 < shown.min() < shown.max() / 1000:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter(LogFormatter())
+        axes.yaxis.set_minor_formatter(LogFormatter(labelOnlyBase=True))
+
+
+def mean_of_batch(values: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return values.mean(axis=1)
+
+
+def draw_energy(figure: Figure, energy: Energy, period: float) -> None:
+    has_periods = len(energy.settled) > 1
+    panels = _panels(figure, 1 + has_periods)
+    if not has_periods:
+        _plot(panels[0], energy.last.times, mean_of_batch(energy.last.values))
+        panels[0].set(xlabel="time", ylabel="energy")
+        return
+    for label, records, colour in [("first", energy.first, _FAINT), ("last", energy.last, _MAIN)]:
+        start = (np.ceil(records.times[-1:] / period - 1e-9) - 1) * period
+        _plot(panels[0], records.times - start, mean_of_batch(records.values), color=colour, label=label)
+    panels[0].set(title="Within a display period", xlabel="time since the input changed", ylabel="energy")
+    panels[0].legend()
+    _plot(panels[1], energy.settled.times, mean_of_batch(energy.settled.values))
+    panels[1].set(title="At the end of each display period", xlabel="time")
+
+
+def draw_probe(figure: Figure, records: ProbeRecords) -> None:
+    fields = [name for name in records.fields if name in ("value", "timeScale", "Avg", "Max", "nnz")]
+    for axes, field in zip(_panels(figure, len(fields), 2.0), fields, strict=True):
+        _plot(axes, records.times, mean_of_batch(records[field]))
+        axes.set(xlabel="time", ylabel=field)
+
+
+def draw_sparsity(figure: Figure, activity: Activity) -> None:
+    panels = _panels(figure, 1 + (len(activity.usage) > 1))
+    panels[0].plot(activity.times, 100 * activity.active, color=_MAIN, marker=".")
+    panels[0].set(title="Sparsity", xlabel="time", ylabel="active neurons (%)", ylim=(0, None))
+    for axes in panels[1:]:
+        axes.stairs(100 * np.sort(activity.usage)[::-1], fill=True, color=_MAIN)
+        axes.set(title="Use of features", xlabel="features, the most used first", ylabel="active (%)")
+        axes.set_ylim(0, None)
+
+
+def draw_histograms(figure: Figure, samples: Sequence[tuple[str, np.ndarray]]) -> None:
+    for axes, (label, values) in zip(_panels(figure, len(samples), 2.4), samples, strict=True):
+        axes.hist(values[np.isfinite(values)].astype(np.float64), bins=40, color=_MAIN)
+        axes.set(title=label, xlabel="weight", ylabel="synapses")
+
+
+def draw_spikes(figure: Figure, spikes: Spikes | None, times: np.ndarray, rates: np.ndarray) -> None:
+    has_map = spikes is not None and min(spikes.shape[:2]) > 1 and spikes.duration > 0
+    panels = _panels(figure, 1 + (spikes is not None) + has_map, 3.0)
+    if spikes is not None:
+        spikes.plot_raster(panels[0]).set_title("Spikes")
+    if spikes is not None and has_map:
+        image = panels[1].imshow(spikes.rates().mean(axis=2), cmap="gray", vmin=0)
+        figure.colorbar(image, location="bottom", shrink=0.7)
+        panels[1].set_title("Their rates by position (Hz)")
+        panels[1].set_axis_off()
+    bins = int(np.clip(np.count_nonzero(rates) // _LEAST_PER_BIN, min(len(times), 5), MOST_POINTS))
+    times, rates = ([part.mean() for part in np.array_split(x, bins)] for x in (times, rates))
+    panels[-1].plot(times, rates, color=_MAIN)
+    for axes in panels:
+        axes.locator_params("x", nbins=5)
+    panels[-1].set(title="Mean rate of the layer", xlabel="time (ms)", ylabel="rate (Hz)", ylim=(0, None))

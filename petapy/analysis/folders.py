@@ -1,0 +1,109 @@
+"""The arrays in an output folder or a checkpoint, by name. Each look-up opens the file as it is then."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from petapy.errors import DataError, suggestion
+from petapy.io.frames import LazyFrames
+from petapy.io.hdf5 import RUN_FILE, hdf5_names, read_hdf5
+from petapy.io.pvp import PvpFile, read_pvp
+from petapy.io.recording import Recording, size_fields
+
+Output = PvpFile | Recording
+Item = TypeVar("Item")
+
+_BLOCK = re.compile(r"block_col(\d+)row(\d+)elem(\d+)")
+
+
+class Catalogue(Mapping[str, Item]):
+    """A mapping whose items are opened when they are asked for."""
+
+    def __init__(self, place: Path, openers: Mapping[str, Callable[[], Item]]) -> None:
+        self._place, self._openers = place, openers
+
+    def __getitem__(self, name: str) -> Item:
+        if name not in self:
+            raise KeyError(f"{self._place} has no {name!r}{suggestion(str(name), self)}")
+        return self._openers[name]()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._openers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._openers)
+
+    def __len__(self) -> int:
+        return len(self._openers)
+
+    def __repr__(self) -> str:
+        return f"<{self._place}: {', '.join(self) or 'nothing'}>"
+
+
+def _blocks(folder: Path) -> dict[tuple[int, ...], Path]:
+    """By (batch, row, column): the folders of a run whose ranks wrote their own blocks."""
+    matches = ((_BLOCK.fullmatch(path.name), path) for path in folder.glob("block_*"))
+    return dict(sorted((tuple(map(int, match.groups()))[::-1], path) for match, path in matches if match))
+
+
+def parts(folder: Path) -> list[Path]:
+    """The folders that hold the files: the blocks, or the folder itself."""
+    return list(_blocks(folder).values()) or [folder]
+
+
+def _openers(folder: Path, output_format: str | None) -> dict[str, Callable[[], Output]]:
+    openers: dict[str, Callable[[], Output]] = {}
+    if output_format != "hdf5":
+        openers |= {path.stem: partial(read_pvp, path, partial=True) for path in sorted(folder.glob("*.pvp"))}
+    if output_format != "pvp" and (path := folder / RUN_FILE).is_file():
+        openers |= {name: partial(read_hdf5, path, name) for name in hdf5_names(path)}
+    return openers
+
+
+def arrays_in(folder: Path, nbatch: int | None, output_format: str | None = None) -> Catalogue[Output]:
+    """`output_format` leaves out what an earlier run wrote in the other format."""
+    blocks = {place: _openers(path, output_format) for place, path in _blocks(folder).items()}
+    if not blocks:
+        return Catalogue(folder, _openers(folder, output_format))
+
+    def open_joined(name: str) -> Output:
+        return _joined({place: found[name]() for place, found in blocks.items() if name in found}, nbatch)
+
+    return Catalogue(folder, {name: partial(open_joined, name) for name in next(iter(blocks.values()))})
+
+
+def batch_size(output: Output) -> int:
+    """How many frames have each time."""
+    times = output.times
+    return int(np.count_nonzero(times == times[0])) if len(times) else 1
+
+
+def _joined(blocks: dict[tuple[int, ...], Output], nbatch: int | None) -> Output:
+    first = next(iter(blocks.values()))
+    batches, rows, columns = (max(axis) + 1 for axis in zip(*blocks, strict=True))
+    if (
+        first.kind == "shared weights"
+        or not len(first)
+        or (first.kind == "local weights" and rows == columns == 1)
+    ):
+        return first
+    if first.kind == "local weights" or len(blocks) != batches * rows * columns:
+        raise DataError(f"{first.path} cannot be joined with the other blocks; open each block's folder")
+    per_block = nbatch // batches if nbatch else batch_size(first)
+    writes = min(map(len, blocks.values())) // per_block
+    ny, nx, *rest = first.values.shape[1:]
+
+    def read_frame(number: int) -> np.ndarray:
+        write, batch, element = np.unravel_index(number, (writes, batches, per_block))
+        own = write * per_block + element
+        grid = [[blocks[int(batch), y, x].values[own] for x in range(columns)] for y in range(rows)]
+        return np.concatenate([np.concatenate(row, axis=1) for row in grid])
+
+    times = np.repeat(first.times[: writes * per_block : per_block], batches * per_block)
+    shape = (ny * rows, nx * columns, *rest)
+    values = LazyFrames((len(times), *shape), first.values.dtype, read_frame)
+    return Recording(first.path, first.kind, times, values, size_fields(shape, None, (0, 0)))

@@ -1,0 +1,73 @@
+"""Frames of activity and of weights as RGB images, with samples from 0 to 1."""
+
+import math
+
+import numpy as np
+
+from petapy.analysis.sampling import evenly
+
+MOST_PATCHES = 1024
+MOST_FEATURES = 64
+_MOST_PIXELS = 4 * 10**6
+_NOT_FINITE = (1.0, 0.0, 1.0)
+_GAP = 1.0
+
+
+def coloured(values: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
+    """Values of (..., 1) or (..., 3) features, from black at `low` to white at `high`."""
+    span = np.where(high > low, np.subtract(high, low, dtype=np.float64), np.inf)
+    with np.errstate(invalid="ignore"):
+        scaled = np.clip((values - (np.add(low, high, dtype=np.float64)) / 2) / span + 0.5, 0, 1)
+    return np.where(np.isfinite(values).all(axis=-1, keepdims=True), scaled, _NOT_FINITE).astype(np.float32)
+
+
+def finite_range(values: np.ndarray) -> tuple[float, float]:
+    finite = values[np.isfinite(values)]
+    return (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+
+
+def tiled(tiles: np.ndarray, columns: int | None = None) -> np.ndarray:
+    """Images of (n, y, x, 3) in rows, with a gap between them. By default the whole is about square."""
+    count, height, width, _ = tiles.shape
+    columns = columns or min(count, math.ceil(math.sqrt(count * (height + 1) / (width + 1))))
+    rows = math.ceil(count / columns)
+    padded = np.pad(tiles, [(0, rows * columns - count), (0, 1), (0, 1), (0, 0)], constant_values=_GAP)
+    grid = padded.reshape(rows, columns, height + 1, width + 1, 3).swapaxes(1, 2)
+    return grid.reshape(rows * (height + 1), columns * (width + 1), 3)[:-1, :-1]
+
+
+def _how_many(pixels_each: int, most: int) -> int:
+    return max(1, min(most, _MOST_PIXELS // pixels_each))
+
+
+def weights_image(weights: np.ndarray, most: int = MOST_PATCHES) -> tuple[np.ndarray, str]:
+    """A frame of (arbors, patches, nyp, nxp, nfp), and words on what is shown.
+
+    Zero is mid-grey, and each patch has its own scale. Three features are colours; others stand side by side.
+    """
+    arbors, count, nyp, nxp, nfp = weights.shape
+    every = weights.reshape(arbors * count, nyp, nxp, nfp)
+    features = np.arange(3) if nfp == 3 else evenly(nfp, MOST_FEATURES // 4)
+    patches = every[evenly(len(every), _how_many(nyp * nxp * len(features), most))][..., features]
+    peaks = np.abs(np.where(np.isfinite(patches), patches, 0)).max(axis=(1, 2, 3), keepdims=True)
+    if nfp != 3:
+        patches = patches.transpose(0, 1, 3, 2).reshape(len(patches), nyp, -1, 1)
+    note = f"{_part(len(patches), len(every))} patches of {nxp} x {nyp} x {nfp}"
+    if nfp not in (1, 3):
+        note += f", {_part(len(features), nfp)} features side by side"
+    return tiled(coloured(patches, -peaks, peaks)), note
+
+
+def _part(shown: int, count: int) -> str:
+    return str(count) if shown == count else f"{shown} of {count}"
+
+
+def activity_image(frame: np.ndarray, low: float, high: float) -> np.ndarray:
+    """A frame of (ny, nx, nf). Three features are colours; any other number are tiles."""
+    step = math.ceil(math.sqrt(frame.shape[0] * frame.shape[1] / _MOST_PIXELS))
+    frame = frame[::step, ::step]
+    ny, nx, nf = frame.shape
+    if nf in (1, 3):
+        return coloured(frame, low, high)
+    features = evenly(nf, _how_many(ny * nx, MOST_PATCHES if ny * nx == 1 else MOST_FEATURES))
+    return tiled(coloured(np.moveaxis(frame[:, :, features], 2, 0)[..., np.newaxis], low, high))

@@ -1,0 +1,192 @@
+"""Who is who in a run, from the record of its parameters.
+
+The model is not built: a record must stay readable without its data and plugins.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from petapy.connections.identity import IdentConn
+from petapy.engine.keywords import built_in_keywords
+from petapy.layers.lca import DescendingLayer
+from petapy.layers.spiking.neuron import Neuron
+from petapy.layers.spiking.retina import Retina
+from petapy.model.settings import ColumnSettings
+from petapy.params.document import Document, Group
+from petapy.params.schema import Derived, Param
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """The column, or one of its layers, connections or probes."""
+
+    group: Group
+
+    @property
+    def name(self) -> str:
+        return self.group.name
+
+    @property
+    def keyword(self) -> str:
+        return self.group.keyword
+
+    @cached_property
+    def _class(self) -> type:
+        return ColumnSettings if self.keyword == "HyPerCol" else built_in_keywords().get(self.keyword, object)
+
+    @property
+    def is_built_in(self) -> bool:
+        return self._class is not object
+
+    def is_a(self, kind: type) -> bool:
+        return issubclass(self._class, kind)
+
+    def get(self, parameter: str, otherwise: Any = None) -> Any:
+        """The recorded value, or else a plain default, or else `otherwise`."""
+        declared, entry = getattr(self._class, parameter, None), self.group.entries.get(parameter)
+        if not isinstance(declared, Param):
+            return otherwise if entry is None or entry.value is None else entry.value
+        try:
+            value = declared.convert(entry) if entry else declared.default
+        except ValueError:
+            value = declared.default
+        return otherwise if value is None or isinstance(value, Derived) else value
+
+    @property
+    def section(self) -> str:
+        """A plugin's keyword is told by its parameters."""
+        entries = self.group.entries
+        guess = "connections" if "channelCode" in entries else "layers" if "phase" in entries else "probes"
+        return getattr(self._class, "section", guess)
+
+    @property
+    def spikes(self) -> bool:
+        return self.is_a(Neuron) or (self.is_a(Retina) and self.get("spikingFlag"))
+
+    @property
+    def is_sparse_code(self) -> bool:
+        return self.is_a(DescendingLayer)
+
+    @property
+    def is_written(self) -> bool:
+        return self.get("writeStep", 0) >= 0
+
+
+class Link(NamedTuple):
+    """A connection between two layers. `sign` is its channel's coefficient in the post layer's net input."""
+
+    connection: Member
+    pre: str
+    post: str
+    sign: float
+
+
+class Reconstruction(NamedTuple):
+    """The names of a layer, and of the layer that a sparse code makes to look like it."""
+
+    target: str
+    copy: str
+
+
+class Network:
+    def __init__(self, document: Document) -> None:
+        self.column, *members = map(Member, document.groups)
+        self.members = {member.name: member for member in members}
+        self.layers, self.connections, self.probes = (
+            {member.name: member for member in members if member.section == section}
+            for section in ("layers", "connections", "probes")
+        )
+        self.dt: float = self.column.get("dt")
+
+    def size(self, layer: Member) -> tuple[int, int, int]:
+        """(ny, nx, nf)."""
+        if layer.get("broadcastFlag"):
+            return 1, 1, int(layer.get("nf", 1))
+        ny, nx = (round(layer.get(f"{n}Scale", 1) * self.column.get(n, 1)) for n in ("ny", "nx"))
+        return ny, nx, int(layer.get("nf", 1))
+
+    @property
+    def display_period(self) -> float:
+        """How long an input is shown. 0 if none ever changes."""
+        return max([0, *(layer.get("displayPeriod", 0) for layer in self.layers.values())])
+
+    @cached_property
+    def links(self) -> list[Link]:
+        links = []
+        for connection in self.connections.values():
+            pre, post = self._ends(connection)
+            if pre in self.layers and post in self.layers:
+                sign = _coefficients(self.layers[post]).get(connection.get("channelCode", -1), 0)
+                links.append(Link(connection, pre, post, sign))
+        return links
+
+    def _ends(self, connection: Member) -> tuple[str, str]:
+        original = self.connections.get(connection.get("originalConnName"))
+        if connection.keyword == "FeedbackConn" and original:
+            return _named_ends(original)[::-1]
+        return _named_ends(connection)
+
+    def owner_of_weights(self, connection: Member) -> Member:
+        for _ in self.connections:  # bounded, since a record may have been edited into a cycle
+            connection = self.connections.get(connection.get("originalConnName"), connection)
+        return connection
+
+    def _into(self, layer: str) -> list[Link]:
+        return [link for link in self.links if link.post == layer and link.sign]
+
+    def _upstream(self, layer: str) -> set[str]:
+        found, pending = set(), [layer]
+        while pending:
+            new = {link.pre for link in self._into(pending.pop())} - found
+            found |= new
+            pending += new
+        return found
+
+    @cached_property
+    def reconstructions(self) -> list[Reconstruction]:
+        """An error layer takes the difference of a target and of what a code sends, and feeds that code."""
+        found = []
+        for error in self.layers:
+            feeding, loop = self._into(error), [x for x in self.layers if error in self._upstream(x)]
+            targets = [x.pre for x in feeding if x.sign > 0 and x.connection.is_a(IdentConn)]
+            for subtracted in (link for link in feeding if link.sign < 0 and link.pre in loop):
+                found += [
+                    Reconstruction(target, copy) for target in targets for copy in self._copies(subtracted)
+                ]
+        return list(dict.fromkeys(found))
+
+    def _copies(self, subtracted: Link) -> Iterator[str]:
+        """The layers that hold what a connection delivers."""
+        if subtracted.connection.is_a(IdentConn):
+            yield subtracted.pre
+            return
+        weights = self.owner_of_weights(subtracted.connection)
+        for link in self.links:
+            is_twin = link.pre == subtracted.pre and self.owner_of_weights(link.connection) is weights
+            if is_twin and link.sign > 0 and self._into(link.post) == [link]:
+                yield link.post
+
+    @cached_property
+    def dictionaries(self) -> list[Member]:
+        """The connections whose weights are worth a picture: those that learn, and those of a sparse code."""
+        coding = {
+            self.owner_of_weights(link.connection)
+            for link in self.links
+            if self.layers[link.pre].is_sparse_code
+        }
+        owners = (x for x in self.connections.values() if "weightInitType" in x.group.entries)
+        return [x for x in owners if x in coding or x.get("plasticityFlag")]
+
+
+def _named_ends(connection: Member) -> tuple[str, str]:
+    pre, _, post = connection.name.partition("To")
+    return connection.get("preLayerName", pre), connection.get("postLayerName", post)
+
+
+def _coefficients(layer: Member) -> dict[float, float]:
+    channels, values = (np.ravel(layer.get(name, ())) for name in ("channelIndices", "channelCoefficients"))
+    return {0: 1, 1: -1, **dict(zip(channels.tolist(), values.tolist(), strict=False))}

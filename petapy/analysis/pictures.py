@@ -1,0 +1,117 @@
+"""Which pictures show what a run did."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from petapy.analysis import figures, mosaics
+from petapy.analysis.run import open_run
+from petapy.analysis.sampling import Moment, Survey, evenly, last_spikes
+from petapy.io.replacing import replacing
+
+_MOST_EXAMPLES = 8
+_MOST_WEIGHTS = 10**5
+_STAGES = 4
+
+
+class Picture(NamedTuple):
+    """`kind` and `subject`, the name of an object, make the name of its file."""
+
+    kind: str
+    subject: str
+    caption: str
+    drawing: figures.Drawing
+
+
+def weights_picture(
+    kind: str, name: str, moments: Sequence[Moment], most: int = mosaics.MOST_PATCHES
+) -> Picture:
+    """Weights at these times, side by side: as patches, or as histograms if a patch has no extent."""
+    labelled = ((f"t = {moment.time:.10g}", moment.read()) for moment in moments)
+    if moments[0].output.values.shape[3:5] == (1, 1):
+        samples = [(label, frame.flat[evenly(frame.size, _MOST_WEIGHTS)]) for label, frame in labelled]
+        caption = f"the distribution of {len(samples[0][1])} weights"
+        return Picture(kind, name, caption, partial(figures.draw_histograms, samples=samples))
+    stages = [(label, *mosaics.weights_image(frame, most)) for label, frame in labelled]
+    images = [(label, image) for label, image, _ in stages]
+    return Picture(kind, name, stages[0][2], partial(figures.draw_images, images=images, columns=len(images)))
+
+
+def dictionaries(survey: Survey) -> Iterator[Picture]:
+    for name in survey.dictionaries:
+        yield weights_picture("weights", name, [survey.history(name)[-1]])
+
+
+def dictionaries_over_time(survey: Survey) -> Iterator[Picture]:
+    for name in survey.dictionaries:
+        is_fixed = survey.network and not survey.network.members[name].get("plasticityFlag")
+        if len(history := survey.history(name)) > 1 and not is_fixed:
+            yield weights_picture("learning", name, list(history.sample(_STAGES)), most=64)
+
+
+def reconstructions(survey: Survey) -> Iterator[Picture]:
+    for pair in survey.network.reconstructions if survey.network else []:
+        if (time := survey.best_time(pair)) is None:
+            continue
+        target, copy = (survey.history(name).at(time) for name in pair)
+        ny, nx, _ = target.output.values.shape[1:]
+        examples = []
+        for element in evenly(len(target.frames), _MOST_EXAMPLES if ny * nx <= 128**2 else 2):
+            frames = target.read(element), copy.read(element)
+            low, high = mosaics.finite_range(frames[0])
+            examples.append([mosaics.activity_image(frame, low, high) for frame in frames])
+        images = [
+            (name, mosaics.tiled(np.stack(row), columns=len(row)))
+            for name, row in zip(pair, zip(*examples, strict=True), strict=True)
+        ]
+        drawing = partial(figures.draw_images, images=images, columns=1 if len(examples) > 1 else 2)
+        yield Picture("reconstruction", pair.copy, f"reconstructs {pair.target}, at t = {time:.10g}", drawing)
+
+
+def energies(survey: Survey) -> Iterator[Picture]:
+    for name in survey.energy_probes:
+        drawing = partial(figures.draw_energy, energy=survey.energy(name), period=survey.period)
+        yield Picture("energy", name, _mean_of(survey, name), drawing)
+
+
+def _mean_of(survey: Survey, probe: str) -> str:
+    count = len(survey.probes[probe].paths)
+    return f"the mean of {count} batch elements" if count > 1 else "one batch element"
+
+
+def other_probes(survey: Survey) -> Iterator[Picture]:
+    for name in survey.probes:
+        if name not in survey.energy_probes and len(records := survey.records(name)):
+            yield Picture("probe", name, _mean_of(survey, name), partial(figures.draw_probe, records=records))
+
+
+def sparsities(survey: Survey) -> Iterator[Picture]:
+    for name in survey.sparse_codes:
+        activity = survey.activity(name)
+        caption = f"{100 * activity.active[-1]:.3g}% active at t = {activity.times[-1]:.10g}"
+        if len(activity.usage) > 1:
+            unused, features = np.count_nonzero(activity.usage == 0), len(activity.usage)
+            caption += f"; {unused} of {features} features unused in {activity.frames_counted} late frames"
+        yield Picture("sparsity", name, caption, partial(figures.draw_sparsity, activity=activity))
+
+
+def spike_trains(survey: Survey) -> Iterator[Picture]:
+    for name, (times, rates) in survey.rates.items():
+        history = survey.history(name)
+        spikes = last_spikes(history) if len(history.written_times) > 1 else None
+        drawing = partial(figures.draw_spikes, spikes=spikes, times=times, rates=rates)
+        yield Picture("spikes", name, f"{rates.mean():.3g} Hz on average", drawing)
+
+
+def save_pictures(folder: Path) -> list[Path]:
+    """Draw a run's dictionaries, reconstructions, energies and spikes, as PNG files in its folder."""
+    survey, paths = Survey(open_run(folder)), []
+    for find in (dictionaries, reconstructions, energies, spike_trains):
+        for picture in find(survey):
+            paths.append(folder / f"{picture.kind}_{picture.subject}.png")
+            with replacing(paths[-1]) as draft:
+                draft.write_bytes(figures.rendered(picture.drawing, f"{picture.subject}: {picture.caption}"))
+    return paths
