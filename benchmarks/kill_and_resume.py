@@ -22,6 +22,7 @@ def command(options):
         "vars.updates": 4 * options.kills + 10,
         "vars.features": 8,
         "column.nbatch": 2,
+        "column.savePictures": "false",
         "column.outputPath": "output",
         "column.checkpointWrite": "true",
         "column.checkpointWriteDir": "output/checkpoints",

@@ -17,6 +17,7 @@ column:
   randomSeed: 1234567890
   outputPath: output/lca
   errorOnNotANumber: true
+  savePictures: true
 
 layers:
   Input:

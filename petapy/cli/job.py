@@ -57,6 +57,10 @@ def _report(error: Exception) -> None:
         traceback.print_exception(error)
 
 
+class _Cancelled(Exception):
+    """A signal came before the run had touched its folders."""
+
+
 class Job:
     def __init__(self, arguments: argparse.Namespace, world: World, requests: Requests) -> None:
         self.arguments, self.world, self.requests = arguments, world, requests
@@ -151,7 +155,11 @@ class Job:
             for layer in column.model.layers:
                 if isinstance(layer, ArrayLayer):
                     raise layer.mistake("only a Python program can feed it. For a .npy file, use a PvpLayer")
-            column.start()
+            try:
+                column.start(before_writing=lambda: self._leave_if_asked(column))
+            except _Cancelled as cancelled:
+                self.say("Stopped during start-up. Nothing was written")
+                return Ending(None, signal.Signals(*cancelled.args))
             self._introduce(column)
             with contextlib.closing(Progress(column)) as progress:
                 try:
@@ -163,8 +171,22 @@ class Job:
                         with contextlib.suppress(PetapyError):
                             column.flush()
                     raise
-            self._conclude(column, ending)
-            return ending
+        self._conclude(column, ending)
+        if column.settings.savePictures and self.speaks and not ending.stopped_by:
+            self._draw(Path(column.settings.outputPath).expanduser())
+        return ending
+
+    def _draw(self, folder: Path) -> None:
+        from petapy.analysis.pictures import save_pictures
+
+        try:
+            self.say("\n    ".join(["Pictures:", *map(str, save_pictures(folder))]))
+        except PetapyError as error:
+            log.warning("the run is complete, but has no pictures: %s", error)
+
+    def _leave_if_asked(self, column: HyPerCol) -> None:
+        if number := max(column.context.ranks.everyone.gather_all(self.requests.stop)):
+            raise _Cancelled(number)
 
     def _introduce(self, column: HyPerCol) -> None:
         grid = column.context.ranks.everyone.grid

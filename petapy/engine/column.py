@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -71,7 +71,8 @@ class HyPerCol:
         """Until stopTime, to within rounding."""
         return max(0, math.ceil((self.settings.stopTime - self.time) / self.settings.dt - 0.5))
 
-    def start(self) -> Self:
+    def start(self, before_writing: Callable[[], None] = lambda: None) -> Self:
+        """`before_writing` is the last chance to raise and leave existing output as it is."""
         began, context = time.perf_counter(), self.context
         self._open_backend()
         with self.model.blaming_plugins():
@@ -81,6 +82,7 @@ class HyPerCol:
                 component.initialized()
             self.restarted_from = self._find_restart()
             self._restore() if self.restarted_from else self._begin()
+            before_writing()
             if context.outputs.enabled:
                 self._open_outputs()
             if not self.restarted_from:
