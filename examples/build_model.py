@@ -13,15 +13,15 @@ neuron = model.add(petapy.HyPerLayer, "Neuron", phase=1)
 model.add(
     petapy.HyPerConn,
     "Direction",
-    pre=points,
-    post=neuron,
-    channelCode=0,
+    pre=neuron,
+    post=points,
+    channelCode=-1,  # it only learns, and its transpose drives the neuron
     weightInitType="UniformRandomWeight",
     weightUpdatePeriod=1,
     dWMax=0.005,
     normalizeMethod="normalizeL2",
-    normalizeFromPostPerspective=True,
 )
+model.add(petapy.TransposeConn, "Drive", pre=points, post=neuron, channelCode=0, originalConnName="Direction")
 model.save("principal_component.yaml")
 
 

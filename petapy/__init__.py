@@ -13,7 +13,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from petapy import ops
+    from petapy import ops, plugin
+    from petapy.analysis.spikes import read_spikes
     from petapy.api.coding.coder import SparseCoder
     from petapy.api.coding.estimator import NotFittedError
     from petapy.api.column import HyPerCol
@@ -21,33 +22,31 @@ if TYPE_CHECKING:
     from petapy.api.model import Model
     from petapy.errors import DataError, ModelError, PetapyError
     from petapy.io.pvp import read_pvp, write_pvp
-    from petapy.params.schema import Choice, Flag, Integer, Real
     from petapy.weights.geometry import PatchGeometry
     from petapy.weights.weights import Weights
 
 __all__ = [
-    "Choice",
     "DataError",
-    "Flag",
     "HyPerCol",
-    "Integer",
     "Model",
     "ModelError",
     "NotFittedError",
     "PatchGeometry",
     "PetapyError",
-    "Real",
     "SparseCoder",
     "Weights",
     "__version__",
     "load",
     "ops",
+    "plugin",
     "read_pvp",
+    "read_spikes",
     "write_pvp",
 ]
 
 _NAMES_BY_MODULE = {
     "analysis": ["open_run"],
+    "analysis.spikes": ["read_spikes"],
     "api.coding.coder": ["SparseCoder"],
     "api.coding.estimator": ["NotFittedError"],
     "api.column": ["HyPerCol"],
@@ -55,7 +54,6 @@ _NAMES_BY_MODULE = {
     "api.model": ["Model"],
     "errors": ["DataError", "ModelError", "PetapyError"],
     "io.pvp": ["read_pvp", "write_pvp"],
-    "params.schema": ["Choice", "Flag", "Integer", "Real"],
     "weights.geometry": ["PatchGeometry"],
     "weights.weights": ["Weights"],
 }
@@ -66,8 +64,8 @@ def _keywords() -> "dict[str, Any]":
 
 
 def __getattr__(name: str) -> "Any":
-    if name == "ops":
-        return importlib.import_module("petapy.ops")
+    if name in ("ops", "plugin"):
+        return importlib.import_module(f"petapy.{name}")
     for module, names in _NAMES_BY_MODULE.items():
         if name in names:
             return getattr(importlib.import_module(f"petapy.{module}"), name)

@@ -47,3 +47,10 @@ def on_host(data: Any) -> Any:
         return np.from_dlpack(data) if is_here else np.from_dlpack(data, device="cpu")
     except (BufferError, RuntimeError, TypeError) as error:
         raise DataError(f"this {type(data).__name__} cannot be read through DLPack: {error}") from None
+
+
+def unwrapped(batch: Any) -> Any:
+    """PyTorch's loaders put a batch of tensors in a list, also when there are no labels."""
+    is_single = isinstance(batch, list | tuple) and len(batch) == 1
+    is_tensor = is_single and hasattr(batch[0], "__dlpack__") and not isinstance(batch[0], np.ndarray)
+    return batch[0] if is_tensor else batch

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from petapy.api.arguments import on_host
+from petapy.api.arguments import on_host, unwrapped
 from petapy.errors import suggestion
 from petapy.layers.inputs.base import InputLayer
 from petapy.params.schema import declared
@@ -102,4 +102,4 @@ class _HostBatches:
         self._batches = batches
 
     def __iter__(self) -> Iterator[Any]:
-        return map(on_host, self._batches)
+        return (on_host(unwrapped(batch)) for batch in self._batches)

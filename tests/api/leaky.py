@@ -3,10 +3,11 @@
 from typing import ClassVar
 
 import petapy
+from petapy.plugin import Real
 
 
 class LeakyLayer(petapy.HyPerLayer):
-    keep = petapy.Real(0.5, "The fraction of V that a step keeps.")
+    keep = Real(0.5, "The fraction of V that a step keeps.")
 
     extra_state: ClassVar = {"total": 0.0}
 

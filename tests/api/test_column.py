@@ -105,7 +105,7 @@ def test_an_unfed_array_layer_is_an_error_until_it_has_values():
 
 def test_batches_from_another_library_start_again():
     column = fed()
-    column["Input"].feed([DeviceArray(ITEMS[:3]), DeviceArray(ITEMS[3:4])])
+    column["Input"].feed([DeviceArray(ITEMS[:3]), [DeviceArray(ITEMS[3:4])]])
     column.step(6)
     np.testing.assert_array_equal(column["Input"].activity, ITEMS[:2])
 

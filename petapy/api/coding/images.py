@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from petapy.api.arguments import on_host
+from petapy.api.arguments import on_host, unwrapped
 from petapy.errors import DataError
 
 _SHAPES = "(n, height, width) or (n, height, width, channels)"
@@ -63,7 +63,7 @@ class Images:
             yield from map(self.__getitem__, range(self.count))
             return
         for batch in self._data:
-            images = Images(batch if hasattr(batch, "shape") else _unwrapped(batch), self._patch)
+            images = Images(numeric(unwrapped(batch), "each batch"), self._patch)
             # A generator may fill the same array again.
             yield from (image.copy() for image in images)
 
@@ -95,13 +95,6 @@ def _is_array_or_iterable(data: Any) -> bool:
 
 def _shape_of(item: Any) -> tuple[int, ...]:
     return tuple(item.shape) if hasattr(item, "shape") else numeric(item, "an image").shape
-
-
-def _unwrapped(batch: Any) -> np.ndarray:
-    """PyTorch's loaders put a batch in a list, alone or with its labels."""
-    if isinstance(batch, list | tuple) and len(batch) == 1 and len(_shape_of(batch[0])) == 4:
-        batch = batch[0]
-    return numeric(batch, "each batch")
 
 
 def batches_of_one_shape(

@@ -1,6 +1,5 @@
 """How a dictionary learns: from which pieces of the images, and by what rule."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -31,7 +30,7 @@ def random_crops(image: np.ndarray, size: Pair, random: np.random.Generator) -> 
 
 def endless_order(count: int, random: np.random.Generator) -> Iterator[int]:
     """Every index once, before any is repeated."""
-    for _ in itertools.count():
+    while True:
         yield from map(int, random.permutation(count))
 
 
@@ -59,6 +58,6 @@ def seeded(shape: tuple[int, ...], images: Sequence[np.ndarray], random: np.rand
     """Features cut from the images, which respond where random ones stay below the threshold."""
     features = np.zeros(shape, np.float32)
     for feature in features:
-        piece = next(random_crops(images[random.integers(len(images))], (shape[1], shape[2]), random))
+        piece = next(random_crops(images[int(random.integers(len(images)))], (shape[1], shape[2]), random))
         feature[: piece.shape[0], : piece.shape[1]] = piece
     return unit(unit(features) + _NOISE_IN_SEEDS * unit(random.normal(size=shape)))

@@ -56,7 +56,7 @@ class PvpListLayer(FileInputLayer):
 
 
 class ArrayLayer(InputLayer):
-    """Shows what a Python program gives to its `feed` method, and zeros until then."""
+    """Shows what a Python program gives to its `feed` method."""
 
     def open_source(self) -> None:
         return None
