@@ -27,8 +27,8 @@ from petapy.program.ops import Op
 from petapy.program.sparse import DeliverSparse
 
 _RANDOM = off("synapseFile")
-# What a synapse takes at most, while the lists are made.
-_BYTES_PER_SYNAPSE = 48
+# What a synapse takes at most, while the lists are made or saved.
+_BYTES_PER_SYNAPSE = 56
 _MOST_SYNAPSES = 2 * 10**9
 # Each has its own stream of random numbers.
 _PLACES, _WEIGHTS, _DELAYS = range(3)

@@ -38,7 +38,7 @@ class SynapseStore:
     @cached_property
     def _own_neurons(self) -> np.ndarray:
         """The number in the whole layer of each of this rank's post neurons."""
-        return self.connection.post.extent.indices()[0].reshape(-1) % self.shape[1]
+        return (self.connection.post.extent.indices()[0].reshape(-1) % self.shape[1]).astype(np.int32)
 
     @cached_property
     def _local_numbers(self) -> np.ndarray:
@@ -62,21 +62,28 @@ class SynapseStore:
                 lists.incoming.append(Incoming.of(connection.name, sources, targets, len(self._own_neurons)))
         return lists
 
-    def _keys(self, synapses: Outgoing) -> np.ndarray:
+    def _ends(self, synapses: Outgoing) -> tuple[np.ndarray, np.ndarray]:
+        """The pre and post neuron of each synapse, by their numbers in the whole layers."""
         starts, targets = (self.column.read(view).reshape(-1) for view in (synapses.starts, synapses.targets))
-        sources = np.repeat(np.arange(self.shape[0]), np.diff(starts))
-        return sources * self.shape[1] + self._own_neurons[targets[: len(sources)]]
+        sources = np.repeat(np.arange(self.shape[0], dtype=np.int32), np.diff(starts))
+        return sources, self._own_neurons[targets[: len(sources)]]
+
+    def _keys(self, synapses: Outgoing) -> np.ndarray:
+        sources, targets = self._ends(synapses)
+        return sources.astype(np.int64) * self.shape[1] + targets
 
     def gathered(self, team: Team) -> Any:
         """The present weights of a team's synapses, as a SciPy array."""
         has_own = team.place.batch == 0 if self.connection.post.extent.is_split else team.leads
-        mine = []
+        parts = []
         for synapses in self.lists.outgoing if has_own else ():
-            keys = self._keys(synapses)
-            mine.append((keys, self.column.read(synapses.weights).reshape(-1)[: len(keys)]))
-        parts = [part for theirs in team.gather_all(mine) for part in theirs]
-        keys, weights = map(np.concatenate, zip(*parts, strict=True))
-        return as_matrix(keys, weights, self.shape)
+            sources, targets = self._ends(synapses)
+            parts.append((sources, targets, self.column.read(synapses.weights).reshape(-1)[: len(sources)]))
+        parts = [part for theirs in team.gather_all(parts) for part in theirs]
+        sources, targets, weights = (
+            parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        )
+        return as_matrix(sources, targets, weights, self.shape)
 
     def take_weights(self, keys: np.ndarray, weights: np.ndarray) -> None:
         """From sorted synapses, among which those onto this rank's neurons must be just the ones it holds."""

@@ -79,10 +79,10 @@ def read_matrix(path: Path, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndar
     return keys[order], matrix.data[order]
 
 
-def as_matrix(keys: np.ndarray, weights: np.ndarray, shape: tuple[int, int]) -> Any:
+def as_matrix(sources: np.ndarray, targets: np.ndarray, weights: np.ndarray, shape: tuple[int, int]) -> Any:
     from scipy import sparse
 
-    return sparse.csr_array((weights, np.divmod(keys, shape[1])), shape=shape)
+    return sparse.csr_array((weights, (sources, targets)), shape=shape)
 
 
 def matrix_bytes(matrix: Any) -> bytes:

@@ -157,6 +157,14 @@ def test_the_gap_strength_follows_edits_and_adds_up(build, backend_name):
         assert_settled_at(weight + 0.5, column)
 
 
+def test_the_gap_strength_counts_synapses_that_do_not_release(build):
+    stochastic = {**FIXED, "channelCode": 3, "weightInit": 1, "pvpatchAccumulateType": "stochastic"}
+    layers = {"Input": constant(0), "Cells": {**GAP_LAYERS["Cells"], "VthRest": 0}}
+    column = build(layers, {"InputToCells": stochastic}, nx=20, dt=0.5)
+    column.step()
+    np.testing.assert_allclose(column["Cells"].V, -35)
+
+
 @pytest.mark.parametrize(
     ("cells", "channel", "message"),
     [

@@ -46,7 +46,8 @@ class LIFGap(LIF):
         ops: list[Op] = []
         for junction in self._junctions:
             stand_in = copy.copy(junction)
-            stand_in.pre, stand_in.pvpatchAccumulateType = _fully_active(junction.pre), "convolve"
+            # Without stochastic release, every weight counts and no random number is used up.
+            stand_in.pre, stand_in._stochastic = _fully_active(junction.pre), None
             ops += stand_in.deliver_ops(self._strength, bool(ops))
         return ops
 
