@@ -17,6 +17,7 @@ from petapy.program.ops import Output
 # How often a node is computed.
 PER_CALL, PER_RUN, PER_VECTOR = range(3)
 _NEURONS_PER_STRIP = 128
+_NEURONS_AHEAD = 256
 _COMBINE: dict[Any, Any] = {
     "sum": Value.__add__,
     "min": arithmetic.smaller,
@@ -124,6 +125,8 @@ class Sweep:
                         buffers[id(node)].offset(index, dtype).store(value)
 
     def _body(self, part: Pass, point: list[Value], lanes: Lanes) -> None:
+        if lanes.width > 1 and lanes.mask is None:
+            self._prefetch(part, point)
         for node in part.nodes:
             self.values[id(node)] = self._value(node, point, lanes)
         for output in part.outputs:
@@ -137,6 +140,16 @@ class Sweep:
                 value = self.code.where(lanes.mask, value, neutral(output))
             total = self.totals[output]
             total.set(_COMBINE[output.reduction](value, total.get()))
+
+    def _prefetch(self, part: Pass, point: list[Value]) -> None:
+        """The processor does not foresee many streams that advance in bursts."""
+        walked = [(node, node.view) for node in part.nodes if isinstance(node, Load)]
+        walked += [(output, output.target) for output in part.outputs if not output.reduction]
+        for view, owner in {view: owner for owner, view in walked}.items():
+            if self.operands[id(owner)].spacing == "dense":
+                ahead = self._address(owner, view.dtype, [*point[:-1], point[-1] + _NEURONS_AHEAD])
+                hints = [self.code.constant(hint, np.int32) for hint in (0, 3, 1)]  # read, keep, data
+                self.code.call("llvm.prefetch.p0", [ahead, *hints], None)
 
     def _finish(self, output: Output, point: list[Value]) -> None:
         combine, total = _COMBINE[output.reduction], self.totals[output].get()

@@ -7,6 +7,7 @@ from llvmlite import ir
 
 from petapy.backends.cpu.delivery.areas import Area
 from petapy.backends.cpu.delivery.events import MANY_FEATURES, SAMPLES, SIFT, Events
+from petapy.backends.cpu.delivery.geometry import FLOATS_PER_LINE
 from petapy.backends.cpu.delivery.tiles import LONGEST_CHUNK
 from petapy.backends.cpu.loops.calling import inlined
 from petapy.backends.cpu.loops.vectors import INT32, Code, Value, Variable, at, routine
@@ -17,6 +18,8 @@ from petapy.backends.cpu.stages import Plane, Pointer
 _SET_BITS = np.argsort(1 - (np.arange(256)[:, None] >> np.arange(SIFT) & 1), kind="stable").astype(np.uint8)
 # Stretches of this many neurons are skipped if all are silent.
 STRETCH = 32
+# Branches on the neurons keep the processor from reading ahead by itself.
+PREFETCH_FLOATS = 512
 
 
 class _ActiveList:
@@ -33,12 +36,14 @@ class _ActiveList:
         code.store(self.indices + self.count.value, order + first_index)
         self.count.value += code.count_bits(bits)
 
-    def sift(self, first: Value, count: Value) -> None:
+    def sift(self, first: Value, count: Value, ahead: Value | None = None) -> None:
         code, whole = self.code, count & -SIFT
         index = Variable(code.splat(first.resized(INT32), SIFT))
         for start in code.range(0, whole, SIFT):
             self._append(code.load(self.neurons + first + start, SIFT), index.value)
             index.value += SIFT
+            if ahead is not None:
+                code.prefetch(self.neurons + first + start + ahead)
         with code.when(whole.compare("<", count)):
             rest = code.first_lanes(count - whole, SIFT)
             self._append(code.load_part(self.neurons + first + whole, rest), index.value)
@@ -53,6 +58,8 @@ def find_active(code: Code, neurons: Value, count: Value, indices: Value, values
     """List the neurons that are not zero, and return how many there are."""
     active, whole = _ActiveList(code, neurons, indices, code.integer(0)), count & -STRETCH
     for first in code.range(0, whole, STRETCH):
+        for line in range(0, STRETCH, FLOATS_PER_LINE):
+            code.prefetch(neurons + first + line + PREFETCH_FLOATS)
         with code.when(code.nonzero_bits(code.load(neurons + first, STRETCH)).compare("!=", 0)):
             active.sift(first, code.integer(STRETCH))
     active.sift(whole, count - whole)
@@ -62,15 +69,15 @@ def find_active(code: Code, neurons: Value, count: Value, indices: Value, values
 
 @routine
 def _list_positions(
-    code: Code, row: Value, features: Value, row_key: Value, listed: Value, plan: Any, area: Any
+    code: Code, row: Value, source: Any, row_key: Value, listed: Value, plan: Any, area: Any
 ) -> Value:
     """Add a row's busy positions after those already listed, and return the new count."""
-    last = Variable(listed)
+    last, features = Variable(listed), source.nf
     active = _ActiveList(code, row, plan.active_indices, plan.positions[listed * 3])
     for first in code.range(area.first_column, area.first_column + plan.column_step):
         for x in code.range(first, area.end_column, plan.column_step):
             before = active.count.value
-            active.sift(x * features, features)
+            active.sift(x * features, features, ahead=source.y_stride)
             position = plan.positions + (last.value + 1) * 3
             position[0], position[1] = active.count.value, plan.canvas.places[x]
             position[2] = row_key + plan.keys.columns[x] - x * features
@@ -167,7 +174,7 @@ def _scatter_positions(source: Plane, plan: Events, weights: Pointer, area: Area
         y = area.first_row + row
         neurons = at(source.data, y * source.y_stride)
         plan.row_ends[row + 1] = _list_positions(
-            neurons, source.nf, plan.keys.rows[y], plan.row_ends[row], plan, area
+            neurons, source, plan.keys.rows[y], plan.row_ends[row], plan, area
         )
     row_vectors = (canvas.run + LANES - 1) // LANES
     # One chunk of all patches serves the whole area while it is in cache.
