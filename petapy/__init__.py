@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from petapy import ops, plugin
+    from petapy.analysis import open_run
     from petapy.analysis.spikes import read_spikes
     from petapy.api.coding.coder import SparseCoder
     from petapy.api.coding.estimator import NotFittedError
@@ -37,6 +38,7 @@ __all__ = [
     "Weights",
     "__version__",
     "load",
+    "open_run",
     "ops",
     "plugin",
     "read_pvp",

@@ -1,6 +1,7 @@
 """The column that `petapy.load` returns."""
 
 import os
+import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
@@ -13,10 +14,12 @@ import numpy as np
 from petapy.api.arguments import whole_number
 from petapy.api.interrupts import deferring_interrupts
 from petapy.api.members import Member
+from petapy.backends.host import HostBackend
 from petapy.engine import column as engine
 from petapy.engine.running import Requests, run_to_end
 from petapy.errors import PetapyError
 from petapy.layers.inputs.keywords import ArrayLayer
+from petapy.weights.weights import Weights
 
 # Ctrl-C is heeded about this often.
 _PATIENCE_SECONDS = 0.5
@@ -32,6 +35,20 @@ class _StoppedByCallback(Exception):
     pass
 
 
+def _close(column: engine.HyPerCol, lent_weights: set[Weights]) -> None:
+    try:
+        for weights in lent_weights:
+            weights.detach()
+    finally:
+        column.close()
+    # The column's objects refer to one another, so their arrays would wait for a full garbage collection.
+    # At exit they stay, since a daemon thread may still be stepping.
+    backend = getattr(column.context, "backend", None)
+    if isinstance(backend, HostBackend) and threading.main_thread().is_alive():
+        for field in backend.versions:
+            backend.release(field)
+
+
 class HyPerCol:
     """A running model, made by `petapy.load`. `column[name]` is one of its layers, connections or probes.
 
@@ -40,7 +57,8 @@ class HyPerCol:
 
     def __init__(self, built: engine.HyPerCol, feed: Mapping[str, Any]) -> None:
         self._engine = built
-        self._close = weakref.finalize(self, built.close)
+        self._lent_weights: set[Weights] = set()
+        self._close = weakref.finalize(self, _close, built, self._lent_weights)
         self._callbacks: dict[object, _Callback] = {}
         self._is_stepping = False
         self._unfed = {layer.name for layer in built.model.layers if isinstance(layer, ArrayLayer)}
@@ -127,6 +145,8 @@ class HyPerCol:
         self._open_engine.checkpoint(Path(folder).expanduser())
 
     def close(self) -> None:
+        if self._is_stepping:
+            raise PetapyError("the column is stepping: to end that, raise StopIteration in a callback")
         self._close()
 
     @property
@@ -150,6 +170,11 @@ class HyPerCol:
         try:
             with deferring_interrupts() as requests, suppress(_StoppedByCallback):
                 yield requests
+        except PetapyError:
+            if running.context.ranks.everyone.is_alone:
+                with suppress(PetapyError):
+                    running.flush()
+            raise
         finally:
             self._is_stepping = False
 
@@ -169,10 +194,10 @@ class HyPerCol:
         """All that are due are called, even if one of them asks to stop."""
         stops = False
         for key, (period, function) in list(self._callbacks.items()):
-            if self.steps_done % period == 0 and key in self._callbacks and self._close.alive:
+            if self.steps_done % period == 0 and key in self._callbacks:
                 try:
                     function(self)
                 except StopIteration:
                     stops = True
-        if stops or not self._close.alive:
+        if stops:
             raise _StoppedByCallback

@@ -55,7 +55,10 @@ class Member:
             return component.snapshot(component.variables[name])
         if not hasattr(component, name):
             raise AttributeError(f"{component.subject} has no {name}{suggestion(name, dir(self))}")
-        return getattr(component, name)
+        value = getattr(component, name)
+        if isinstance(value, Weights):
+            self._column._lent_weights.add(value)
+        return value
 
     def __setattr__(self, name: str, value: Any) -> None:
         component = self._component

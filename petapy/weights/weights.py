@@ -116,6 +116,11 @@ class Weights:
             self.mark_changed(self.timestamp if time is None else time)
             self._downloaded = self.revision, values
 
+    def detach(self) -> None:
+        """Keep the present values, so that they outlive the back end."""
+        values, self.backend = self._on_host(), NumpyBackend()
+        self.backend.adopt(self.field, values)
+
     def mark_changed(self, time: float) -> None:
         """Record that ops have written the field."""
         self.timestamp = float(time)

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -191,6 +192,27 @@ def test_a_dropped_column_gives_back_its_threads_and_folder():
     gc.collect()
     assert set(threading.enumerate()) <= before
     fed(output="out").close()
+
+
+def test_weights_outlive_their_column(backend_name):
+    with petapy.load(LCA, set=SMALL_LCA, backend=backend_name) as column:
+        weights, transposed = column["Dictionary"].weights, column["ErrorToV1"].weights
+        column.step(6)
+    np.testing.assert_allclose(np.square(weights.data).sum(axis=(2, 3, 4)), 1, rtol=1e-5)
+    np.testing.assert_array_equal(np.sort(transposed.data, axis=None), np.sort(weights.data, axis=None))
+
+
+def test_closing_frees_the_memory_without_a_garbage_collection():
+    model = petapy.Model(nx=1000, ny=1000)
+    model.add(petapy.HyPerLayer, "Large")
+    tracemalloc.start()
+    try:
+        with petapy.load(model, backend="cpu") as column:
+            column.step()
+            while_open = tracemalloc.get_traced_memory()[0]
+        assert while_open - tracemalloc.get_traced_memory()[0] > 7_500_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_saved_model_runs_from_anywhere_with_its_own_class(tmp_path):
