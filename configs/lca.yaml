@@ -4,10 +4,10 @@
 # last step the dictionary moves so as to explain what the code left over.
 
 vars:
-  period: 200       # steps per batch of images
-  updates: 300      # batches, and so dictionary updates
+  period: 150       # steps per batch of images
+  updates: 400      # batches, and so dictionary updates
   threshold: 0.45   # higher gives a sparser code
-  features: 64
+  features: 96
 
 column:
   nx: 32
@@ -80,7 +80,7 @@ connections:
     normalizeMethod: normalizeL2
     triggerLayerName: Input
     triggerOffset: 1
-    dWMax: 10
+    dWMax: 1
     momentumMethod: viscosity
     timeConstantTau: 2
     writeStep: "${period * 10}"
