@@ -6,7 +6,7 @@
 
 vars:
   period: 200         # steps per batch of images
-  updates: 250        # batches, and so dictionary updates
+  updates: 150        # batches, and so dictionary updates
   threshold1: 0.4     # higher gives a sparser code
   threshold2: 0.15
   features1: 32

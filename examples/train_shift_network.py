@@ -56,9 +56,13 @@ def gradients(parameters, images, labels):
     found = {}
     d_scores = (probabilities - truth)[:, None, None] / len(images)
     d_votes = ops.pool2d_backward(votes, d_scores, size=SIZE // 2, stride=1, mode="avg")
-    d_pooled, found["vote"], found["vote bias"] = ops.shift_conv2d_backward(pooled, parameters["vote"], *SHIFTS, d_votes)
+    d_pooled, found["vote"], found["vote bias"] = ops.shift_conv2d_backward(
+        pooled, parameters["vote"], *SHIFTS, d_votes
+    )
     d_mixed = ops.pool2d_backward(mixed, d_pooled, size=2, stride=2) * (mixed > 0)
-    d_expanded, found["mix"], found["mix bias"] = ops.shift_conv2d_backward(expanded, parameters["mix"], *SHIFTS, d_mixed)
+    d_expanded, found["mix"], found["mix bias"] = ops.shift_conv2d_backward(
+        expanded, parameters["mix"], *SHIFTS, d_mixed
+    )
     _, found["expand"], _ = ops.conv2d_backward(images, parameters["expand"], d_expanded)
     return -np.log((probabilities * truth).sum(axis=1)).mean(), found
 
@@ -71,7 +75,9 @@ def main():
         loss, found = gradients(parameters, *stripes(BATCH))
         if step % 50 == 0:
             guesses = forward(parameters, test_images)[0].argmax(axis=1)
-            print(f"step {step:3}: loss {loss:.3f}, {np.mean(guesses == test_labels):.0%} of unseen images right")
+            print(
+                f"step {step:3}: loss {loss:.3f}, {np.mean(guesses == test_labels):.0%} of unseen images right"
+            )
         for name, gradient in found.items():
             velocity[name] = MOMENTUM * velocity[name] - LEARNING_RATE * gradient
             parameters[name] += velocity[name]
