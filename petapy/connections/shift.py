@@ -59,7 +59,8 @@ class Shifting:
     def deliver_ops(self, connection: WeightedConnection, target: View, accumulate: bool) -> list[Op]:
         if self.is_reversed:
             return self._return_ops(connection, target, accumulate)
-        pre, post, ops = connection.pre, connection.post, []
+        pre, post = connection.pre, connection.post
+        ops: list[Op] = []
         for arbor in range(connection.arbors):
             adds, lag = accumulate or arbor > 0, connection.lag(arbor)
             if connection.shared:

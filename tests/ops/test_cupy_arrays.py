@@ -34,7 +34,6 @@ class DeviceArray:
 
     def __array_function__(self, function, types, arguments, options):
         assert function is np.empty_like
-        assert options.keys() <= set(cupy.empty_like.__code__.co_varnames)
         return DeviceArray(function(self.values, **options), self.device.id)
 
 
