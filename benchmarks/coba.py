@@ -9,7 +9,6 @@ Both record every spike. Brian2 needs an environment of its own:
 import argparse
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -27,8 +26,9 @@ WANTED_PROCESS_RATIO = 4
 
 class Result(NamedTuple):
     name: str
-    # Wall-clock seconds.
+    # Seconds of processor time, which is what Brian2 reports for its loop.
     loop: float
+    # Wall-clock seconds.
     process: float
     spikes: int
 
@@ -41,14 +41,24 @@ def timed(command: list[object], **variables: str) -> tuple[float, str]:
     return time.perf_counter() - began, done.stdout
 
 
+def processor_time() -> float:
+    """Of all child processes that have ended."""
+    return os.times().children_user + os.times().children_system
+
+
 def run_petapy(name: str, seconds: float, cache: Path) -> Result:
-    with tempfile.TemporaryDirectory() as folder:
+    def run(duration: float, folder: str) -> tuple[float, float]:
         command = [sys.executable, "-m", "petapy", "run", HERE.parent / "configs" / "coba.yaml", "-o", folder]
-        command += ["--backend", "cpu", "-t", "1", "--set", f"vars.duration={1000 * seconds}"]
+        command += ["--backend", "cpu", "-t", "1", "--set", f"vars.duration={duration}"]
+        before = processor_time()
         process, _ = timed(list(command), PETAPY_CACHE_DIR=str(cache))
-        (loop,) = re.findall(r"steps: ([\d.]+)", Path(folder, "Last", "timers.txt").read_text())
+        return process, processor_time() - before
+
+    with tempfile.TemporaryDirectory() as folder:
+        process, whole = run(1000 * seconds, folder)
         spikes = sum(len(read_spikes(Path(folder, f"{layer}.pvp"))) for layer in "EI")
-    return Result(name, float(loop), process, spikes)
+        _, one_step = run(0.1, folder)
+    return Result(name, whole - one_step, process, spikes)
 
 
 def run_brian2(python: Path, seconds: float) -> Result:
@@ -78,14 +88,15 @@ def main() -> int:
         parser.error(f"there is no {arguments.brian2}")
     seconds, ours, theirs = arguments.seconds, [], []
     with tempfile.TemporaryDirectory() as cache:
-        first = run_petapy("petapy, first run (compiles)", seconds, Path(cache))
+        first = run_petapy("petapy", seconds, Path(cache))
         for _ in range(arguments.repeats):
             ours.append(run_petapy("petapy", seconds, Path(cache)))
             theirs += [run_brian2(arguments.brian2, seconds)] if arguments.brian2 else []
     print(f"{'':32}{'µs a step':>10}{'process, s':>12}{'rate, Hz':>10}")
-    for name, loop, process, spikes in [best(ours), first, *([best(theirs)] if theirs else [])]:
+    for name, loop, process, spikes in [best(ours), *([best(theirs)] if theirs else [])]:
         per_step = loop / (seconds * STEPS_PER_SECOND) * 1e6
         print(f"{name:32}{per_step:10.1f}{process:12.2f}{spikes / NEURONS / seconds:10.1f}")
+    print(f"petapy's first run, which compiles, took {first.process:.2f} s")
     if not theirs:
         return 0
     loop_ratio, process_ratio = best(theirs).loop / best(ours).loop, best(theirs).process / best(ours).process
