@@ -33,7 +33,7 @@ class Case(NamedTuple):
     def __str__(self):
         filters = f" to {self.filters}" * bool(self.filters)
         shape = "x".join(map(str, self.x))
-        return f"{self.operator} {self.mode}".ljust(27) + f"{shape}{filters}, {self.size}/{self.stride}"
+        return f"{self.operator} {self.mode}".ljust(31) + f"{shape}{filters}, {self.size}/{self.stride}"
 
 
 def both_ways(operator, *arguments, **options):
@@ -52,8 +52,10 @@ CASES = [
     *both_ways("pool2d", (32, 32, 32, 128), 2, stride=2, mode="avg"),
     Case("average_unpool2d", (8, 56, 56, 64), 3, stride=2),
     Case("average_unpool2d", (32, 16, 16, 128), 2, stride=2),
-    *both_ways("shift_conv2d", (8, 56, 56, 64), 3, filters=64),
-    *both_ways("shift_conv2d", (16, 28, 28, 144), 3, filters=144),
+    *both_ways("shift_conv2d", (8, 56, 56, 64), 3, filters=64, mode="in turn"),
+    *both_ways("shift_conv2d", (16, 28, 28, 144), 3, filters=144, mode="in turn"),
+    *both_ways("shift_conv2d", (8, 56, 56, 64), 3, filters=64, mode="in runs"),
+    *both_ways("shift_conv2d", (16, 28, 28, 144), 3, filters=144, mode="in runs"),
 ]
 
 
@@ -74,19 +76,21 @@ def arrays_of(case):
 
 
 def shift_groups(case):
-    """Neighbouring channels share a shift, which suits PyTorch best: (first, end, down, right)."""
-    ends = np.linspace(0, case.x[3], case.size**2 + 1).astype(int).tolist()
-    offsets = np.ndindex(case.size, case.size)
-    return [
-        (ends[n], ends[n + 1], y - case.size // 2, x - case.size // 2) for n, (y, x) in enumerate(offsets)
-    ]
+    """(channels, down, right). They take the shifts in turn, as in a ShiftConn, or in runs, which suits PyTorch."""
+    count, reach = case.size**2, case.size // 2
+    ends = np.linspace(0, case.x[3], count + 1).astype(int).tolist()
+    for n, (y, x) in enumerate(np.ndindex(case.size, case.size)):
+        channels = slice(ends[n], ends[n + 1]) if case.mode == "in runs" else slice(n, None, count)
+        yield channels, y - reach, x - reach
 
 
 def petapy_calls(case):
     from petapy import ops
 
     x, w, bias, dy = arrays_of(case)
-    shifts = np.array([shift for first, end, *shift in shift_groups(case) for _ in range(first, end)]).T
+    shifts = np.zeros((case.x[3], 2), int)
+    for channels, *shift in shift_groups(case):
+        shifts[channels] = shift
     window = case.size, case.stride
     arguments = {
         "conv2d": (x, w, bias, case.stride, case.pad),
@@ -94,8 +98,8 @@ def petapy_calls(case):
         "pool2d": (x, *window, case.pad, case.mode),
         "pool2d_backward": (x, dy, *window, case.pad, case.mode),
         "average_unpool2d": (x, *window),
-        "shift_conv2d": (x, w, *shifts, bias, *window),
-        "shift_conv2d_backward": (x, w, *shifts, dy, *window),
+        "shift_conv2d": (x, w, *shifts.T, bias, *window),
+        "shift_conv2d_backward": (x, w, *shifts.T, dy, *window),
     }
     return [lambda: getattr(ops, case.operator)(*arguments[case.operator])]
 
@@ -110,12 +114,12 @@ def torch_shifted(x, case, direction=1):
     for edge in (slice(reach), slice(-reach, None)):
         shifted[:, :, edge] = x[:, :, edge]
         shifted[:, :, :, edge] = x[:, :, :, edge]
-    for first, end, down, right in shift_groups(case):
+    for channels, down, right in shift_groups(case):
         moved = slice(reach + down, height - reach + down), slice(reach + right, width - reach + right)
         if direction > 0:
-            shifted[:, first:end, *inside] = x[:, first:end, *moved]
+            shifted[:, channels, *inside] = x[:, channels, *moved]
         else:
-            shifted[:, first:end, *moved].add_(x[:, first:end, *inside])
+            shifted[:, channels, *moved].add_(x[:, channels, *inside])
     return shifted
 
 
@@ -171,11 +175,13 @@ def torch_calls(case):
 
 
 def best_time(call, repeats):
+    # On one core, processor time is the same measure, and other programs disturb it less.
+    clock = time.process_time if len(os.sched_getaffinity(0)) == 1 else time.perf_counter
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         call()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 
@@ -200,7 +206,7 @@ def compare(arguments):
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     failures = 0
-    print(f"{'operator':27}{'input, window/stride':30}{'petapy ms':>10}{'PyTorch ms':>12}{'ratio':>7}")
+    print(f"{'operator':31}{'input, window/stride':30}{'petapy ms':>10}{'PyTorch ms':>12}{'ratio':>7}")
     with start(sys.executable, "petapy") as ours, start(arguments.torch, "torch") as theirs:
         for number, case in enumerate(CASES):
             if all(word in str(case) for word in arguments.words):
@@ -210,7 +216,7 @@ def compare(arguments):
                 remark = f"  below {wanted}" * (ratio < wanted)
                 remark += "  results differ" * (not np.allclose(norms, their_norms, TOLERANCE))
                 print(
-                    f"{case!s:57}{1e3 * time_ours:10.2f}{1e3 * time_theirs:12.2f}{ratio:7.2f}{remark}",
+                    f"{case!s:61}{1e3 * time_ours:10.2f}{1e3 * time_theirs:12.2f}{ratio:7.2f}{remark}",
                     flush=True,
                 )
                 failures += bool(remark)
