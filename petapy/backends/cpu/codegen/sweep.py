@@ -12,6 +12,7 @@ from petapy.backends.cpu.codegen.memory import Lanes
 from petapy.backends.cpu.codegen.passes import Pass, plan_passes
 from petapy.backends.cpu.codegen.signatures import BoundMap, Spacing, fixed_shift, neutral, register_type
 from petapy.program.expressions import Apply, Constant, Expression, Load, Take
+from petapy.program.fields import View
 from petapy.program.ops import Output
 
 # How often a node is computed.
@@ -143,9 +144,9 @@ class Sweep:
 
     def _prefetch(self, part: Pass, point: list[Value]) -> None:
         """The processor does not foresee many streams that advance in bursts."""
-        walked = [(node, node.view) for node in part.nodes if isinstance(node, Load)]
-        walked += [(output, output.target) for output in part.outputs if not output.reduction]
-        for view, owner in {view: owner for owner, view in walked}.items():
+        walked: dict[View, Expression | Output] = {n.view: n for n in part.nodes if isinstance(n, Load)}
+        walked |= {output.target: output for output in part.outputs if not output.reduction}
+        for view, owner in walked.items():
             if self.operands[id(owner)].spacing == "dense":
                 ahead = self._address(owner, view.dtype, [*point[:-1], point[-1] + _NEURONS_AHEAD])
                 hints = [self.code.constant(hint, np.int32) for hint in (0, 3, 1)]  # read, keep, data

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from petapy.backends.cpu.delivery.geometry import Reach, Shapes, ceil_divide, round_up
+from petapy.backends.cpu.delivery.geometry import Reach, Shapes, ceil_divide, power_of_two_up_to, round_up
 
 # A shorter task is not worth handing to another thread.
 SHORTEST_TASK_CYCLES = 25_000
@@ -55,15 +55,14 @@ class Areas(NamedTuple):
 def _stretches(reach: Reach, targets: int, grid: Grid, most: int, overlap: int) -> list[tuple[int, ...]]:
     """Sources near an edge serve both sides, so a stretch is `overlap` patches long, or at least two."""
     patches = targets // reach.entries
-    wanted = max(1, min(most, max(patches // overlap, min(FEWEST_TASKS, patches // 2))))
-    power_of_two = 1 << (wanted.bit_length() - 1)
-    length = round_up(ceil_divide(targets + grid.shift, power_of_two), grid.step)
+    count = power_of_two_up_to(min(most, max(patches // overlap, min(FEWEST_TASKS, patches // 2))))
+    length = round_up(ceil_divide(targets + grid.shift, count), grid.step)
     edges = [0, *range(length - grid.shift, targets, length), targets]
     return [(first, end, *reach.sources_of(first, end)) for first, end in itertools.pairwise(edges)]
 
 
 def share_out(
-    shapes: Shapes, cycles: float, sparse: bool, y_grid: Grid, x_grid: Grid, panel_width: int | None = None
+    shapes: Shapes, cycles: float, sparse: bool, y_grid: Grid, x_grid: Grid, *, panel_width: int | None = None
 ) -> Areas:
     """Features are split only if there is a `panel_width`, and then into whole panels."""
     most, overlap = max(1, int(cycles / SHORTEST_TASK_CYCLES)), 3 if sparse else 2

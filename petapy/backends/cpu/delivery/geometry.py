@@ -23,6 +23,11 @@ def even_part(count: int, most: int) -> int:
     return ceil_divide(count, ceil_divide(count, max(1, most)))
 
 
+def power_of_two_up_to(count: int) -> int:
+    """At least 1. So many tasks share out evenly on most machines."""
+    return 1 << (max(1, count).bit_length() - 1)
+
+
 def spread_stride(floats: int) -> int:
     """An odd number of cache lines, so that rows this far apart do not evict each other."""
     return (ceil_divide(floats, FLOATS_PER_LINE) | 1) * FLOATS_PER_LINE

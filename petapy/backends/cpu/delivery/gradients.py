@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from petapy.backends.cpu.delivery import events
+from petapy.backends.cpu.delivery.areas import SHORTEST_TASK_CYCLES
 from petapy.backends.cpu.delivery.events import SIFT, Canvas, Keys, Sample
 from petapy.backends.cpu.delivery.geometry import (
     Fold,
@@ -14,6 +15,7 @@ from petapy.backends.cpu.delivery.geometry import (
     even_part,
     fold,
     offsets,
+    power_of_two_up_to,
     round_up,
     source_taps,
     spread_stride,
@@ -32,7 +34,8 @@ BLOCK_POSITIONS = 96
 TASK_ROWS, TASK_COLUMNS = 288, 128
 # If that leaves fewer tasks, the positions are split as well.
 FEWEST_TASKS = 8
-SHORTEST_TASK_CYCLES = 50_000
+# Each slab has sums of its own to clear and to add up, which should be a small share of its work.
+LEAST_CYCLES_PER_SUM = 20
 SPARSE_TASK_FEATURES, MOST_SPARSE_TASKS = 32, 16
 
 _ONE = table("no scale", np.ones(1), 0)
@@ -65,7 +68,7 @@ def _share(features: int, most: int, unit: int) -> int:
 def product(shapes: Shapes) -> Product:
     y, x = fold(shapes.y, shapes.target.ny), fold(shapes.x, shapes.target.nx)
     taps, group, positions = y.span * x.span, y.group * x.group, y.positions * x.positions
-    near = _share(shapes.source.nf, TASK_ROWS // taps, 1)
+    near = _share(shapes.source.nf, min(TASK_ROWS // taps, TASK_COLUMNS), 1)
     far = _share(shapes.target.nf, TASK_COLUMNS // group, 2 * LANES)
     tile = best_tile(taps * near, group * far, positions)
     copying = positions * (y.advance * x.advance * near / LANES + group * (2 + far / LANES))
@@ -137,9 +140,10 @@ def dense_stages(op: Gradient, sample: Sample) -> list[Stage]:
 
     parts, blocks_across = len(rows) * panels.panels, ceil_divide(x.positions, across)
     blocks = ceil_divide(y.positions, down) * blocks_across
-    slabs = max(1, min(blocks, FEWEST_TASKS // parts, int(cycles / parts / SHORTEST_TASK_CYCLES)))
-    sharing = Sharing(y.span * x.span * near, parts, slabs, blocks, blocks_across)
-    size = sharing.rows * panels.width
+    size = y.span * x.span * near * panels.width
+    worthwhile = int(cycles / parts / (SHORTEST_TASK_CYCLES + LEAST_CYCLES_PER_SUM * size))
+    slabs = power_of_two_up_to(min(blocks, FEWEST_TASKS // parts, worthwhile))
+    sharing = Sharing(size // panels.width, parts, slabs, blocks, blocks_across)
     common = {
         "sums": weights.field,
         "panels": panels,
