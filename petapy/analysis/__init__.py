@@ -1,4 +1,4 @@
-"""Reading and showing what a run wrote. Nothing here runs a model, its Lua or its plugins."""
+"""Reading and showing what a run wrote. Nothing here runs a model or its plugins."""
 
 from petapy.analysis.run import Run, open_run
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
 from petapy.analysis.probes import ProbeRecords
-from petapy.analysis.sampling import MOST_POINTS, Activity, Energy
+from petapy.analysis.sampling import MOST_POINTS, Activity, Energy, mean_of_batch
 from petapy.analysis.spikes import Spikes
 
 # Fills an empty figure, and sets its size.
@@ -63,10 +63,12 @@ def draw_images(figure: Figure, images: Sequence[tuple[str, np.ndarray]], column
     """Images of one size, each under its label."""
     rows, (height, width, _) = -(-len(images) // columns), images[0][1].shape
     aspect = float(np.clip(height / width, 0.05, 2))
-    each = min(_WIDTH / columns, 7 / aspect)
-    figure.set_size_inches(max(each * columns, 6), rows * (each * aspect + 0.3))
+    each = min(_WIDTH / columns, max(7 / rows, 2) / aspect)
+    label_height = 0.3 + 0.15 * images[0][0].count("\n")
+    figure.set_size_inches(max(each * columns, 6), rows * (each * aspect + label_height))
+    grid = figure.add_gridspec(rows, columns, wspace=0.06)
     for index, (label, image) in enumerate(images):
-        axes = figure.add_subplot(rows, columns, index + 1)
+        axes = figure.add_subplot(grid[index])
         _show(axes, image)
         axes.set_title(label)
 
@@ -80,11 +82,6 @@ def _plot(axes: Axes, times: np.ndarray, values: np.ndarray, **options: Any) -> 
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter(LogFormatter())
         axes.yaxis.set_minor_formatter(LogFormatter(labelOnlyBase=True))
-
-
-def mean_of_batch(values: np.ndarray) -> np.ndarray:
-    with np.errstate(all="ignore"):
-        return values.mean(axis=1)
 
 
 def draw_energy(figure: Figure, energy: Energy, period: float) -> None:
@@ -118,6 +115,7 @@ def draw_sparsity(figure: Figure, activity: Activity) -> None:
         axes.stairs(100 * np.sort(activity.usage)[::-1], fill=True, color=_MAIN)
         axes.set(title="Use of features", xlabel="features, the most used first", ylabel="active (%)")
         axes.set_ylim(0, None)
+        axes.locator_params("x", integer=True)
 
 
 def draw_histograms(figure: Figure, samples: Sequence[tuple[str, np.ndarray]]) -> None:
@@ -126,18 +124,25 @@ def draw_histograms(figure: Figure, samples: Sequence[tuple[str, np.ndarray]]) -
         axes.set(title=label, xlabel="weight", ylabel="synapses")
 
 
-def draw_spikes(figure: Figure, spikes: Spikes | None, times: np.ndarray, rates: np.ndarray) -> None:
+def draw_raster(figure: Figure, spikes: Spikes) -> None:
+    spikes.plot_raster(_panels(figure, 1, 4.0)[0])
+
+
+def draw_spikes(
+    figure: Figure, spikes: Spikes | None, times: np.ndarray, rates: np.ndarray, dt: float
+) -> None:
     has_map = spikes is not None and min(spikes.shape[:2]) > 1 and spikes.duration > 0
     panels = _panels(figure, 1 + (spikes is not None) + has_map, 3.0)
     if spikes is not None:
         spikes.plot_raster(panels[0]).set_title("Spikes")
     if spikes is not None and has_map:
-        image = panels[1].imshow(spikes.rates().mean(axis=2), cmap="gray", vmin=0)
+        per_step = spikes.frame_interval / dt  # a frame holds one step, however far apart the frames are
+        image = panels[1].imshow(spikes.rates().mean(axis=2) * per_step, cmap="gray", vmin=0)
         figure.colorbar(image, location="bottom", shrink=0.7)
         panels[1].set_title("Their rates by position (Hz)")
         panels[1].set_axis_off()
     bins = int(np.clip(np.count_nonzero(rates) // _LEAST_PER_BIN, min(len(times), 5), MOST_POINTS))
-    times, rates = ([part.mean() for part in np.array_split(x, bins)] for x in (times, rates))
+    times, rates = (np.array([part.mean() for part in np.array_split(x, bins)]) for x in (times, rates))
     panels[-1].plot(times, rates, color=_MAIN)
     for axes in panels:
         axes.locator_params("x", nbins=5)

@@ -1,5 +1,6 @@
 """The arrays in an output folder or a checkpoint, by name. Each look-up opens the file as it is then."""
 
+import logging
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -12,7 +13,9 @@ from petapy.errors import DataError, suggestion
 from petapy.io.frames import LazyFrames
 from petapy.io.hdf5 import RUN_FILE, hdf5_names, read_hdf5
 from petapy.io.pvp import PvpFile, read_pvp
-from petapy.io.recording import Recording, size_fields
+from petapy.io.recording import HDF5_SUFFIXES, Recording, size_fields, split_member
+
+log = logging.getLogger("petapy")
 
 Output = PvpFile | Recording
 Item = TypeVar("Item")
@@ -107,3 +110,18 @@ def _joined(blocks: dict[tuple[int, ...], Output], nbatch: int | None) -> Output
     shape = (ny * rows, nx * columns, *rest)
     values = LazyFrames((len(times), *shape), first.values.dtype, read_frame)
     return Recording(first.path, first.kind, times, values, size_fields(shape, None, (0, 0)))
+
+
+def arrays_of_file(place: str) -> dict[str, Output]:
+    """What a PVP or HDF5 file holds, by name. `run.h5:V1` picks one."""
+    file_name, member = split_member(place)
+    path = Path(file_name).expanduser()
+    if path.suffix.lower() in HDF5_SUFFIXES:
+        return {name: read_hdf5(path, name) for name in ([member] if member else hdf5_names(path))}
+    try:
+        return {path.stem: read_pvp(path)}
+    except DataError as error:
+        if not (whole_frames := read_pvp(path, partial=True)).header:
+            raise
+        log.warning("%s", error)
+        return {path.stem: whole_frames}

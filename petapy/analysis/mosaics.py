@@ -62,12 +62,17 @@ def _part(shown: int, count: int) -> str:
     return str(count) if shown == count else f"{shown} of {count}"
 
 
+def features_shown(shape: tuple[int, ...]) -> int:
+    ny, nx, nf = shape
+    return min(nf, _how_many(ny * nx, MOST_PATCHES if ny * nx == 1 else MOST_FEATURES))
+
+
 def activity_image(frame: np.ndarray, low: float, high: float) -> np.ndarray:
     """A frame of (ny, nx, nf). Three features are colours; any other number are tiles."""
     step = math.ceil(math.sqrt(frame.shape[0] * frame.shape[1] / _MOST_PIXELS))
     frame = frame[::step, ::step]
-    ny, nx, nf = frame.shape
+    nf = frame.shape[2]
     if nf in (1, 3):
         return coloured(frame, low, high)
-    features = evenly(nf, _how_many(ny * nx, MOST_PATCHES if ny * nx == 1 else MOST_FEATURES))
+    features = evenly(nf, features_shown(frame.shape))
     return tiled(coloured(np.moveaxis(frame[:, :, features], 2, 0)[..., np.newaxis], low, high))

@@ -61,7 +61,7 @@ class Member:
         """A plugin's keyword is told by its parameters."""
         entries = self.group.entries
         guess = "connections" if "channelCode" in entries else "layers" if "phase" in entries else "probes"
-        return getattr(self._class, "section", guess)
+        return getattr(self._class, "section", self.group.section or guess)
 
     @property
     def spikes(self) -> bool:
@@ -139,7 +139,8 @@ class Network:
         return [link for link in self.links if link.post == layer and link.sign]
 
     def _upstream(self, layer: str) -> set[str]:
-        found, pending = set(), [layer]
+        found: set[str] = set()
+        pending = [layer]
         while pending:
             new = {link.pre for link in self._into(pending.pop())} - found
             found |= new

@@ -9,7 +9,8 @@ import numpy as np
 
 from petapy.analysis import figures, mosaics
 from petapy.analysis.run import open_run
-from petapy.analysis.sampling import Moment, Survey, evenly, last_spikes
+from petapy.analysis.sampling import Moment, evenly, last_spikes
+from petapy.analysis.survey import Survey
 from petapy.io.replacing import replacing
 
 _MOST_EXAMPLES = 8
@@ -102,7 +103,7 @@ def spike_trains(survey: Survey) -> Iterator[Picture]:
     for name, (times, rates) in survey.rates.items():
         history = survey.history(name)
         spikes = last_spikes(history) if len(history.written_times) > 1 else None
-        drawing = partial(figures.draw_spikes, spikes=spikes, times=times, rates=rates)
+        drawing = partial(figures.draw_spikes, spikes=spikes, times=times, rates=rates, dt=survey.dt)
         yield Picture("spikes", name, f"{rates.mean():.3g} Hz on average", drawing)
 
 

@@ -179,6 +179,6 @@ class _Reader:
         rows = self.format.pattern.findall(text)
         # A run that is still going may have written a part of its last record.
         others = text.count(b"\n") - bool(_HEADER.match(text)) - len(rows) * self.format.lines
-        if others >= self.format.lines:
+        if rows and others >= self.format.lines:
             raise DataError(f"{self.file.name}: {others} of its lines are not like the probe's others")
         return self._table(rows)

@@ -134,6 +134,9 @@ class SparseLayout(Layout):
     def read_times(self, file: BinaryIO) -> np.ndarray:
         return np.array(self.times, np.float64)
 
+    def entry_counts(self) -> np.ndarray:
+        return (np.diff(self.bounds) - TIME_AND_COUNT.size) // self.entry.itemsize
+
     def read_entries(self, file: BinaryIO, number: int) -> tuple[np.ndarray, np.ndarray]:
         start = self.bounds[number] + TIME_AND_COUNT.size
         entries = np.frombuffer(read_exactly(file, start, self.bounds[number + 1] - start), self.entry)

@@ -83,10 +83,18 @@ class PvpFile:
         with self._opened(number) as file:
             return self._layout.read_frame(file, number)
 
-    def entries(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each frame of sparse activity, the flat indices and the values that it lists."""
+    def _sparse_layout(self) -> SparseLayout:
         if not isinstance(layout := getattr(self, "_layout", None), SparseLayout):
             raise DataError(f"{self.path} does not hold sparse activity")
+        return layout
+
+    def entry_counts(self) -> np.ndarray:
+        """How many values each frame of sparse activity lists. No frame is read."""
+        return self._sparse_layout().entry_counts()
+
+    def entries(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each frame of sparse activity, the flat indices and the values that it lists."""
+        layout = self._sparse_layout()
         with self._opened() as file:
             yield from (layout.read_entries(file, number) for number in range(len(self)))
 

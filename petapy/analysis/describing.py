@@ -1,0 +1,181 @@
+"""Words and tables about a file, a checkpoint, a run or a model."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from petapy.analysis.checkpoint import Checkpoint
+from petapy.analysis.diagnosis import failures
+from petapy.analysis.folders import Output, batch_size, parts
+from petapy.analysis.network import Network
+from petapy.analysis.run import Run
+from petapy.analysis.survey import Survey
+from petapy.backends.base import free_host_memory
+from petapy.connections.base import Connection
+from petapy.connections.patch import PatchConnection, WeightedConnection
+from petapy.connections.sparse import SparseConn
+from petapy.connections.sparse_wiring import read_matrix
+from petapy.connections.written import OwningConnection
+from petapy.engine.building import Model
+from petapy.engine.checkpoints.manifest import MANIFEST, verify
+from petapy.engine.memory import needed_bytes, shortage, size_text
+from petapy.params.schema import Unavailable
+from petapy.weights.geometry import AxisGeometry
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    """After a blank line. Without rows there is nothing."""
+    cells = [headings, *([str(cell) for cell in row] for row in rows)]
+    if len(cells) > 1:
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        yield ""
+        for row in cells:
+            yield "  ".join(map(str.ljust, row, widths)).rstrip()
+
+
+def _frame_text(output: Output) -> str:
+    """In the order of a model's parameters: nx, ny, nf."""
+    if "weights" not in output.kind:
+        ny, nx, nf = output.values.shape[1:4]
+        return f"{nx} x {ny} x {nf}"
+    arbors, patches, nyp, nxp, nfp = output.values.shape[1:]
+    return f"{patches} patches of {nxp} x {nyp} x {nfp}" + (f" in {arbors} arbors" if arbors > 1 else "")
+
+
+def _times_text(output: Output) -> str:
+    ends = [*output.times[:1], *output.times[-1:]]
+    return " to ".join(dict.fromkeys(f"{time:.10g}" for time in ends)) or "none"
+
+
+def describe_output(output: Output) -> Iterator[str]:
+    yield f"Kind:        {output.kind}"
+    yield (
+        f"Frames:      {len(output)}, {batch_size(output)} at each time" if len(output) else "Frames:      0"
+    )
+    if not len(output):
+        return
+    yield f"Times:       {_times_text(output)}"
+    yield f"Each frame:  {_frame_text(output)}"
+    yield f"As an array: {output.values.shape}, {size_text(output.values.size * output.values.dtype.itemsize)}"
+    last = output.values[-1]
+    finite = last[np.isfinite(last)]
+    facts = [f"{np.count_nonzero(last) / last.size:.2%} not zero"]
+    if finite.size:
+        facts.insert(
+            0, f"from {finite.min():.6g} to {finite.max():.6g}, mean {finite.mean(dtype=np.float64):.6g}"
+        )
+    if finite.size < last.size:
+        facts.append(f"{last.size - finite.size} NaN or infinite")
+    yield f"Last frame:  {', '.join(facts)}"
+
+
+def describe_outputs(outputs: Mapping[str, Output]) -> Iterator[str]:
+    rows = ([name, x.kind, _frame_text(x), len(x), _times_text(x)] for name, x in outputs.items())
+    return _table(["Name", "Kind", "Each frame", "Frames", "Times"], rows)
+
+
+def describe_file(outputs: Mapping[str, Output]) -> Iterator[str]:
+    if len(outputs) == 1:
+        yield from describe_output(*outputs.values())
+    else:
+        yield f"The file holds {len(outputs)} arrays."
+        yield from describe_outputs(outputs)
+
+
+def _size_on_disk(folder: Path) -> str:
+    return size_text(sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()))
+
+
+def describe_checkpoint(checkpoint: Checkpoint) -> Iterator[str]:
+    """Raises DataError if a file is not as it was written."""
+    folders = parts(checkpoint.path)
+    for folder in folders:
+        verify(folder)
+    state = "its checksums agree" if (folders[0] / MANIFEST).exists() else "it has no checksums"
+    size = _size_on_disk(checkpoint.path)
+    yield f"A checkpoint of t = {checkpoint.time:.10g}, step {checkpoint.step}: {size}, and {state}."
+    yield from describe_outputs(checkpoint.arrays)
+
+
+def describe_run(run: Run) -> Iterator[str]:
+    survey = Survey(run)
+    yield survey.progress
+    yield from describe_outputs(run.outputs)
+    yield from _table(["Probe", "Files"], ([name, len(probe.paths)] for name, probe in run.probes.items()))
+    yield from _table(["Checkpoint", "Time"], ([x.path, f"{x.time:.10g}"] for x in run.checkpoints))
+    for title, explanation in failures(survey):
+        yield f"\n{title}. {explanation}"
+
+
+def _pairs(axis: AxisGeometry) -> int:
+    """How many pre and post positions are joined. Only the patches near the two ends are cut short."""
+    edge = min(axis.pre // 2, axis.patch * axis.cell)
+    ends = np.concatenate([np.arange(edge), np.arange(axis.pre - edge - axis.pre % 2, axis.pre)])
+    return int(axis.in_use(ends).sum()) + (axis.pre - len(ends)) * axis.patch
+
+
+def count_synapses(connection: Connection) -> int:
+    """Between real neurons of one batch element. For random wiring, the expected number."""
+    if isinstance(connection, SparseConn):
+        sources, targets = connection.matrix_shape
+        if connection.synapseFile:
+            path = connection.column.document.find(connection.synapseFile)
+            return len(read_matrix(path, connection.matrix_shape)[0])
+        lacks_own = connection.pre is connection.post and not connection.selfConnections
+        return round(connection.probability * sources * (targets - lacks_own))
+    if not isinstance(connection, PatchConnection):
+        return math.prod(connection.pre.size)
+    features = connection.pre.nf * (connection.post.nf if isinstance(connection, WeightedConnection) else 1)
+    return _pairs(connection.geometry.y) * _pairs(connection.geometry.x) * features * connection.arbors
+
+
+def _connection_facts(connection: object) -> tuple[str, int | None, str]:
+    """Its patch, its synapses, and the weights that it stores, as far as they are known without plugins."""
+    try:
+        if not isinstance(connection, Connection):
+            return "", None, "?"
+        synapses, patch, weights = count_synapses(connection), "", ""
+        if isinstance(connection, PatchConnection):
+            patch = f"{connection.geometry.nxp} x {connection.geometry.nyp}"
+        if isinstance(connection, OwningConnection):
+            weights = f"{math.prod(connection.weights.shape):,}"
+        return patch, synapses, f"{synapses:,}" if isinstance(connection, SparseConn) else weights
+    except Unavailable:
+        return "", None, "?"
+
+
+def describe_model(model: Model) -> Iterator[str]:
+    network, settings = Network(model.column.document), model.column.settings
+    steps = max(0, round(settings.stopTime / settings.dt))
+    yield f"{settings.nx} x {settings.ny}, a batch of {settings.nbatch}, {steps:,} steps of {settings.dt:g}."
+    layers, neurons = [], 0
+    for name, layer in network.layers.items():
+        ny, nx, nf = network.size(layer)
+        neurons += ny * nx * nf
+        layers.append(
+            [name, layer.keyword, layer.get("phase", 0), f"{nx} x {ny} x {nf}", f"{ny * nx * nf:,}"]
+        )
+    yield from _table(["Layer", "Type", "Phase", "Shape", "Neurons"], layers)
+    connections, synapses = [], 0
+    for member, pre, post, _ in network.links:
+        patch, count, weights = _connection_facts(model.column.components.get(member.name))
+        channel = member.get("channelCode", -1)
+        synapses += count if count and channel >= 0 else 0
+        counted = "?" if count is None else f"{count:,}"
+        connections.append(
+            [member.name, member.keyword, f"{pre} -> {post}", channel, patch, counted, weights]
+        )
+    yield from _table(
+        ["Connection", "Type", "Layers", "Channel", "Patch", "Synapses", "Weights"], connections
+    )
+    yield from _table(["Probe", "Type"], ([name, probe.keyword] for name, probe in network.probes.items()))
+    if not model.is_whole:
+        yield f"\n{neurons:,} neurons. Synapses and memory depend on the plugins, which --plugins would run."
+        return
+    yield f"\n{neurons:,} neurons and {synapses:,} synapses that deliver, in each batch element."
+    if message := shortage(model, free_host_memory()):
+        yield f"On this machine alone, {message}."
+    else:
+        yield f"Its arrays take {size_text(needed_bytes(model))} of memory."

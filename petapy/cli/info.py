@@ -1,0 +1,61 @@
+"""petapy info"""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+from petapy.cli.console import show_warnings
+from petapy.cli.run_arguments import add_set_argument
+from petapy.errors import Findings, PetapyError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "path", type=Path, metavar="PATH", help="a PVP or HDF5 file, a checkpoint, a run's folder or a model"
+    )
+    add_set_argument(parser)
+    parser.add_argument(
+        "--plugins", action="store_true", help="run a model's plugins, to count their objects"
+    )
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from petapy.params.reading import MODEL_SUFFIXES
+
+    path = arguments.path.expanduser()
+    is_model = path.suffix.lower() in MODEL_SUFFIXES and not path.is_dir()
+    if not is_model and (arguments.set or arguments.plugins):
+        raise PetapyError(f"--set and --plugins apply to a model, and {path} is not one")
+    for line in _model(path, arguments) if is_model else _data(path):
+        print(line)
+    return 0
+
+
+def _data(path: Path) -> Iterator[str]:
+    from petapy.analysis import describing, open_run
+    from petapy.analysis.checkpoint import Checkpoint
+    from petapy.analysis.folders import arrays_of_file
+    from petapy.engine.checkpoints.folders import is_complete
+
+    if path.is_dir() and is_complete(path):
+        return describing.describe_checkpoint(Checkpoint(path))
+    if path.is_dir():
+        return describing.describe_run(open_run(path))
+    return describing.describe_file(arrays_of_file(str(path)))
+
+
+def _model(path: Path, arguments: argparse.Namespace) -> Iterator[str]:
+    from petapy.analysis.describing import describe_model
+    from petapy.engine.building import build_model
+    from petapy.engine.sweeps import runs_of
+    from petapy.params.reading import read_model
+
+    findings = Findings()
+    try:
+        runs = runs_of(read_model(path, findings, dict(arguments.set)))
+        model = build_model(runs[0], findings, runs_plugins=arguments.plugins)
+    finally:
+        show_warnings(findings)
+    if len(runs) > 1:
+        yield f"The first of a sweep's {len(runs)} runs:"
+    yield from describe_model(model)

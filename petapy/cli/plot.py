@@ -1,0 +1,50 @@
+"""petapy plot"""
+
+import argparse
+import logging
+from pathlib import Path
+
+from petapy.errors import PetapyError
+
+log = logging.getLogger("petapy")
+
+_FORMATS = ("png", "svg", "pdf")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a PVP file, or an object in an HDF5 file: run.h5:V1")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="PICTURE",
+        help="a .png, .svg or .pdf; default: NAME.png beside FILE",
+    )
+    parser.add_argument(
+        "--frame",
+        type=int,
+        metavar="N",
+        help="from 0, or from -1 at the end; default: the last time, or a raster",
+    )
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from petapy.analysis.figures import rendered
+    from petapy.analysis.folders import arrays_of_file
+    from petapy.analysis.plotting import picture_of
+    from petapy.io.recording import choose_member
+    from petapy.io.replacing import replacing
+
+    if Path(arguments.file).is_dir():
+        raise PetapyError(f"{arguments.file} is a folder: name a file in it, or use petapy report")
+    arrays = arrays_of_file(arguments.file)
+    name = choose_member(Path(arguments.file), None, list(arrays))
+    source = arrays[name].path
+    path = (arguments.output or source.with_name(f"{name.replace('/', '.')}.png")).expanduser()
+    if (file_format := path.suffix.lower().removeprefix(".")) not in _FORMATS:
+        raise PetapyError(f"{path}: the picture's name must end in .png, .svg or .pdf")
+    picture = picture_of(arrays[name], name, arguments.frame)
+    with replacing(path) as draft:
+        draft.write_bytes(rendered(picture.drawing, f"{name}: {picture.caption}", file_format))
+    log.info("Wrote %s", path)
+    return 0

@@ -1,0 +1,35 @@
+"""petapy report"""
+
+import argparse
+import logging
+from pathlib import Path
+
+from petapy.errors import PetapyError
+
+log = logging.getLogger("petapy")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="FOLDER", help="a run's outputPath; the run may still be going")
+    parser.add_argument("-o", "--output", type=Path, metavar="PAGE", help="default: FOLDER/report.html")
+    parser.add_argument("--model", metavar="MODEL", help="the run's model, if FOLDER has no pv.params")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from petapy.analysis import open_run
+    from petapy.analysis.diagnosis import failures
+    from petapy.analysis.report import report_page
+    from petapy.analysis.survey import Survey
+    from petapy.io.replacing import replacing
+
+    survey = Survey(open_run(arguments.folder, arguments.model))
+    path = (arguments.output or survey.run.folder / "report.html").expanduser()
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise PetapyError(f"{path}: the report is a web page, so its name must end in .html")
+    page = report_page(survey)
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8", errors="replace")
+    for title, explanation in failures(survey):
+        log.warning("%s. %s", title, explanation)
+    log.info("Wrote %s", path)
+    return 0
