@@ -57,7 +57,12 @@ def test_a_model(capsys, coding_run):
 
 
 def test_a_model_too_large_for_any_machine(capsys, coding_run):
-    text = info(capsys, coding_run.parent, "model.yaml", *running.sets(column__nx=10**4, column__ny=10**4, column__nbatch=10**5))
+    text = info(
+        capsys,
+        coding_run.parent,
+        "model.yaml",
+        *running.sets(column__nx=10**4, column__ny=10**4, column__nbatch=10**5),
+    )
     assert "needs at least" in text
 
 
