@@ -16,7 +16,7 @@ STEPPING = """
 import sys, petapy
 with petapy.load(sys.argv[2], set={"vars.period": 20, "column.nbatch": 2}) as column:
     column.every(7, lambda column: setattr(column["V1"], "activity", column["V1"].activity))
-    column.step(1500 * int(sys.argv[1]))
+    column.step(1000 * int(sys.argv[1]))
 """
 
 CODING = """
@@ -29,9 +29,10 @@ def batches(count):
 
 coder = petapy.SparseCoder(n_features=16, random_state=0)
 """
-FITTING = CODING + "coder.fit(batches(30))"
-PARTIAL_FITTING = CODING + "for batch in batches(20): coder.partial_fit(batch)"
-ENCODING = CODING + "for codes in coder.partial_fit(next(batches(1))).transform_batches(batches(30)): pass"
+FITTING = CODING + "coder.fit(batches(20))"
+# What the calls leave for the garbage collector levels off within 100 of them.
+PARTIAL_FITTING = CODING + "for batch in batches(100): coder.partial_fit(batch[:1])"
+ENCODING = CODING + "for codes in coder.partial_fit(next(batches(1))).transform_batches(batches(20)): pass"
 
 
 def run_command(updates, **changes):
@@ -50,9 +51,9 @@ def more_images(times, folder):
 
 
 CASES = {
-    "petapy run, steps": lambda times, folder: run_command(100 * times),
+    "petapy run, steps": lambda times, folder: run_command(60 * times),
     "petapy run, steps, HDF5": lambda times, folder: run_command(
-        100 * times, **{"column.outputFormat": "hdf5"}
+        60 * times, **{"column.outputFormat": "hdf5"}
     ),
     "petapy run, images": more_images,
     "column.step with a callback": lambda times, folder: ["-c", STEPPING, times, CONFIGS / "lca.yaml"],

@@ -45,7 +45,7 @@ class Member:
     def __dir__(self) -> list[str]:
         component = self._component
         offered = [name for name in (*_STATE, "weights", "values", "feed") if hasattr(type(component), name)]
-        return ["name", *offered, *getattr(component, "variables", ()), *declared(type(component))]
+        return sorted({"name", *offered, *self._variables(), *declared(type(component))})
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

@@ -2,6 +2,7 @@ import copy
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import h5py
@@ -152,7 +153,11 @@ def test_the_statistics_are_those_of_all_that_was_seen(images):
 def test_normalising_each_image_removes_brightness_and_contrast(images):
     coder = SparseCoder.from_dictionary(unit_features(4, 4, 4, 3))
     np.testing.assert_allclose(coder.transform(images * 0.01 + 5), coder.transform(images), atol=1e-4)
-    assert not coder.transform(np.full((1, 9, 9, 3), 0.1)).any()
+
+
+@pytest.mark.parametrize("normalize", ["image", "dataset"])
+def test_a_flat_image_has_an_empty_code(normalize):
+    assert not small(normalize=normalize).fit_transform(np.full((2, 9, 8), 0.1)).any()
 
 
 def test_every_form_of_data_gives_the_same_codes(coder, images, tmp_path):
@@ -219,6 +224,13 @@ def test_a_pickle_encodes_and_goes_on_learning_alike(coder, images):
     np.testing.assert_array_equal(unpickled.transform(images), original.transform(images))
     np.testing.assert_array_equal(*(x.partial_fit(images).components_ for x in (original, unpickled)))
     assert not np.array_equal(original.components_, coder.components_)
+
+
+def test_a_pickle_of_the_first_release_opens():
+    """Never regenerate this file: users hold pickles like it."""
+    coder, images, codes = pickle.loads((Path(__file__).parent / "first_release.pickle").read_bytes())
+    np.testing.assert_allclose(coder.transform(images), codes, atol=1e-2)
+    assert coder.partial_fit(images).n_updates_ == 3
 
 
 def test_scikit_learn_clones_searches_and_chains_it(coder, images):
@@ -312,6 +324,7 @@ def test_bad_data_are_refused_and_cost_nothing(coder, images, change, message):
         {"batch_size": 0},
         {"learning_rate": np.nan},
         {"dictionary": np.ones((2, 4, 4, 3))},
+        {"random_state": "a"},
         {"tresh": 1},
     ],
 )

@@ -152,7 +152,7 @@ class SparseCoder(Transformer):
             else positive_number("learning_rate", self.learning_rate)
         )
         if not hasattr(self, "n_updates_"):
-            self._seed = int(np.random.default_rng(self.random_state).integers(2**63))
+            self._seed = learning.seed_from(self.random_state)
         random = np.random.default_rng([self._seed, getattr(self, "n_updates_", 0)])
         batches = batched(self._crops(images, crops_wanted, settings.tiling, random), self._batch_size())
         if (first := next(batches, None)) is None:
@@ -202,7 +202,7 @@ class SparseCoder(Transformer):
         shift, total = mean - self.mean_, self._pixels + count
         self._squares += float(np.square(pixels - mean).sum() + shift @ shift * self._pixels * count / total)
         self._pixels, self.mean_ = total, self.mean_ + shift * count / total
-        self.scale_ = math.sqrt(self._squares / (total * len(mean))) or 1.0
+        self.scale_ = _scale(float(np.abs(self.mean_).max()), math.sqrt(self._squares / (total * len(mean))))
 
     def _update(
         self, solver: Solver, crops: list[np.ndarray], rate: float, random: np.random.Generator
@@ -361,5 +361,9 @@ def _matching(image: np.ndarray, features: np.ndarray) -> np.ndarray:
 def _statistics(image: np.ndarray) -> tuple[float, float]:
     finite(image, "images")
     mean, deviation = float(image.mean(dtype=np.float64)), float(image.std(dtype=np.float64))
-    # The deviation of a flat image is rounding, which must not be magnified.
-    return mean, deviation if deviation > 1e-12 * abs(mean) else 1.0
+    return mean, _scale(mean, deviation)
+
+
+def _scale(mean: float, deviation: float) -> float:
+    """The deviation of a flat image is rounding, which must not be magnified."""
+    return deviation if deviation > 1e-12 * abs(mean) else 1.0

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from petapy.api.arguments import whole_number
 from petapy.api.coding.tiling import Pair, Tiling
 
 _LEAST_CROP = 32
@@ -12,6 +13,14 @@ _MOMENTUM = 0.5
 # The rate falls as the square root of 1 + updates / this.
 _UPDATES_AT_FULL_RATE = 10
 _NOISE_IN_SEEDS = 0.1
+
+
+def seed_from(random_state: int | np.random.Generator | np.random.RandomState | None) -> int:
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    if not isinstance(random_state, np.random.Generator | None):
+        random_state = whole_number("random_state", random_state, 0)
+    return int(np.random.default_rng(random_state).integers(2**63))
 
 
 def crop_size(tiling: Tiling) -> Pair:
