@@ -132,7 +132,8 @@ def test_output_is_the_commands_also_when_resumed(tmp_path):
         with petapy.load(LCA, set=changes, output="out", resume=True, backend="numpy") as column:
             assert column.time == (0 if stop == 7 else 7)
             column.run()
-    assert not differing(Path("out"), Path("expected"))
+    # Only the command draws pictures.
+    assert not [name for name in differing(Path("out"), Path("expected")) if not name.endswith(".png")]
 
 
 def test_callbacks_keep_their_period_across_calls():
