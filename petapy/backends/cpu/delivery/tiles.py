@@ -7,9 +7,10 @@ import numpy as np
 from petapy.backends.cpu.delivery.geometry import ceil_divide, round_up
 from petapy.backends.cpu.machine import LANES, REGISTERS
 
-# Two multiply-adds or two loads start in each cycle, and a multiply-add takes four.
+# Two multiply-adds or two loads start in each cycle, and a multiply-add takes four. A tile with just
+# enough sums to cover that cannot catch up after a late load, so a little is added.
 PER_CYCLE = 2
-LATENCY = 4
+LATENCY = 4.3
 
 
 class Tile(NamedTuple):

@@ -5,6 +5,9 @@ from petapy.backends.cpu.loops.vectors import Code, Value, at, routine
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Plane, Pointer
 
+# The processor does not foresee the jump from one run to the next.
+RUNS_AHEAD = 4
+
 
 @routine
 def clear(code: Code, values: Value, count: Value) -> None:
@@ -24,6 +27,7 @@ def copy_runs(
         origin, place = source + number * source_stride, out + number * out_stride
         for index in code.range(0, whole, LANES):
             code.store(place + index, code.load(origin + index))
+            code.prefetch(origin + index + source_stride * RUNS_AHEAD)
         with code.when(whole.compare("<", run)):
             code.store(place + whole, code.load_part(origin + whole, rest))
 
@@ -42,5 +46,5 @@ def copy_window(
             continue
         clear(line, margin)
         origin = at(source.data, (top + row) * source.y_stride + first_column * source.nf)
-        copy_runs(origin, 0, at(line, margin), 0, 1, run)
+        copy_runs(origin, source.y_stride, at(line, margin), 0, 1, run)
         clear(at(line, margin + run), (left + columns - end_column) * source.nf)
