@@ -23,10 +23,13 @@ from petapy.engine.record import record_texts, write_record
 from petapy.engine.rewrites import optimized
 from petapy.engine.stepping import Stepper, coming_times
 from petapy.errors import Findings, PetapyError, suggestion
+from petapy.io.recording import split_member
 from petapy.model.records import RECORD_STEPS
 from petapy.model.schedules import START
 from petapy.model.state import Numbers, attribute
+from petapy.params.checking import parameters_of
 from petapy.params.document import Document
+from petapy.params.schema import InputPath
 from petapy.probes.base import ValueProbe
 
 
@@ -157,6 +160,7 @@ class HyPerCol:
                 f"{self.checkpoints.parent} holds checkpoints of an earlier run, up to {earlier[0].name}. "
                 "Continue that run with --resume, or replace it with --overwrite"
             )
+        self._refuse_to_overwrite_inputs()
         context.outputs.check_resumable()
         if context.ranks.everyone.leads:
             self._locks.take(Path(self.settings.outputPath).expanduser())
@@ -168,6 +172,19 @@ class HyPerCol:
             write_record(self.model)
         context.ranks.everyone.meet()
         context.outputs.open(resuming=bool(self.restarted_from))
+
+    def _refuse_to_overwrite_inputs(self) -> None:
+        written = {path.resolve() for path in self.context.outputs.paths() if path.exists()}
+        for owner in self.model.components if written else []:
+            for parameter, value in parameters_of(owner):
+                if not (isinstance(parameter, InputPath) and value):
+                    continue
+                if self.context.document.find(split_member(value)[0]).resolve() in written:
+                    raise owner.mistake(
+                        f"{parameter.name} is {value}, which this run's output would overwrite. "
+                        "Copy that file elsewhere, or choose another outputPath",
+                        parameter.name,
+                    )
 
     def _entries(self) -> Iterator[tuple[Any, Any]]:
         name, phases = self.settings.group.name, max(self.model.phases, default=0) + 1

@@ -15,10 +15,10 @@ from petapy.engine.sweeps import runs_of
 from petapy.errors import Findings, ModelError, PetapyError, Problem
 from petapy.io.replacing import replacing
 from petapy.model.random import LEAST_SEED
-from petapy.params.checking import Configured
+from petapy.params.checking import parameters_of
 from petapy.params.document import Document, Entry, Sweep, Value
 from petapy.params.reading import YAML_SUFFIXES, read_model
-from petapy.params.schema import Derived, InputPath, Numbers, Param, Variant, declared
+from petapy.params.schema import Derived, InputPath, Numbers, Param
 from petapy.params.text import value_text
 from petapy.params.writers import params_text
 from petapy.params.yaml_writer import yaml_text
@@ -75,16 +75,9 @@ def _meaning(document: Document, findings: Findings) -> _Meaning:
         model = build_model(run, findings)
         runs.append({(g.name, name): entry.value for g in model.record for name, entry in g.entries.items()})
         for owner in (model.column.settings, *model.components):
-            for parameter in _parameters(owner):
+            for parameter, _ in parameters_of(owner):
                 declarations[owner.group.name, parameter.name].append(parameter)
     return _Meaning(runs, declarations)
-
-
-def _parameters(owner: Configured) -> list[Param[Any]]:
-    """An object's declarations, with those of the variants that it chose."""
-    found = list(declared(type(owner)).values())
-    chosen = [getattr(owner, each.name) for each in found if isinstance(each, Variant)]
-    return found + [parameter for part in chosen if part is not None for parameter in _parameters(part)]
 
 
 def _edited(document: Document, edit: Callable[[Key, Entry], Entry | None]) -> Document:

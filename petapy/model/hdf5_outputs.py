@@ -92,6 +92,9 @@ class Hdf5Outputs(Outputs):
         self._series.append(series := WeightSeries(name))
         return series
 
+    def paths(self) -> list[Path]:
+        return [*super().paths(), *filter(None, [self.path(RUN_FILE)])]
+
     def check_resumable(self) -> None:
         super().check_resumable()
         path, begun = self.path(RUN_FILE), [series for series in self._series if series.frames]

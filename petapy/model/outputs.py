@@ -186,6 +186,10 @@ class Outputs:
     def weights(self, name: str) -> WeightFile:
         return self.add(WeightFile(self.path(f"{name}.pvp"), name))
 
+    def paths(self) -> list[Path]:
+        """The files that this rank writes."""
+        return [file.path for file in self._files if file.path]
+
     def check_resumable(self) -> None:
         for file in self._files:
             file.check_resumable()

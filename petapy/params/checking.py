@@ -48,6 +48,15 @@ class Configured:
         self.findings.warn(self.location(parameter), self.subject, message)
 
 
+def parameters_of(owner: Configured) -> Iterator[tuple[Param[Any], Any]]:
+    """An object's declarations with their values, and then those of the variants that it chose."""
+    own = [(parameter, getattr(owner, name)) for name, parameter in declared(type(owner)).items()]
+    yield from own
+    for parameter, value in own:
+        if isinstance(parameter, Variant) and value is not None:
+            yield from parameters_of(value)
+
+
 class GroupReader:
     """Reads one group into an object. `sections` gives the section of every named object of the model."""
 

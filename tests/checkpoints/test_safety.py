@@ -222,3 +222,20 @@ def test_sigkill_at_random_moments():
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert " 0 differ" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"Input__inputPath": "output/Recon.pvp"},
+        {"Dictionary__initWeightsFile": "output/Dictionary.pvp"},
+        {"V1__InitVType": "InitVFromFile", "V1__Vfilename": "output/../output/V1.pvp"},
+        {"Input__inputPath": "output/run.h5:Recon", "column__outputFormat": "hdf5"},
+    ],
+)
+def test_output_never_overwrites_an_input(settings, work, capsys):
+    assert petapy(work, *RUN, *sets(column__outputFormat=settings.get("column__outputFormat", "pvp"))) == 0
+    before = contents(work)
+    assert petapy(work, *RUN, *sets(**settings)) == 1
+    assert "which this run's output would overwrite" in capsys.readouterr().err
+    assert contents(work) == before
