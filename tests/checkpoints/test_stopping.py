@@ -120,3 +120,12 @@ def test_format_1_opens(backend_name, tmp_path):
     )
     assert petapy(tmp_path / "whole", *RUN) == 0
     assert_same_numbers(tmp_path / "work/output", tmp_path / "whole/output")
+
+
+def test_the_final_checkpoint_of_a_time_trigger_does_not_depend_on_pauses(tmp_path):
+    whole, paused = (learning_model(tmp_path / name).parent for name in ("whole", "paused"))
+    words = [*RUN, *NUMBERED, *sets(column__checkpointWriteTriggerMode="time")]
+    words += sets(column__checkpointWriteTimeInterval=100)
+    assert petapy(whole, *words) == 0
+    assert petapy(paused, *words, *sets(column__stopTime=21)) == petapy(paused, *words, "-r") == 0
+    assert differing(*(folder / "output/checkpoints/Checkpoint24" for folder in (whole, paused))) == []

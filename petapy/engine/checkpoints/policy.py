@@ -24,7 +24,7 @@ class CheckpointPolicy:
         self.column, self.settings = column, column.settings
         self.mode = self.settings.checkpointWriteTriggerMode if self.settings.checkpointWrite else None
         self.next_step, self.next_time = 0, 0.0
-        # The step at which the schedule was last consulted, so that a restart does not consult it twice.
+        # The step at which `next_time` last moved on, so that a restart there does not move it again.
         self.last_test = -1
         self._next_clock = -math.inf
         self._kept: list[Path] = []
@@ -56,12 +56,11 @@ class CheckpointPolicy:
         column, settings = self.column, self.settings
         if self.last_test == column.step:
             return False
-        if self.mode == "time":
-            self.last_test = column.step
         if self.mode == "step" and column.step % settings.checkpointWriteStepInterval == 0:
             self.next_step = column.step + settings.checkpointWriteStepInterval
         elif self.mode == "time" and column.time >= self.next_time:
             self.next_time += settings.checkpointWriteTimeInterval
+            self.last_test = column.step
         elif clock_is_due:
             seconds = (
                 settings.checkpointWriteClockInterval * SECONDS_PER_UNIT[settings.checkpointWriteClockUnit]
