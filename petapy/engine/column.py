@@ -108,13 +108,20 @@ class HyPerCol:
         restart = self.options.restart
         if restart is None:
             return None
-        workshop = Workshop.beside(restart) if isinstance(restart, Path) else self.checkpoints.workshop()
-        if workshop and workshop.folder.exists() and self.context.ranks.everyone.leads:
+        everyone = self.context.ranks.everyone
+        if not isinstance(restart, Path):
+            workshop = self.checkpoints.workshop()
+            if workshop and workshop.folder.exists() and everyone.leads:
+                self._locks.take(workshop.folder, workshop.parent)
+                workshop.recover()
+            return self.checkpoints.latest(required=restart == "latest")
+        # The checkpoint may belong to another run that is still going, so it is left alone unless it must be.
+        workshop = Workshop.beside(restart)
+        if everyone.leads and workshop.is_moving(restart):
             self._locks.take(workshop.folder, workshop.parent)
             workshop.recover()
-        if not isinstance(restart, Path):
-            return self.checkpoints.latest(required=restart == "latest")
-        self.context.ranks.everyone.meet()
+            self._locks.release()
+        everyone.meet()
         store.check(self.context, restart)
         return restart
 

@@ -239,3 +239,12 @@ def test_output_never_overwrites_an_input(settings, work, capsys):
     assert petapy(work, *RUN, *sets(**settings)) == 1
     assert "which this run's output would overwrite" in capsys.readouterr().err
     assert contents(work) == before
+
+
+def test_a_new_run_can_branch_from_a_checkpoint_of_one_that_is_still_going(finished):
+    still_going = FolderLocks()
+    still_going.take(finished / "output/checkpoints/.checkpoints.writing")
+    assert petapy(finished, *RUN, "-o", "branch", "-c", "output/checkpoints/Checkpoint10") == 0
+    still_going.release()
+    weights = "branch/Last/Dictionary_W.pvp", "output/checkpoints/Checkpoint24/Dictionary_W.pvp"
+    assert (finished / weights[0]).read_bytes() == (finished / weights[1]).read_bytes()

@@ -79,6 +79,10 @@ class Workshop:
             checkpoint.parent, "checkpoints" if _NUMBERED.fullmatch(checkpoint.name) else checkpoint.name
         )
 
+    def is_moving(self, checkpoint: Path) -> bool:
+        """Whether a new version of this checkpoint is on its way into place."""
+        return (self._ready / checkpoint.resolve().name).exists()
+
     def recover(self) -> None:
         """Finish what a killed run began."""
         for ready in self._ready.glob("*"):
