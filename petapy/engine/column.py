@@ -15,7 +15,7 @@ from petapy.engine.building import Model, build_model
 from petapy.engine.checkpoints import store
 from petapy.engine.checkpoints.folders import Workshop
 from petapy.engine.checkpoints.policy import CheckpointPolicy
-from petapy.engine.locking import FolderLocks
+from petapy.engine.locking import FolderLocks, require_writable
 from petapy.engine.memory import shortage
 from petapy.engine.options import RunOptions
 from petapy.engine.plan import weight_ops
@@ -172,7 +172,10 @@ class HyPerCol:
         if context.ranks.everyone.leads:
             self._locks.take(Path(self.settings.outputPath).expanduser())
             if workshop:
-                self._locks.take(workshop.folder, self.checkpoints.folder())
+                first = self.checkpoints.folder()
+                self._locks.take(workshop.folder, first)
+                if not self.checkpoints.mode and first and first.exists():
+                    require_writable(first)
                 workshop.recover()
                 for folder in reversed(earlier):
                     workshop.delete(folder)

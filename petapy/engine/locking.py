@@ -13,6 +13,11 @@ from petapy.io.durable import writing
 log = logging.getLogger("petapy")
 
 
+def require_writable(folder: Path) -> None:
+    with writing(folder):
+        tempfile.TemporaryFile(dir=folder).close()
+
+
 class FolderLocks:
     def __init__(self) -> None:
         self._descriptors: dict[Path, int] = {}
@@ -29,16 +34,15 @@ class FolderLocks:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
-            os.close(descriptor)
             if error.errno in (errno.EAGAIN, errno.EACCES):
+                os.close(descriptor)
                 raise PetapyError(
                     f"another run is writing to {known_as}. Wait for it, or use another folder"
                 ) from None
             log.warning(
                 "%s cannot be locked (%s): see that no other run writes there", known_as, error.strerror
             )
-        else:
-            self._descriptors[folder] = descriptor
+        self._descriptors[folder] = descriptor
 
     def holds(self, folder: Path) -> bool:
         return folder.resolve() in self._descriptors

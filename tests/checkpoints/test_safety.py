@@ -111,10 +111,11 @@ def test_two_runs_cannot_share_a_folder(held, work, capsys):
     assert petapy(work, *words) == 0
 
 
-def test_an_impossible_checkpoint_folder_is_found_before_the_run(work, capsys):
+@pytest.mark.parametrize("last", ["file/Last", "file"])
+def test_an_impossible_checkpoint_folder_is_found_before_the_run(last, work, capsys):
     (work / "file").touch()
-    assert petapy(work, *RUN, *sets(column__lastCheckpointDir="file/Last")) == 1
-    assert "cannot write file/Last" in capsys.readouterr().err
+    assert petapy(work, *RUN, *sets(column__lastCheckpointDir=last)) == 1
+    assert f"cannot write {last}:" in capsys.readouterr().err
     assert not (work / "output/V1.pvp").exists()
 
 
@@ -248,3 +249,18 @@ def test_a_new_run_can_branch_from_a_checkpoint_of_one_that_is_still_going(finis
     still_going.release()
     weights = "branch/Last/Dictionary_W.pvp", "output/checkpoints/Checkpoint24/Dictionary_W.pvp"
     assert (finished / weights[0]).read_bytes() == (finished / weights[1]).read_bytes()
+
+
+def test_a_file_system_without_locks_warns_once_for_each_folder(work, monkeypatch, capsys):
+    def unsupported(descriptor, operation):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr("fcntl.flock", unsupported)
+    assert petapy(work, *RUN, *every(5)) == 0
+    assert capsys.readouterr().err.count("cannot be locked") == 2
+
+
+def test_resume_says_why_it_passes_over_an_incomplete_checkpoint(work, capsys):
+    (work / "output/Last").mkdir(parents=True)
+    assert petapy(work, *RUN, "--resume") == 0
+    assert "skipping output/Last" in capsys.readouterr().err

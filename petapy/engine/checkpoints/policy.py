@@ -103,8 +103,7 @@ class CheckpointPolicy:
             except Damaged as error:
                 damage.append((candidate, error))
                 continue
-            for skipped, reason in damage if self.column.ranks.everyone.leads else []:
-                log.warning("skipping %s: %s", skipped, reason)
+            self._warn_of(damage)
             return candidate
         if any(is_complete(candidate) for candidate, _ in damage) or (damage and required):
             raise PetapyError("no checkpoint is whole: " + "; ".join(str(error) for _, error in damage))
@@ -113,7 +112,12 @@ class CheckpointPolicy:
             raise PetapyError(
                 f"there is no checkpoint in {place}. With --resume, a run starts if there is none"
             )
+        self._warn_of(damage)
         return None
+
+    def _warn_of(self, damage: list[tuple[Path, Damaged]]) -> None:
+        for skipped, reason in damage if self.column.ranks.everyone.leads else []:
+            log.warning("skipping %s: %s", skipped, reason)
 
     def state(self) -> Iterator[StateEntry]:
         name = self.settings.group.name
