@@ -8,6 +8,7 @@ from petapy.backends.base import Program
 from petapy.engine.building import Model
 from petapy.engine.plan import start_ops, step_ops
 from petapy.engine.rewrites import optimized
+from petapy.errors import PetapyError
 from petapy.model.records import RECORD_STEPS, Steps
 from petapy.model.schedules import START, Due, WriteClock
 
@@ -99,6 +100,10 @@ class Stepper:
         steps = Steps(self.column.step + 1 - len(times), times, [(due, len(times)) for due, times in unread])
         for component in self.model.components:
             component.flush(steps)
+        for failure in self.column.failures:
+            if failure.is_immediate:
+                self.column.failures.remove(failure)
+                raise PetapyError(failure.message)
         self._sound_alarms(steps)
 
     def _sound_alarms(self, steps: Steps) -> None:

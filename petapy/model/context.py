@@ -21,10 +21,12 @@ if TYPE_CHECKING:
 
 
 class Failure(NamedTuple):
-    """Does not stop the run, but makes it end with an error."""
+    """Makes the run end with an error. Every rank must note it in the same step."""
 
     message: str
     spoils_checkpoint: bool
+    # True to end the run as soon as all waiting output has been written.
+    is_immediate: bool = False
 
 
 class Context:

@@ -4,7 +4,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from petapy.errors import PetapyError
 from petapy.model.context import Failure
 from petapy.model.records import Steps
 from petapy.model.schedules import Due, Schedule, WithHost
@@ -137,6 +136,5 @@ class RequireAllZeroActivityProbe(StatsProbe):
             if time == first_time
         )
         message = f"{self.location()}: {self.subject}: {self.target.name} is not zero at t = {first_time:g}: {details}"
-        if self.exitOnFailure and self.immediateExitOnFailure:
-            raise PetapyError(message)
-        self.column.failures.append(Failure(message, spoils_checkpoint=self.exitOnFailure))
+        is_immediate = self.exitOnFailure and self.immediateExitOnFailure
+        self.column.failures.append(Failure(message, self.exitOnFailure, is_immediate))

@@ -77,3 +77,12 @@ def test_activity_that_must_be_zero_fails_the_run(settings, lines, tmp_path, cap
     assert run(tmp_path, "numpy", {"Zero": probe}) == 1
     assert "Out is not zero at t = 0: 24 values" in capsys.readouterr().err
     assert len((tmp_path / "output/z_batchElement_0.txt").read_text().splitlines()) == lines
+
+
+def test_later_probes_still_print_the_step_that_stopped_the_run(tmp_path):
+    probes = {
+        "Zero": {"type": "RequireAllZeroActivityProbe", "targetLayer": "Input"},
+        "Norm": {"type": "L1NormProbe", "targetLayer": "Input", "probeOutputFile": "n.txt"},
+    }
+    assert run(tmp_path, "numpy", probes) == 1
+    assert (tmp_path / "output/n_batchElement_0.txt").read_text().startswith(" 0.000, 0,")
