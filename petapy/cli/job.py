@@ -209,13 +209,13 @@ class Job:
             self.say(
                 f"Stopped at t = {column.time:.10g}, with a checkpoint in {ending.checkpoint}. To go on:"
             )
-            self.say(f"    {self._resume_command()}")
+            self.say(f"    {self._resume_command(column, ending.checkpoint)}")
         else:
             self.say(
                 f"Stopped at t = {column.time:.10g}. There is no checkpoint, since lastCheckpointDir is empty"
             )
 
-    def _resume_command(self) -> str:
+    def _resume_command(self, column: HyPerCol, checkpoint: Path) -> str:
         words, kept = iter(self.arguments.words), []
         for word in words:
             if word == "-c":
@@ -223,4 +223,7 @@ class Job:
             elif word not in ("-r", "--resume", "--overwrite"):
                 kept.append(word)
         launcher = ["mpiexec", "-n", str(self.world.size)] if self.world.size > 1 else []
-        return shlex.join([*launcher, "petapy", *kept, "--resume"])
+        # After -c, later checkpoints of the earlier run may remain, and --resume would take the last of them.
+        may_be_outnumbered = self.arguments.checkpoint and column.checkpoints.mode
+        restart = ["-c", str(checkpoint)] if may_be_outnumbered else ["--resume"]
+        return shlex.join([*launcher, "petapy", *kept, *restart])

@@ -104,9 +104,12 @@ def complete(arguments: argparse.Namespace) -> None:
     elif arguments.model:
         from petapy.params.config_file import read_config
 
+        has_restart_flag = arguments.checkpoint or arguments.restart or arguments.resume
         for key, entry in read_config(Path(arguments.model)).items():
-            if not getattr(arguments, _CONFIGURATION_KEYS[key]):
-                setattr(arguments, _CONFIGURATION_KEYS[key], entry.value)
+            name = _CONFIGURATION_KEYS[key]
+            is_overruled = has_restart_flag if name in ("checkpoint", "restart") else getattr(arguments, name)
+            if not is_overruled:
+                setattr(arguments, name, entry.value)
     if not arguments.params:
         raise PetapyError(
             "no model was given. Try `petapy run MODEL`, or `petapy example` for one to start from"
