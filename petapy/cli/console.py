@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -28,13 +29,24 @@ class Console(logging.Handler):
         prefix = f"{record.levelname.lower()}: " if is_problem else ""
         line = prefix + record.getMessage()
         if self.file:
-            print(line, file=self.file, flush=True)
+            self.add_to_log(line)
         if not self.file or record.levelno >= logging.ERROR:
             self.write(line, sys.stderr if is_problem else sys.stdout)
 
-    def log_to(self, path: Path) -> None:
+    def add_to_log(self, line: str) -> None:
+        """A log that cannot be written is given up, since it must not end the run or hide an error."""
+        assert self.file
+        try:
+            print(line, file=self.file, flush=True)
+        except OSError as error:
+            file, self.file = self.file, None
+            with suppress(OSError):
+                file.close()
+            log.warning("cannot write %s: %s. Messages go here from now on", file.name, error.strerror)
+
+    def log_to(self, path: Path, append: bool = False) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        self.file = path.open("w", encoding="utf-8")
+        self.file = path.open("a" if append else "w", encoding="utf-8")
 
 
 def console() -> Console:

@@ -76,7 +76,8 @@ class Job:
         run_arguments.complete(arguments)
         if arguments.log:
             path = Path(arguments.log).expanduser()
-            console().log_to(path.with_stem(f"{path.stem}_{self.world.rank}") if self.world.rank else path)
+            path = path.with_stem(f"{path.stem}_{self.world.rank}") if self.world.rank else path
+            console().log_to(path, append=bool(arguments.checkpoint or arguments.restart or arguments.resume))
         if arguments.require_return and self.speaks:
             with contextlib.suppress(EOFError):
                 input("Press return to begin. ")

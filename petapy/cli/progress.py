@@ -39,7 +39,10 @@ class Progress:
             line = tqdm.format_meter(
                 done, self._total, seconds, prefix=label, ascii=True, unit="step", initial=self._first
             )
-            print(line, file=console().file or self._stream, flush=True)
+            if console().file:
+                console().add_to_log(line)
+            else:
+                print(line, file=self._stream, flush=True)
 
     def close(self) -> None:
         console().write = self._plain_write

@@ -153,11 +153,13 @@ class MpiWorld(World):
                 self._errors.Isend(b"", rank).Free()
             if _comes_true(self._errors.Iprobe, _GRACE_SECONDS / 3):
                 time.sleep(10 * _GRACE_SECONDS)  # an earlier rank has failed too, and will end the job
-            report(error)
-            sys.stdout.flush()
-            sys.stderr.flush()
-            time.sleep(0.2)  # for the launcher to pass the message on
-            self._everyone.Abort(1)
+            try:
+                report(error)
+                sys.stdout.flush()
+                sys.stderr.flush()
+                time.sleep(0.2)  # for the launcher to pass the message on
+            finally:  # printing can fail too, and the others must not be left waiting
+                self._everyone.Abort(1)
 
 
 def _comes_true(test: Callable[[], Any], seconds: float) -> bool:

@@ -264,3 +264,20 @@ def test_resume_says_why_it_passes_over_an_incomplete_checkpoint(work, capsys):
     (work / "output/Last").mkdir(parents=True)
     assert petapy(work, *RUN, "--resume") == 0
     assert "skipping output/Last" in capsys.readouterr().err
+
+
+def test_a_full_disk_under_the_log_does_not_hide_the_error(work):
+    (work / "run.log").write_text("x" * 5000)
+    done = petapy_process(
+        work,
+        *RUN,
+        "--resume",
+        "-l",
+        "run.log",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2100, 2100)),
+    )
+    assert done.returncode == 1
+    assert "warning: cannot write run.log" in done.stderr
+    assert done.stderr.count("error: output/") == 1
+    assert "Traceback" not in done.stderr
+    assert (work / "run.log").read_text() == "x" * 5000

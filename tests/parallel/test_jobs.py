@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -14,6 +15,7 @@ from tests.support.live import live_run, rank_processes, wait_for
 from tests.support.models import every, learning_model
 from tests.support.running import (
     ENVIRONMENT,
+    MPIEXEC,
     PETAPY,
     contents,
     differing,
@@ -127,3 +129,18 @@ def test_the_choice_of_grid(request_, ranks, nbatch, grid):
 def test_an_impossible_grid_says_what_would_work(request_, ranks, message):
     with pytest.raises(PetapyError, match=message):
         choose_grid(request_, ranks, 4, {"V1": (8, 8)})
+
+
+def test_a_rank_that_cannot_even_print_its_error_still_ends_the_job():
+    program = """
+from petapy.parallel.launch import join_world
+
+def unable_to_print(error):
+    raise BrokenPipeError
+
+world = join_world()
+with world.failing_together(unable_to_print):
+    world.broadcast(1 / world.rank)
+"""
+    command = [MPIEXEC, "-n", "2", sys.executable, "-c", program]
+    assert subprocess.run(command, env=ENVIRONMENT, capture_output=True, timeout=60).returncode != 0
