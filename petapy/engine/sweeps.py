@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 
 from petapy.errors import Location
+from petapy.model.settings import THE_CLOCK
 from petapy.params.document import Document, Entry
 from petapy.params.sweeps import expand
 
@@ -15,7 +16,7 @@ def runs_of(document: Document, output_path: str | None = None, seed: int | None
     column = document.groups[0]
     swept = {sweep.parameter for sweep in document.sweeps if sweep.group == column.name}
     runs = expand(document)
-    now = Entry(int(time.time()), column.location)
+    now = Entry(int(time.time()), THE_CLOCK)
     for number, run in enumerate(runs):
         entries = run.groups[0].entries
         if seed is not None:

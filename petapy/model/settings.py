@@ -2,6 +2,7 @@
 
 import time
 
+from petapy.errors import Location
 from petapy.params.checking import Configured
 from petapy.params.schema import (
     REQUIRED,
@@ -17,6 +18,8 @@ from petapy.params.schema import (
     on,
 )
 
+# Stands as the location of a seed that was not given.
+THE_CLOCK = Location("the clock")
 SECONDS_PER_UNIT = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400}
 _UNIT_SPELLINGS = {
     **dict.fromkeys(["s", "sec", "second"], "seconds"),
@@ -89,3 +92,7 @@ class ColumnSettings(Configured):
     initializeFromCheckpointDir = InputPath(
         "", "Objects with initializeFromCheckpointFlag start from this checkpoint."
     )
+
+    @property
+    def seed_is_from_clock(self) -> bool:
+        return not self.given("randomSeed") or self.location("randomSeed") == THE_CLOCK

@@ -133,19 +133,25 @@ class _Number(Param[T]):
             raise ValueError(f"must be {self.range_text or 'a number'}, not {value:.10g}")
         return value
 
+    def number(self, entry: Entry) -> float:
+        # In .params files true is 1. In YAML, `writeStep: false` must not quietly mean every step.
+        if isinstance(entry.value, bool) and entry.spelling is not None:
+            raise WrongType(f"must be a number, not {entry.spelling}")
+        return self.checked(entry.value)
+
 
 class Real(_Number[float]):
     type_name = "number"
 
     def convert(self, entry: Entry) -> float:
-        return self.checked(entry.value)
+        return self.number(entry)
 
 
 class Integer(_Number[int]):
     type_name = "integer"
 
     def convert(self, entry: Entry) -> int:
-        value = self.checked(entry.value)
+        value = self.number(entry)
         if abs(value) == INFINITY:
             return int(math.copysign(INT32_MAX, value))
         if value != int(value):
