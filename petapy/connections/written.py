@@ -133,8 +133,7 @@ class OwningConnection(WrittenConnection, abstract=True):
         name, compressed = f"{self.name}_{suffix}", self.writeCompressedCheckpoints
         yield files.WeightFrame(name, weights, compressed, borrowed=True)
         if self.may_change and not self.shared and not compressed:
-            # Entries that point outside the post layer count in a norm, but PetaVision's files leave them out.
-            yield files.WeightFrame(f"{name}_whole", weights, everything=True, optional=True)
+            yield files.UnusedEntries(f"{name}_whole", weights, optional=True)  # they count in a norm
 
     def state(self) -> Iterator[StateEntry]:
         yield from super().state()

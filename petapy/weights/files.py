@@ -121,12 +121,24 @@ class WeightFrame(StateEntry):
 
     def load(self, column: Context, path: Path, borrowing: bool) -> None:
         if not self.derived:
-            load(
-                self.weights,
-                path,
-                0,
-                column.ranks.cell,
-                everything=self.everything,
-                exact_arbors=not borrowing,
-            )
+            team = column.ranks.cell
+            load(self.weights, path, 0, team, everything=self.everything, exact_arbors=not borrowing)
             self.weights.mark_changed(column.time)
+
+
+@dataclass
+class UnusedEntries(WeightFrame):
+    """Entries of non-shared patches that point outside the post layer. PetaVision's files leave them out.
+
+    The file holds whole patches, but the entries in use stay as loaded before: a user may have edited them.
+    """
+
+    everything: bool = True
+
+    def load(self, column: Context, path: Path, borrowing: bool) -> None:
+        geometry = self.weights.geometry
+        shape = (-1, *geometry.extended_shape, *geometry.patch_shape)
+        loaded_before = self.weights.data.reshape(shape).copy()
+        super().load(column, path, borrowing)
+        with self.weights.edit() as data:
+            np.copyto(data.reshape(shape), loaded_before, where=geometry.in_use())

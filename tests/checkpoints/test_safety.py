@@ -10,11 +10,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from petapy.engine.checkpoints import folders
 from petapy.engine.checkpoints.manifest import verify
 from petapy.engine.locking import FolderLocks
+from petapy.io.pvp import read_pvp
 from tests.support.models import every, learning_model
 from tests.support.running import ROOT, contents, differing, petapy, petapy_process, sets
 
@@ -281,3 +283,16 @@ def test_a_full_disk_under_the_log_does_not_hide_the_error(work):
     assert done.stderr.count("error: output/") == 1
     assert "Traceback" not in done.stderr
     assert (work / "run.log").read_text() == "x" * 5000
+
+
+def test_weights_edited_by_hand_are_not_overruled_by_an_extra_file(work, capsys):
+    words = [*RUN, *every(10), *sets(Dictionary__sharedWeights=False)]
+    assert petapy(work, *words) == 0
+    early, late = work / "output/checkpoints/Checkpoint00", work / "output/checkpoints/Checkpoint20"
+    shutil.copy(early / "Dictionary_W.pvp", late)
+    assert petapy(work, *words, "-c", late) == 1
+    assert "delete manifest.json" in capsys.readouterr().err
+    (late / "manifest.json").unlink()
+    assert petapy(work, *words, "-c", late, *sets(column__stopTime=21)) == 0
+    edited, resumed = (read_pvp(x / "Dictionary_W.pvp") for x in (early, late.with_name("Checkpoint21")))
+    np.testing.assert_array_equal(resumed.values[0], edited.values[0])

@@ -68,7 +68,10 @@ def verify(folder: Path) -> None:
                 if path.stat().st_size != size:
                     raise Damaged(f"{path} is damaged: it has {path.stat().st_size} bytes, not {size}")
                 if hashlib.file_digest(file, "sha256").hexdigest() != checksum:
-                    raise Damaged(f"{path} is damaged: its checksum differs from that in {MANIFEST}")
+                    raise Damaged(
+                        f"{path} is damaged: its checksum differs. "
+                        f"If you or PetaVision rewrote it on purpose, delete {MANIFEST} in that folder"
+                    )
         except OSError as error:
             raise Damaged(f"{path} is damaged or missing: {error.strerror}") from None
     if not (folder / COMPLETION_MARK).is_file():
