@@ -32,7 +32,9 @@ class Named:
 
 def defined_in(module: ModuleType, base: type) -> dict[str, Any]:
     """The subclasses of `base` that a module defines, by the name that a model file uses."""
-    classes: list[Any] = [x for x in vars(module).values() if inspect.isclass(x) and x.__module__ == module.__name__]
+    classes: list[Any] = [
+        x for x in vars(module).values() if inspect.isclass(x) and x.__module__ == module.__name__
+    ]
     return {
         vars(x).get("known_as", x.__name__): x for x in classes if issubclass(x, base) and not x.is_abstract
     }
