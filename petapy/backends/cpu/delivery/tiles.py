@@ -10,7 +10,7 @@ from petapy.backends.cpu.machine import LANES, REGISTERS
 # Two multiply-adds or two loads start in each cycle, and a multiply-add takes four. A tile with just
 # enough sums to cover that cannot catch up after a late load, so a little is added.
 PER_CYCLE = 2
-LATENCY = 4.3
+LATENCY = 4.1
 
 
 class Tile(NamedTuple):
