@@ -9,7 +9,9 @@ from petapy import shipped
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", metavar="NAME", help="the model to copy; without it, list them")
-    parser.add_argument("folder", nargs="?", type=Path, metavar="DIR", help="where to (default: a folder NAME)")
+    parser.add_argument(
+        "folder", nargs="?", type=Path, metavar="DIR", help="where to (default: a folder NAME)"
+    )
 
 
 def main(arguments: argparse.Namespace) -> int:

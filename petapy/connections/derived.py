@@ -42,8 +42,8 @@ class Following(PatchConnection, abstract=True):
                 )
         if self.is_transposed:
             return self.placed(original.geometry.transposed())
-        theirs = original.geometry
-        return self.placed(PatchGeometry(theirs.pre_shape, theirs.post_shape, theirs.nxp, theirs.nyp))
+        model = original.geometry
+        return self.placed(PatchGeometry(model.pre_shape, model.post_shape, model.nxp, model.nyp))
 
     def followed(self) -> dict[str, int]:
         """The parameters that come from the original."""

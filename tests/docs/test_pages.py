@@ -27,12 +27,16 @@ def shell_environment(folder):
     folder.mkdir()
     (folder / "petapy").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m petapy "$@"\n')
     (folder / "petapy").chmod(0o755)
-    return {**ENVIRONMENT, "PATH": os.pathsep.join([str(folder), str(Path(sys.executable).parent), os.environ["PATH"]])}
+    return {
+        **ENVIRONMENT,
+        "PATH": os.pathsep.join([str(folder), str(Path(sys.executable).parent), os.environ["PATH"]]),
+    }
 
 
 @pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.stem)
 def test_code_blocks_run(page, tmp_path):
-    work, environment, names = tmp_path / "work", shell_environment(tmp_path / "bin"), {"__name__": "__main__"}
+    work, environment = tmp_path / "work", shell_environment(tmp_path / "bin")
+    names = {"__name__": "__main__"}
     shutil.copytree(ROOT / "configs/data/photos128", work / "photos")
     for name in ("examples", "benchmarks", "configs"):
         (work / name).symlink_to(ROOT / name)
@@ -50,7 +54,9 @@ def test_code_blocks_run(page, tmp_path):
             assert yaml.safe_load(code)
         else:
             assert language in ("sh", "bash"), f"a block in {language!r} is neither run nor saved"
-            done = subprocess.run(["bash", "-ec", code], cwd=work, env=environment, capture_output=True, text=True)
+            done = subprocess.run(
+                ["bash", "-ec", code], cwd=work, env=environment, capture_output=True, text=True
+            )
             assert done.returncode == 0, f"{code}\n{done.stderr}"
 
 
