@@ -13,9 +13,12 @@ COMPONENTS = {"z1": (0xFFFFFFFE, 12, 13, 19), "z2": (0xFFFFFFF8, 4, 2, 25), "z3"
 _BYTE_SHIFTS = (0, 8, 16, 24)
 
 
-def _stepped(name: str, word: Any) -> Any:
-    mask, k, q, r = COMPONENTS[name]
+def advanced(word: Any, mask: Any, k: Any, q: Any, r: Any) -> Any:
     return ((word & mask) << k) ^ (((word << q) ^ word) >> r)
+
+
+def _stepped(name: str, word: Any) -> Any:
+    return advanced(word, *COMPONENTS[name])
 
 
 def next_word(state: Any, when: Any = None) -> Any:

@@ -99,7 +99,9 @@ class LIF(Neuron):
         size = next_word(s, happens)
         if not amplitude:
             return received
-        return received + np.where(happens, size.astype(np.float32) * (amplitude / WORDS), 0)
+        # A float32 has no room for the last bit, and without it the conversion is a single instruction.
+        half_size = (size >> 1).astype(np.int32).astype(np.float32)
+        return received + np.where(happens, half_size * (2 * amplitude / WORDS), 0)
 
     def _decay(self, tau: float) -> float:
         return math.exp(-self.column.dt / tau) if tau else 0.0
@@ -114,8 +116,11 @@ class LIF(Neuron):
 
     def membrane(self, s: Any, conductances: Sequence[Any]) -> tuple[Any, Any]:
         """tau dV/dt = current - total V. Returns the total conductance and the current."""
-        (total, current), (e, i, ib) = self.resting(s), conductances
-        return total + e + i + ib, current + e * self.Vexc + i * self.Vinh + ib * self.VinhB
+        total, current = self.resting(s)
+        for conductance, reversal in zip(conductances, (self.Vexc, self.Vinh, self.VinhB), strict=True):
+            total = total + conductance
+            current = current + conductance * reversal if reversal else current
+        return total, current
 
     # Each method advances V, and returns the new conductances.
 

@@ -8,6 +8,8 @@ from petapy.program.taus import next_word
 from petapy.weights.initializers import Initializer
 from petapy.weights.weights import Weights
 
+_DRAWS_AT_ONCE = 1 << 16
+
 
 class RandomWeight(Initializer, abstract=True):
     def fill(self, weights: Weights, data: np.ndarray) -> None:
@@ -40,8 +42,15 @@ class UniformRandomWeight(RandomWeight):
     def fill_arbor(self, generators: Generators, patches: np.ndarray) -> None:
         count, size = patches.shape
         low, span = self.wMinInit, max(self.wMaxInit - self.wMinInit, 0)
+        if not self.minNNZ:
+            # Then every weight takes two draws, so many can be drawn at once.
+            for start in range(0, size, entries := max(1, _DRAWS_AT_ONCE // count)):
+                words = generators.words(2 * min(entries, size - start))
+                vanishes = words[1::2] / WORDS < self.sparseFraction
+                patches[:, start : start + entries] = np.where(vanishes, 0, low + span / WORDS * words[::2]).T
+            return
         zeros_left, rows = np.full(count, size - self.minNNZ), np.arange(count)
-        first = next_word(generators) % size if self.minNNZ else 0
+        first = next_word(generators) % size
         for entry in range(size):
             values = low + span / WORDS * next_word(generators)
             may_vanish = zeros_left > 0
