@@ -16,8 +16,9 @@ class Progress:
     def __init__(self, column: HyPerCol) -> None:
         self._first, self._total = column.steps_done, column.steps_done + column.steps_left
         self._began = time.monotonic()
-        self._next_seconds, self._next_time = _FIRST_SECONDS, column.time
         self._stream = sys.stderr if column.settings.writeProgressToErr else sys.stdout
+        self._has_bar = self._stream.isatty() and not console().file
+        self._next_seconds, self._next_time = _FIRST_SECONDS if self._has_bar else _LINE_SECONDS, column.time
         self._bar: Any = None
         self._plain_write = console().write
 
@@ -27,7 +28,7 @@ class Progress:
             return
         from tqdm import tqdm
 
-        if self._stream.isatty() and not console().file:
+        if self._has_bar:
             if self._bar is None:
                 self._bar = tqdm(total=self._total, initial=column.steps_done, unit="step", file=self._stream)
                 console().write = lambda line, stream: tqdm.write(line, stream)

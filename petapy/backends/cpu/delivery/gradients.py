@@ -70,6 +70,9 @@ def product(shapes: Shapes) -> Product:
     taps, group, positions = y.span * x.span, y.group * x.group, y.positions * x.positions
     near = _share(shapes.source.nf, min(TASK_ROWS // taps, TASK_COLUMNS), 1)
     far = _share(shapes.target.nf, TASK_COLUMNS // group, 2 * LANES)
+    if (near, far) == (shapes.source.nf, shapes.target.nf) and positions < FEWEST_TASKS * BLOCK_POSITIONS:
+        # There are too few positions to share out, and a single task would leave the other threads idle.
+        far = _share(far, max(far // 2, 2 * LANES), 2 * LANES)
     tile = best_tile(taps * near, group * far, positions)
     copying = positions * (y.advance * x.advance * near / LANES + group * (2 + far / LANES))
     parts = ceil_divide(shapes.source.nf, near) * ceil_divide(shapes.target.nf, far)

@@ -4,12 +4,16 @@ from typing import Any
 
 from llvmlite import ir
 
+from petapy.backends.cpu.delivery.geometry import FLOATS_PER_LINE
 from petapy.backends.cpu.kernels.pooling import CHUNKS, Walk
 from petapy.backends.cpu.loops.calling import compiled, receive
 from petapy.backends.cpu.loops.vectors import FLOAT, Code, Value, Variable, at, routine
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Plane, Pointer
 from petapy.program.pooling import NO_WINNER
+
+# The processor does not foresee reads that alternate between the rows of a window.
+PREFETCH_FLOATS = 1024
 
 
 class _Sum:
@@ -147,6 +151,8 @@ def _row_routine(rule_type: type[_Sum]) -> Any:
                             values, theirs = (
                                 _neuron(view, source_y, source_x, start) for view in (source, winners)
                             )
+                            for line in range(0, size, FLOATS_PER_LINE):
+                                code.prefetch(values + line + PREFETCH_FLOATS)
                             for index, (_, rule) in enumerate(rules):
                                 rule.visit(
                                     code.load(values + index * lanes, lanes), cell, theirs + index * lanes

@@ -56,7 +56,7 @@ def multiply(
             left_rows = [left + rows[first + row] for row in range(tile.rows)]
             for segment in code.range(0, segment_count):
                 start = segments[segment]
-                for index in code.range(start, start + run * step, step):
+                for index in code.range(start, start + run * step, step, unroll=2):
                     sums.add_products(left_rows, index, right.value)
                     right.value += panel_stride
             places = sums.places(out + first * out_stride, out_stride)
