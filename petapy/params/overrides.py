@@ -29,6 +29,8 @@ def _text_node(text: str, findings: Findings) -> Node:
     # Anything else is taken whole, so that a path may hold the * or # that YAML would act on.
     if not text.lstrip().startswith(("[", '"', "'")):
         return Scalar(OVERRIDE_LOCATION, text.strip(), unquoted=bool(text))
+    if text.strip() in ('""', "''"):
+        return Scalar(OVERRIDE_LOCATION, "", unquoted=False)
     try:
         return parse_yaml(text, OVERRIDE_LOCATION.file, findings)
     except ModelError:

@@ -21,12 +21,21 @@ def _stepped(name: str, word: Any) -> Any:
     return advanced(word, *COMPONENTS[name])
 
 
-def next_word(state: Any, when: Any = None) -> Any:
-    """The next 32-bit output. Generators for which `when` is false stay as they are."""
+def _stepped_again(name: str, word: Any) -> Any:
+    """After a first step, the bits that the mask clears equal the feedback that would replace them."""
+    _, k, q, r = COMPONENTS[name]
+    return (word << k) | (((word << q) ^ word) >> r)
+
+
+def next_word(state: Any, when: Any = None, *, is_seeded: bool = False) -> Any:
+    """The next 32-bit output. Generators for which `when` is false stay as they are.
+
+    Those that have been seeded, and so have stepped before, can take a shorter way to the same bits.
+    """
     words = []
     for name in COMPONENTS:
         word = getattr(state, name)
-        words.append(_stepped(name, word))
+        words.append((_stepped_again if is_seeded else _stepped)(name, word))
         setattr(state, name, words[-1] if when is None else np.where(when, words[-1], word))
     return words[0] ^ words[1] ^ words[2]
 

@@ -35,6 +35,12 @@ def test_set_reaches_vars(tmp_path):
     assert np.unique(read_pvp(tmp_path / "output/Recon.pvp").times).tolist() == [0, 8, 16, 24]
 
 
+def test_set_takes_empty_text_in_quotes(tmp_path):
+    learning_model(tmp_path)
+    assert petapy(tmp_path, *RUN, *sets(column__lastCheckpointDir='""')) == 0
+    assert not (tmp_path / "output/Last").exists()
+
+
 def test_a_log_file_takes_the_messages(tmp_path, capsys):
     learning_model(tmp_path)
     assert petapy(tmp_path, *RUN, "-l", "logs/run.log", *sets(ErrorCost__textOutputFlag="true")) == 0

@@ -95,8 +95,8 @@ class LIF(Neuron):
         probability = np.float32(0.001) * np.float32(s.dt) * np.float32(frequency)
         # Comparing words saves a conversion. The limit comes as a float, so that a new rate compiles nothing.
         limit = cast(_words_below(float(probability)), np.float64).astype(np.uint32)
-        happens = next_word(s) < limit
-        size = next_word(s, happens)
+        happens = next_word(s, is_seeded=True) < limit
+        size = next_word(s, happens, is_seeded=True)
         if not amplitude:
             return received
         # A float32 has no room for the last bit, and without it the conversion is a single instruction.

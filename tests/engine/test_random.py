@@ -1,0 +1,24 @@
+"""The taus88 generator, against known outputs."""
+
+import numpy as np
+
+from petapy.model.random import Generators
+from petapy.program.taus import next_word
+
+FIRST_WORDS = {
+    1: [802792108, 4084684829, 2342628799, 320516809],
+    10000000: [1242876309, 2105031334, 3632182515, 2003810452],
+    4294967295: [802833728, 3263768746, 2343084543, 1675992329],
+}
+
+
+def test_the_first_outputs():
+    assert Generators(np.array(list(FIRST_WORDS))).words(4).T.tolist() == list(FIRST_WORDS.values())
+
+
+def test_all_ways_of_drawing_give_the_same_bits():
+    seeds = np.random.default_rng(0).integers(2**32, size=1000)
+    plain, shorter = Generators(seeds), Generators(seeds)
+    for words in Generators(seeds).words(200):
+        np.testing.assert_array_equal(next_word(plain), words)
+        np.testing.assert_array_equal(next_word(shorter, is_seeded=True), words)
