@@ -53,6 +53,15 @@ def start(options, folder):
 def kill_once(options, folder, chance):
     """Whether the kill left a checkpoint half written. None if the run ended first."""
     draft = folder / "output/checkpoints/.checkpoints.writing/draft"
+    began = time.time()
+
+    def is_writing():
+        """An earlier kill may have left a draft too."""
+        try:
+            return draft.stat().st_mtime > began
+        except FileNotFoundError:
+            return False
+
     with start(options, folder) as run:
         if chance.random() < 0.1:
             time.sleep(chance.uniform(0, 0.5))  # during start-up
@@ -60,14 +69,14 @@ def kill_once(options, folder, chance):
             run.stdout.readline()
             time.sleep(chance.uniform(0, 0.03))
             waits_for_checkpoint = chance.random() < 0.5
-            while waits_for_checkpoint and not draft.exists() and run.poll() is None:
+            while waits_for_checkpoint and not is_writing() and run.poll() is None:
                 time.sleep(0.0002)
         if run.poll():
             sys.exit("a resumed run failed")
         if run.poll() == 0:
             return None
         run.kill()
-    return draft.exists()
+    return is_writing()
 
 
 def finish(options, folder):
