@@ -3,7 +3,7 @@
 NumPy's own rules fix the type of every node, and each cast is a node, so all back ends round alike.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from petapy.program.fields import Shape, View
 
-# What `Apply.function` can be: these NumPy ufuncs, "where" and "cast".
+# What `Apply.function` can be: these NumPy ufuncs, "where", "rarely", "multiply_add" and "cast".
 UFUNCS = frozenset(
     {"add", "subtract", "multiply", "divide", "negative", "absolute", "minimum", "maximum"}
     | {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "isnan"}
@@ -135,6 +135,28 @@ def cast(value: Any, dtype: DTypeLike) -> Any:
     if not isinstance(value, Expression):
         return Constant(value, dtype)
     return value if value.dtype == dtype else Apply("cast", (value,), dtype)
+
+
+def multiply_add(a: Any, b: Any, c: Any) -> Any:
+    """a * b + c. A back end that can do so in one instruction does not round the product."""
+    plain = a * b + c
+    if not isinstance(plain, Apply) or plain.dtype not in (np.float32, np.float64):
+        return plain
+    return Apply("multiply_add", tuple(cast(operand, plain.dtype) for operand in (a, b, c)), plain.dtype)
+
+
+def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
+    """The constant term comes first."""
+    result: Any = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        result = multiply_add(x, result, coefficient)
+    return result
+
+
+def rarely(condition: Any, rare: Any, usual: Any) -> Any:
+    """`np.where` for a condition that seldom holds. A back end may leave out `rare` until it does."""
+    chosen = np.where(condition, rare, usual)
+    return Apply("rarely", chosen.operands, chosen.dtype) if isinstance(chosen, Apply) else chosen
 
 
 def in_order(roots: Iterable[Expression]) -> list[Expression]:

@@ -17,7 +17,7 @@ _FOR_ALL_TYPES = {
     "isnan": "{0} != {0}",
     "minimum": "{0} < {1} || {0} != {0} ? {0} : {1}",
     "maximum": "{0} > {1} || {0} != {0} ? {0} : {1}",
-    "where": "{0} ? {1} : {2}",
+    **dict.fromkeys(("where", "rarely"), "{0} ? {1} : {2}"),
 }
 # {f} is the ending of the C library's names for float32.
 _FOR_FLOATS = {
@@ -28,6 +28,7 @@ _FOR_FLOATS = {
     "negative": "-{0}",
     "absolute": "fabs{f}({0})",
     "power": "pow{f}({0}, {1})",
+    "multiply_add": "fma{f}({0}, {1}, {2})",
     **{name: name + "{f}({0})" for name in ("sqrt", "exp", "log", "log1p", "sin", "cos", "floor", "rint")},
 }
 # {unsigned} makes arithmetic wrap around, which C++ does not promise for signed types.

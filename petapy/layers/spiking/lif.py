@@ -11,7 +11,7 @@ import numpy as np
 from petapy.layers.spiking.neuron import Neuron
 from petapy.model.random import WORDS, next_word
 from petapy.params.schema import Real, Text, unread
-from petapy.program.expressions import cast
+from petapy.program.expressions import cast, multiply_add, polynomial, rarely
 
 LARGEST_CONDUCTANCE = 10.0
 # The conductances that channels 0, 1 and 2 feed.
@@ -28,6 +28,20 @@ def _words_below(probability: float) -> int:
 
 def _clipped(conductances: Sequence[Any]) -> list[Any]:
     return [np.minimum(conductance, LARGEST_CONDUCTANCE) for conductance in conductances]
+
+
+def _log_per_growth(a: Any, b: Any) -> Any:
+    """log(r) / (r - 1) for r = a / b. Between 1/2 and 2 it is a series, since log(r) = 2 artanh(contrast)."""
+    contrast, ratio = (a - b) / (a + b), a / b
+    square = contrast * contrast
+    series = polynomial(square, [1 / order for order in range(1, 15, 2)])
+    return rarely(square > 1 / 9, np.log(ratio) / (ratio - 1), (1 - contrast) * series)
+
+
+def _approach(time: Any) -> Any:
+    """1 - exp(-time), to full precision however short the time."""
+    series = polynomial(time, [(-1) ** order / math.factorial(order + 1) for order in range(7)])
+    return rarely(abs(time) > 0.4, 1 - np.exp(-time), time * series)
 
 
 class LIF(Neuron):
@@ -82,12 +96,12 @@ class LIF(Neuron):
         inputs = [self._noisy(s, getattr(s, f"G{channel}"), kind) for channel, kind in enumerate(KINDS)]
         integrate = {"arma": self._arma, "beginning": self._beginning, "original": self._original}
         s.G_E, s.G_I, s.G_IB = integrate[self.integration](s, [s.G_E, s.G_I, s.G_IB], inputs)
-        s.Vth = self.VthRest + (s.Vth - self.VthRest) * self._decay(self.tauVth)
+        s.Vth = multiply_add(s.Vth - self.VthRest, self._decay(self.tauVth), self.VthRest)
         spikes = s.Vth < s.V
         s.A = spikes
         s.V = np.where(spikes, self.Vrest, s.V)
-        s.Vth = s.Vth + s.A * self.deltaVth
-        s.G_IB = s.G_IB + s.A * self.deltaGIB
+        s.Vth = multiply_add(s.A, self.deltaVth, s.Vth)
+        s.G_IB = multiply_add(s.A, self.deltaGIB, s.G_IB)
 
     def _noisy(self, s: Any, received: Any, kind: str) -> Any:
         """A channel's input with its noise. The numbers are drawn even if the amplitude is 0."""
@@ -100,8 +114,8 @@ class LIF(Neuron):
         if not amplitude:
             return received
         # A float32 has no room for the last bit, and without it the conversion is a single instruction.
-        half_size = (size >> 1).astype(np.int32).astype(np.float32)
-        return received + np.where(happens, half_size * (2 * amplitude / WORDS), 0)
+        half_size = ((size >> 1) * happens).astype(np.int32).astype(np.float32)
+        return multiply_add(half_size, 2 * amplitude / WORDS, received)
 
     def _decay(self, tau: float) -> float:
         return math.exp(-self.column.dt / tau) if tau else 0.0
@@ -119,7 +133,7 @@ class LIF(Neuron):
         total, current = self.resting(s)
         for conductance, reversal in zip(conductances, (self.Vexc, self.Vinh, self.VinhB), strict=True):
             total = total + conductance
-            current = current + conductance * reversal if reversal else current
+            current = multiply_add(conductance, reversal, current) if reversal else current
         return total, current
 
     # Each method advances V, and returns the new conductances.
@@ -152,17 +166,16 @@ class LIF(Neuron):
         last = self._decayed(first)
         first_total, first_current = self.membrane(s, unclipped)
         last_total, last_current = self.membrane(s, last)
-        # The step in units of its first time constant, and the last time constant in units of the first.
+        closing_total = self.closing_total(last_total, first[2] - last[2])
+        # The step in units of its first time constant, which then grows by first_total / closing_total.
         length = first_total * (s.dt / self.tau)
-        ratio = first_total / self.closing_total(last_total, first[2] - last[2])
-        growth = ratio - 1
-        # Both parts of the quotient come from the rounded ratio, so it stays accurate as that nears 1.
-        slowing = np.where(growth == 0, 1, np.log(ratio) / growth)
-        f1 = np.exp(-length * slowing)
-        pole = length + growth
-        f2 = np.where(abs(pole) < _NEAR_POLE, 1 - f1 * slowing, (length - (1 - f1)) / pole)
-        first_steady, last_steady = first_current / first_total, last_current / last_total
-        s.V = last_steady + f1 * (s.V - last_steady) + f2 * (first_steady - last_steady)
+        slowing = _log_per_growth(first_total, closing_total)
+        approach = _approach(length * slowing)  # 1 - f1
+        pole = length + (first_total - closing_total) / closing_total
+        f2 = rarely(abs(pole) < _NEAR_POLE, 1 - (1 - approach) * slowing, (length - approach) / pole)
+        last_steady = last_current / last_total
+        steady_fall = first_current / first_total - last_steady
+        s.V = multiply_add(f2, steady_fall, multiply_add(approach, last_steady - s.V, s.V))
         return last
 
     def closing_total(self, last_total: Any, fall_of_ib: Any) -> Any:

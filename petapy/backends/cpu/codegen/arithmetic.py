@@ -113,6 +113,7 @@ _FOR_FLOAT64: dict[str, Callable[..., Any]] = _FOR_ALL | {
     "power": _intrinsic("pow"),
     "remainder": operator.mod,
     "log1p": _log1p,
+    "multiply_add": elementary.multiply_add,
     **{name: _intrinsic(name) for name in ("sqrt", "exp", "log", "sin", "cos", "floor", "rint")},
 }
 _FOR_FLOAT32 = _FOR_FLOAT64 | {"exp": elementary.exp, "log": elementary.log, "log1p": elementary.log1p}
@@ -123,7 +124,7 @@ def apply(node: Apply, operands: list[Value]) -> Value:
     first = operands[0]
     if node.function == "cast":
         return cast(first, node.dtype)
-    if node.function == "where":
+    if node.function in ("where", "rarely"):
         return first.code.where(*operands)
     if node.function in ("minimum", "maximum"):
         return _extreme(node, *operands)

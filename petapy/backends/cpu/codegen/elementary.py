@@ -24,7 +24,7 @@ _ROUNDER = np.float32(1.5 * 2**_FRACTION_BITS)
 _HALF_BIAS = 112 << _FRACTION_BITS
 
 
-def _multiply_add(a: Value, b: Any, c: Any) -> Value:
+def multiply_add(a: Value, b: Any, c: Any) -> Value:
     return a.code.intrinsic("fma", a, b, c) if machine.has("fma") or not machine.IS_X86 else a * b + c
 
 
@@ -32,7 +32,7 @@ def _polynomial(x: Value, coefficients: list[float]) -> Value:
     """The constant term comes first."""
     result: Any = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
-        result = _multiply_add(x, result, coefficient)
+        result = multiply_add(x, result, coefficient)
     return result
 
 
@@ -40,7 +40,7 @@ def _power_of_two(exponent: Value) -> Value:
     return ((exponent << _FRACTION_BITS) + _ONE).view(np.float32)
 
 
-def _mended(usual: Value, is_unusual: Value, careful: Callable[[], Value]) -> Value:
+def mended(usual: Value, is_unusual: Value, careful: Callable[[], Value]) -> Value:
     """The careful way gives the same bits in the usual lanes, and is taken only if there are others."""
     code, result = usual.code, Variable(usual)
     if is_unusual.lanes > 1:
@@ -52,11 +52,11 @@ def _mended(usual: Value, is_unusual: Value, careful: Callable[[], Value]) -> Va
 
 def _exp_in_parts(x: Value) -> tuple[Value, Value]:
     """A factor near 1, and the exponent of a power of two, still added to the bits of _ROUNDER."""
-    rounded = _multiply_add(x, 1 / math.log(2), _ROUNDER)
+    rounded = multiply_add(x, 1 / math.log(2), _ROUNDER)
     doublings = rounded - _ROUNDER
-    rest = _multiply_add(doublings, -_LOG2_LOW, _multiply_add(doublings, -_LOG2_HIGH, x))
+    rest = multiply_add(doublings, -_LOG2_LOW, multiply_add(doublings, -_LOG2_HIGH, x))
     series = _polynomial(rest, [1 / math.factorial(order) for order in range(2, 8)])
-    return _multiply_add(rest * rest, series, rest) + 1.0, rounded.view(np.int32)
+    return multiply_add(rest * rest, series, rest) + 1.0, rounded.view(np.int32)
 
 
 def exp(x: Value) -> Value:
@@ -72,7 +72,7 @@ def exp(x: Value) -> Value:
 
     near_one, exponent = _exp_in_parts(x)
     usual = (near_one.view(np.int32) + (exponent << _FRACTION_BITS)).view(np.float32)
-    return _mended(usual, (code.intrinsic("fabs", x) < 86.0) ^ 1, near_the_limits)
+    return mended(usual, (code.intrinsic("fabs", x) < 86.0) ^ 1, near_the_limits)
 
 
 def _log_of_normal(x: Value, extra_exponent: Value | None, correction: Value | None) -> Value:
@@ -84,9 +84,9 @@ def _log_of_normal(x: Value, extra_exponent: Value | None, correction: Value | N
     f = ((bits & (1 << _FRACTION_BITS) - 1) + _ROOT_OF_HALF).view(np.float32) - 1.0
     s = f / (f + 2.0)
     square, half_f_squared = s * s, f * f * 0.5
-    series = _multiply_add(square, _polynomial(square, [2 / 3, 2 / 5, 2 / 7, 2 / 9]), half_f_squared)
-    low = exponent * _LOG2_LOW if correction is None else _multiply_add(exponent, _LOG2_LOW, correction)
-    return _multiply_add(exponent, _LOG2_HIGH, _multiply_add(s, series, low) - half_f_squared + f)
+    series = multiply_add(square, _polynomial(square, [2 / 3, 2 / 5, 2 / 7, 2 / 9]), half_f_squared)
+    low = exponent * _LOG2_LOW if correction is None else multiply_add(exponent, _LOG2_LOW, correction)
+    return multiply_add(exponent, _LOG2_HIGH, multiply_add(s, series, low) - half_f_squared + f)
 
 
 def _with_special_cases(x: Value, logarithm: Value) -> Value:
@@ -110,14 +110,14 @@ def log(x: Value) -> Value:
         normal = code.where(subnormal, x * 2.0**24, x)
         return _with_special_cases(x, _log_of_normal(normal, extra_exponent, None))
 
-    return _mended(_log_of_normal(x, None, None), _is_not_normal(x), of_any_number)
+    return mended(_log_of_normal(x, None, None), _is_not_normal(x), of_any_number)
 
 
 def log1p(x: Value) -> Value:
     total = x + 1.0
     lost_in_rounding = x - (total - 1.0)
     usual = _log_of_normal(total, None, lost_in_rounding / total)
-    return _mended(usual, _is_not_normal(total), lambda: _with_special_cases(total, usual))
+    return mended(usual, _is_not_normal(total), lambda: _with_special_cases(total, usual))
 
 
 def round_to_half(x: Value) -> Value:

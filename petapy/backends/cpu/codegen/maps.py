@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from petapy.backends.cpu import machine
-from petapy.backends.cpu.codegen.passes import is_long, weight
+from petapy.backends.cpu.codegen.costs import weight
 from petapy.backends.cpu.codegen.signatures import BoundMap, neutral
 from petapy.backends.cpu.stages import Receiver
 from petapy.backends.host import CACHE_LINE
@@ -167,8 +167,7 @@ def map_stages(op: Map, split: bool = True) -> list[Generated]:
         replace(view, shape=shape, strides=own) for view, own in zip(walked.values(), strides, strict=True)
     ]
     bound = BoundMap(op, dict(zip(walked, views, strict=True)))
-    # Two vectors at a time give the processor independent work while it waits for results.
-    width = 1 if shape[-1] == 1 else machine.LANES * (2 if is_long(op.nodes) else 1)
+    width = 1 if shape[-1] == 1 else machine.LANES
     kept = sum(not axis.is_reduced for axis in axes[1:])
     settings = (bound.block.add(shape[1:]).items, bound.block.add(share), width, kept, bool(combining))
     return [Generated("stage_function", bound, settings, elements.length, tasks, work + 50), *combining]

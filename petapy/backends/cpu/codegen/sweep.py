@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from petapy.backends.cpu.codegen import arithmetic, memory
+from petapy.backends.cpu.codegen import arithmetic, elementary, memory
 from petapy.backends.cpu.codegen.arguments import Call
 from petapy.backends.cpu.codegen.assembly import Value, Variable
 from petapy.backends.cpu.codegen.memory import Lanes
-from petapy.backends.cpu.codegen.passes import Pass, plan_passes
+from petapy.backends.cpu.codegen.passes import Pass, Step, plan_passes
 from petapy.backends.cpu.codegen.signatures import BoundMap, Spacing, fixed_shift, neutral, register_type
 from petapy.program.expressions import Apply, Constant, Expression, Load, Take
 from petapy.program.fields import View
@@ -94,12 +94,13 @@ class Sweep:
         self._hoist(PER_RUN, point)
         whole = length & -self.width
         nodes = [node for node in self.nodes if self.frequencies[id(node)] == PER_VECTOR]
-        everything = Pass(nodes, [], [], list(self.outputs))
-        if self.width > 1 and len(passes := plan_passes(nodes, self.outputs)) > 1:
+        everything = Pass([Step(node, {}, []) for node in nodes], [], [], list(self.outputs))
+        passes = plan_passes(nodes, self.outputs) if self.width > 1 else [everything]
+        if len(passes) > 1:
             self._strips(passes, whole, point)
         else:
             with code.loop(code.constant(0, np.int64), whole, self.width) as index:
-                self._body(everything, [*point, index], Lanes(self.width))
+                self._body(passes[0], [*point, index], Lanes(self.width))
         if self.width > 1:
             with code.when(whole < length):
                 left = (length - whole).convert("trunc", np.int32)
@@ -128,8 +129,8 @@ class Sweep:
     def _body(self, part: Pass, point: list[Value], lanes: Lanes) -> None:
         if lanes.width > 1 and lanes.mask is None:
             self._prefetch(part, point)
-        for node in part.nodes:
-            self.values[id(node)] = self._value(node, point, lanes)
+        for step in part.steps:
+            self.values[id(step.node)] = self._step(step, point, lanes)
         for output in part.outputs:
             value, dtype = self.values[id(output.value)], output.target.dtype
             if output.reduction is None:
@@ -142,9 +143,21 @@ class Sweep:
             total = self.totals[output]
             total.set(_COMBINE[output.reduction](value, total.get()))
 
+    def _step(self, step: Step, point: list[Value], lanes: Lanes) -> Value:
+        def with_branch() -> Value:
+            for node in step.branch:
+                self.values[id(node)] = self._value(node, point, lanes)
+            return self._value(step.node, point, lanes)
+
+        if not step.branch:
+            return with_branch()
+        condition, usual = (self.values[id(operand)] for operand in step.node.operands[::2])
+        return elementary.mended(usual.spread(lanes.width), condition, with_branch)
+
     def _prefetch(self, part: Pass, point: list[Value]) -> None:
         """The processor does not foresee many streams that advance in bursts."""
-        walked: dict[View, Expression | Output] = {n.view: n for n in part.nodes if isinstance(n, Load)}
+        loads = [step.node for step in part.steps if isinstance(step.node, Load)]
+        walked: dict[View, Expression | Output] = {load.view: load for load in loads}
         walked |= {output.target: output for output in part.outputs if not output.reduction}
         for view, owner in walked.items():
             if self.operands[id(owner)].spacing == "dense":

@@ -9,6 +9,8 @@ from petapy.backends.registry import kernel
 from petapy.program.expressions import Apply, Constant, Expression, Load, Take
 from petapy.program.ops import Map, Output
 
+_OWN_FUNCTIONS: dict[str, Any] = {"rarely": np.where, "multiply_add": lambda a, b, c: a * b + c}
+
 
 @kernel(Map, "numpy", types=("any",), layouts=("any",))
 def evaluate(op: Map, array: Arrays) -> None:
@@ -32,7 +34,7 @@ def _value(node: Expression, operands: list[Any], array: Arrays) -> Any:
     assert isinstance(node, Apply)
     if node.function == "cast":
         return operands[0].astype(node.dtype)
-    return getattr(np, node.function)(*operands)
+    return (_OWN_FUNCTIONS.get(node.function) or getattr(np, node.function))(*operands)
 
 
 def _store(output: Output, result: np.ndarray, target: np.ndarray) -> None:
