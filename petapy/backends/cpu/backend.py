@@ -69,7 +69,7 @@ class CpuBackend(HostBackend):
         return run
 
     def _program(self, groups: Sequence[Group]) -> Program:
-        tables = Tables(groups)
+        tables = Tables(groups, self.threads)
         run_groups = self._team.runner(tables.groups, tables.scratch_bytes, self._announce_compiling)
         located_at = -1
 

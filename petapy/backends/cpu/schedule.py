@@ -1,10 +1,12 @@
 """Decides how threads share a step. No choice made here changes a result."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from petapy.backends.cpu.loops import team_layout as at
 from petapy.backends.cpu.lowering import Compiled
@@ -13,14 +15,29 @@ from petapy.program.ops import Map, Op
 
 # Winning a piece costs some tens of cycles, or hundreds from another thread.
 _LEAST_PIECE_WORK = 4000
+_MOST_PIECES = 1024
 
 
-@dataclass
 class Group:
-    """Stages that threads share with no barrier between them: by element, or else the tasks of one stage."""
+    """Stages that threads share with no barrier between them: in order by element, or else in any order."""
 
-    stages: list[Compiled]
-    by_element: bool = False
+    def __init__(self, stages: list[Compiled], by_element: bool = False) -> None:
+        self.stages, self.by_element = stages, by_element
+        # The fields that more than one thread may touch, and those that are written.
+        self._shared: set[Field] = set()
+        self._written: set[Field] = set()
+
+    @property
+    def work(self) -> float:
+        return sum((stage.elements or 1) * stage.work for stage in self.stages)
+
+    def meets(self, shared: set[Field], written: set[Field]) -> bool:
+        return bool(self._written & shared or self._shared & written)
+
+    def add(self, stages: list[Compiled], shared: set[Field], written: set[Field]) -> None:
+        self.stages += stages
+        self._shared |= shared
+        self._written |= written
 
 
 def _stays_in_its_element(view: View) -> bool:
@@ -41,12 +58,26 @@ def _flags(ops: Sequence[Op]) -> set[Field]:
     return flags - others
 
 
+def _place(groups: list[Group], op: Op, stages: list[Compiled]) -> None:
+    """Put an op's stages into the earliest groups that come after all that they depend on."""
+    reads = {view.field for view in op.reads()}
+    touched = {view.field for view in op.reads() + op.writes()}
+    for stage in stages:
+        touched.update(stage.block.whole_fields(), (view.field for view in stage.block.views()))
+    # What only the kernel knows of, it may write.
+    writes = {view.field for view in op.writes()} | (touched - reads)
+    first = len(groups)
+    while first and not groups[first - 1].by_element and not groups[first - 1].meets(touched, writes):
+        first -= 1
+    groups += [Group([]) for _ in range(first + len(stages) - len(groups))]
+    for group, stage in zip(groups[first:], stages, strict=False):
+        group.add([stage], touched, writes)
+
+
 def group_stages(ops: Sequence[Op], stages: Sequence[list[Compiled]], threads: int) -> list[Group]:
-    """Neighbouring ops form a group while no batch element touches what another writes."""
+    """Neighbouring ops form a group by element while no batch element touches what another writes."""
     groups: list[Group] = []
     flags = _flags(ops)
-    written: set[Field] = set()
-    shared: set[Field] = set()
     for op, own in zip(ops, stages, strict=True):
         if not own:
             continue
@@ -56,39 +87,71 @@ def group_stages(ops: Sequence[Op], stages: Sequence[list[Compiled]], threads: i
         batch = own[0].elements or 1
         evenly = batch > 1 and (batch % threads == 0 or batch >= 4 * threads)
         if not evenly or any(stage.elements != batch for stage in own) or writes & shares:
-            groups += [Group([stage]) for stage in own]
+            _place(groups, op, own)
             continue
         continues = groups and groups[-1].by_element and groups[-1].stages[0].elements == batch
-        if not continues or (written | writes) & (shared | shares):
+        if not continues or groups[-1].meets(shares, writes):
             groups.append(Group([], by_element=True))
-            written, shared = set(), set()
-        groups[-1].stages += own
-        written |= writes
-        shared |= shares
+        groups[-1].add(own, shares, writes)
     return groups
 
 
-class Tables:
-    """Groups and their stages, as the runner reads them."""
+class _Piece(NamedTuple):
+    """Units of a stage, or of all stages by element, and the thread that has them first."""
 
-    def __init__(self, groups: Sequence[Group]) -> None:
+    thread: int
+    work: float
+    stage: int
+    first: int
+    end: int
+
+
+def _pieces(stage: int, units: int, work: float, threads: int) -> list[_Piece]:
+    # At least some pieces: a group may be given many steps at once.
+    size = max(1, min(int(_LEAST_PIECE_WORK * units / max(work, 1)), units // 16), units // _MOST_PIECES)
+    starts = range(0, units, size)
+    return [
+        _Piece(number * threads // len(starts), work * size / units, stage, first, min(first + size, units))
+        for number, first in enumerate(starts)
+    ]
+
+
+def _pieces_of_group(group: Group, threads: int) -> list[_Piece]:
+    """Each thread's longest pieces come first, so that short ones are left to even things out."""
+    if group.by_element:
+        return _pieces(0, group.stages[0].elements or 1, group.work, threads)
+    pieces = []
+    for number, stage in enumerate(group.stages):
+        elements = stage.elements or 1
+        pieces += _pieces(number, elements * stage.tasks, elements * stage.work, threads)
+    return sorted(pieces, key=lambda piece: (piece.thread, -piece.work))
+
+
+class Tables:
+    """Groups, their stages and their pieces, as the runner reads them."""
+
+    def __init__(self, groups: Sequence[Group], threads: int) -> None:
         self._stages = [stage for group in groups for stage in group.stages]
         self.scratch_bytes = max((stage.block.scratch_bytes for stage in self._stages), default=0)
         self._stage_rows = np.zeros((len(self._stages), at.STAGE_WORDS), np.int64)
         for row, stage in zip(self._stage_rows, self._stages, strict=True):
             row[at.FUNCTION], row[at.TASKS] = stage.function, stage.tasks
         self.groups = np.zeros((len(groups), at.GROUP_WORDS), np.int64)
+        self._kept: list[np.ndarray] = []
         first_stage = 0
         for row, group in zip(self.groups, groups, strict=True):
-            elements = group.stages[0].elements or 1
-            units = elements if group.by_element else elements * group.stages[0].tasks
-            work = max(1, math.ceil(elements * sum(stage.work for stage in group.stages)))
-            # At least some pieces: a group may be given many steps at once.
-            piece_size = max(1, min(_LEAST_PIECE_WORK * units // work, units // 16))
+            pieces = _pieces_of_group(group, threads)
+            owners = [piece.thread for piece in pieces]
             row[at.STAGES], row[at.STAGE_COUNT] = self._stage_rows[first_stage].ctypes.data, len(group.stages)
-            row[at.BY_ELEMENT], row[at.UNITS], row[at.WORK] = group.by_element, units, work
-            row[at.PIECE_SIZE], row[at.PIECES] = piece_size, math.ceil(units / piece_size)
+            row[at.BY_ELEMENT], row[at.WORK] = group.by_element, math.ceil(group.work)
+            row[at.PIECES] = self._table([(piece.stage, piece.first, piece.end) for piece in pieces])
+            row[at.SHARES] = self._table([bisect_left(owners, thread) for thread in range(threads + 1)])
+            row[at.PIECE_COUNT] = len(pieces)
             first_stage += len(group.stages)
+
+    def _table(self, rows: ArrayLike) -> int:
+        self._kept.append(np.array(rows, np.int64))
+        return self._kept[-1].ctypes.data
 
     def locate(self, address_of: Callable[[Field], int]) -> None:
         self._stage_rows[:, at.BLOCK] = [stage.block.locate(address_of) for stage in self._stages]

@@ -33,14 +33,16 @@ _FLOAT_MODE = 0x9F80
 
 
 @compiled
-def _run_units(group_address: int, first: int, end: int, first_step: int, steps: int, scratch: int) -> None:
+def _run_piece(group_address: int, place: int, first_step: int, steps: int, scratch: int) -> None:
+    """Only a group by element is given more than one step."""
     group = words_at(group_address)
+    piece = words_at(group[at.PIECES] + 8 * at.PIECE_WORDS * place)
+    first, end = piece[at.FIRST_UNIT], piece[at.END_UNIT]
     if not group[at.BY_ELEMENT]:
-        stage = words_at(group[at.STAGES])
-        for step in range(first_step, first_step + steps):
-            for unit in range(first, end):
-                element, task = divmod(unit, stage[at.TASKS])
-                call_stage(stage[at.FUNCTION], stage[at.BLOCK], step, element, task, scratch)
+        stage = words_at(group[at.STAGES] + 8 * at.STAGE_WORDS * piece[at.STAGE])
+        for unit in range(first, end):
+            element, task = divmod(unit, stage[at.TASKS])
+            call_stage(stage[at.FUNCTION], stage[at.BLOCK], first_step, element, task, scratch)
         return
     for element in range(first, end):
         for step in range(first_step, first_step + steps):
@@ -63,11 +65,8 @@ def _take_pieces(team: Pointer, thread: int) -> None:
                 break
             piece, rest = (first, share + 1) if distance == 0 else (end - 1, share - _HALF)
             if replace_if(team, row + at.SHARE, share, rest):
-                group = words_at(team[at.GROUP])
-                start = piece * group[at.PIECE_SIZE]
-                stop = min(start + group[at.PIECE_SIZE], group[at.UNITS])
                 scratch = team[at.FIRST_THREAD + thread * at.ROW_WORDS + at.SCRATCH]
-                _run_units(team[at.GROUP], start, stop, team[at.FIRST_STEP], team[at.STEP_COUNT], scratch)
+                _run_piece(team[at.GROUP], piece, team[at.FIRST_STEP], team[at.STEP_COUNT], scratch)
                 finished += 1
     if finished:
         increase(team, at.FINISHED, finished)
@@ -76,15 +75,16 @@ def _take_pieces(team: Pointer, thread: int) -> None:
 @compiled
 def _run_group(team: Pointer, group_address: int, first_step: int, steps: int) -> None:
     group, threads = words_at(group_address), team[at.THREADS]
-    pieces = group[at.PIECES]
+    pieces, shares = group[at.PIECE_COUNT], words_at(group[at.SHARES])
     if threads == 1 or pieces == 1 or group[at.WORK] * steps < at.LEAST_SHARED_WORK:
-        _run_units(group_address, 0, group[at.UNITS], first_step, steps, team[at.FIRST_THREAD + at.SCRATCH])
+        for piece in range(pieces):
+            _run_piece(group_address, piece, first_step, steps, team[at.FIRST_THREAD + at.SCRATCH])
         return
     team[at.GROUP], team[at.FIRST_STEP], team[at.STEP_COUNT] = group_address, first_step, steps
     goal = peek(team, at.FINISHED) + pieces
     for thread in range(threads):
         row = at.FIRST_THREAD + thread * at.ROW_WORDS
-        first, end = -(-pieces * thread // threads), -(-pieces * (thread + 1) // threads)
+        first, end = shares[thread], shares[thread + 1]
         exchange(team, row + at.SHARE, end * _HALF + first)
         if first < end and peek(team, row + at.ASLEEP) and exchange(team, row + at.ASLEEP, 0):
             write_bytes(team[row + at.WAKING_END], group, 1)

@@ -4,10 +4,13 @@
 FUNCTION, BLOCK, TASKS = range(3)
 STAGE_WORDS = 3
 
-# A group of stages that is shared out at once, in PIECES of PIECE_SIZE units. A unit is one batch element
-# of all its stages if BY_ELEMENT is set, and otherwise one task of its only stage.
-STAGES, STAGE_COUNT, BY_ELEMENT, UNITS, PIECE_SIZE, PIECES, WORK = range(7)
+# A group of stages that is shared out at once. Thread n begins with the pieces from SHARES[n] to SHARES[n + 1].
+STAGES, STAGE_COUNT, BY_ELEMENT, PIECES, PIECE_COUNT, SHARES, WORK = range(7)
 GROUP_WORDS = 7
+
+# A piece. A unit is one batch element of all stages if BY_ELEMENT is set, and otherwise a task of one stage.
+STAGE, FIRST_UNIT, END_UNIT = range(3)
+PIECE_WORDS = 3
 
 # The team is a row for the present job, a row for its progress, and a row for each thread.
 # Rows are two cache lines long, because processors fetch lines in pairs.
