@@ -1,6 +1,6 @@
 """Fields in the host's memory, for the back ends that compute there."""
 
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ class HostBackend(Backend):
         super().__init__()
         self._storage: dict[Field, np.ndarray] = {}
         # Rises whenever a field is written. A derived copy is stale if it was made at a lower count.
-        self.versions: Counter[Field] = Counter()
+        self.versions: dict[Field, int] = defaultdict(int)
 
     def storage(self, field: Field) -> np.ndarray:
         """All slots of a field, flat."""

@@ -28,22 +28,27 @@ def _is_per_element(shape: tuple[int, ...]) -> bool:
     return shape[1:] == (1, 1, 1)
 
 
+def _is_worth_hoisting(node: Expression) -> bool:
+    if not (isinstance(node, Apply) and _is_per_element(node.shape) and node.dtype == "float32"):
+        return False
+    return any(isinstance(inner, Apply) and inner.function in _COSTLY for inner in in_order([node]))
+
+
 def hoist(ops: list[Op]) -> list[Op]:
     """Compute costly values that are the same for all neurons of a batch element once, in a map of their own."""
     result: list[Op] = []
 
     def hoisted(node: Expression) -> Expression:
-        if not (isinstance(node, Apply) and _is_per_element(node.shape) and node.dtype == "float32"):
-            return node
-        if not any(isinstance(inner, Apply) and inner.function in _COSTLY for inner in in_order([node])):
+        if not _is_worth_hoisting(node):
             return node
         value = Field("hoisted", node.shape, node.dtype, scratch=True).view()
         result.append(assign(value, node))
         return Load(value)
 
     for op in ops:
-        is_wide = isinstance(op, Map) and not _is_per_element(op.shape)
-        result.append(Map(op.shape, _with_nodes(op, hoisted)) if isinstance(op, Map) and is_wide else op)
+        if isinstance(op, Map) and not _is_per_element(op.shape) and any(map(_is_worth_hoisting, op.nodes)):
+            op = Map(op.shape, _with_nodes(op, hoisted))
+        result.append(op)
     return result
 
 
@@ -115,7 +120,7 @@ def drop_unread(ops: list[Op]) -> list[Op]:
         return not view.field.scratch or view.field in wanted
 
     for op in reversed(ops):
-        if isinstance(op, Map):
+        if isinstance(op, Map) and not all(map(is_needed, op.writes())):
             op = Map(op.shape, tuple(output for output in op.outputs if is_needed(output.target)))
         if any(map(is_needed, op.writes())):
             result.append(op)

@@ -20,7 +20,7 @@ from petapy.model.state import Frames, StateEntry, attribute
 from petapy.params.schema import Choice, Derived, Flag, Integer, Real, Reference, Refused, When, off, on
 from petapy.program.expressions import load
 from petapy.program.fields import Field, View
-from petapy.program.ops import Evolving, Op, trace
+from petapy.program.ops import Evolving, Map, Op, trace
 
 log = logging.getLogger("petapy")
 
@@ -190,8 +190,11 @@ class Layer(Component, abstract=True):
         """Gather input, before any layer of the phase updates."""
         return []
 
+    def traced_equation(self) -> Map:
+        return trace(self.equation, **self.operands(starting=False))
+
     def update_ops(self, due: Due) -> list[Op]:
-        update = trace(self.equation, **self.operands(starting=False))
+        update = self.traced_equation()
         keeps_activity = self.published.interior(0) not in update.writes()
         return [*(self.published.repeat_ops() if keeps_activity else []), update]
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from petapy.program.fields import Field, Shape, View
-from petapy.program.taus import COMPONENTS, advanced, next_word
+from petapy.program.taus import COMPONENTS, following, next_word
 
 LEAST_SEED = 10_000_000
 WORDS = 2**32
@@ -50,14 +50,13 @@ class Generators:
             next_word(self)
 
     def words(self, draws: int) -> np.ndarray:
-        """The next outputs of a row of generators: (draw, generator). The three components step together."""
-        constants = np.array(list(COMPONENTS.values()), np.uint32).T[..., None]
-        state, history = np.stack([self.z1, self.z2, self.z3]), np.empty((draws, 3, len(self.z1)), np.uint32)
-        mask, k, q, r = np.broadcast_arrays(state, *constants)[1:]
-        for draw in range(draws):
-            history[draw] = state = advanced(state, mask, k, q, r)
-        self.z1, self.z2, self.z3 = state
-        return np.bitwise_xor.reduce(history, axis=1)
+        """The next outputs of a row of generators: (draw, generator)."""
+        outputs = np.zeros((draws, len(self.z1)), np.uint32)
+        for name in COMPONENTS:
+            history = following(name, getattr(self, name), draws)
+            setattr(self, name, history[-1])
+            outputs ^= history
+        return outputs
 
     def gaussian(self) -> np.ndarray:
         """The polar method, without its second value."""

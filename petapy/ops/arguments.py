@@ -133,6 +133,8 @@ def checked_arrays(types: Sequence[np.dtype], **arrays: Array) -> dict[str, Arra
     arrays = {name: array for name, array in arrays.items() if array is not None or name != "bias"}
     x = arrays["x"]
     for name, array in arrays.items():
+        if type(array) is type(x) is np.ndarray and array.dtype == x.dtype and array.dtype in types:
+            continue
         if gpu_of(array) is None and (not isinstance(array, np.ndarray) or hasattr(array, "mask")):
             raise ArgumentError(f"{name} must be a NumPy or CuPy array, not {type(array).__name__}")
         if gpu_of(array) != gpu_of(x):

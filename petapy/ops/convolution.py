@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ def conv2d(
 ) -> Array:
     """Cross-correlation with zero padding. `w` is (K, R, S, C) in every layout, and `bias` is (K,)."""
     arrays = checked_arrays(FLOAT_TYPES, x=x, w=w, bias=bias)
-    return run(forward(x, w, bias, stride, pad, layout), arrays)[0]
+    return run(forward, arrays, stride=stride, pad=pad, layout=layout)[0]
 
 
 def conv2d_backward(
@@ -44,7 +45,7 @@ def conv2d_backward(
 ) -> tuple[Array, ...]:
     """The gradients (dx, dw, dbias) of `conv2d`, given the gradient `dy` of its result."""
     arrays = checked_arrays(FLOAT_TYPES, x=x, w=w, dy=dy)
-    return tuple(run(backward(x, w, dy, stride, pad, layout), arrays))
+    return tuple(run(backward, arrays, stride=stride, pad=pad, layout=layout))
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Weighted:
     stride: Pair
     is_backward: bool
 
-    @property
+    @cached_property
     def result_shapes(self) -> tuple[Shape, ...]:
         if self.is_backward:
             return self.layout.stored(self.x), self.w, self.y[3:]

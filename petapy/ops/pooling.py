@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from petapy.ops.arguments import (
@@ -31,7 +32,7 @@ def pool2d(
 ) -> Array:
     """Combine each window. Padding never wins "max"; "avg" counts it, and "avg_inside" does not."""
     arrays = checked_arrays(POOLING_TYPES, x=x)
-    return run(forward(x, size, stride, pad, mode, layout), arrays)[0]
+    return run(forward, arrays, size=size, stride=stride, pad=pad, mode=mode, layout=layout)[0]
 
 
 def pool2d_backward(
@@ -45,7 +46,7 @@ def pool2d_backward(
 ) -> Array:
     """The gradient dx of `pool2d`. With "max", each dy goes to the first maximum of its window."""
     arrays = checked_arrays(POOLING_TYPES, x=x, dy=dy)
-    return run(backward(x, dy, size, stride, pad, mode, layout), arrays)[0]
+    return run(backward, arrays, size=size, stride=stride, pad=pad, mode=mode, layout=layout)[0]
 
 
 def average_unpool2d(
@@ -56,7 +57,7 @@ def average_unpool2d(
     `output_size` crops the result. A cropped window divides by the cells that remain, so the sum is kept.
     """
     arrays = checked_arrays(POOLING_TYPES, x=x)
-    return run(unpooling(x, size, stride, output_size, layout), arrays)[0]
+    return run(unpooling, arrays, size=size, stride=stride, output_size=output_size, layout=layout)[0]
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Pooling:
     # The argument that is spread over the windows, if any.
     spreads: Literal["", "x", "dy"] = ""
 
-    @property
+    @cached_property
     def result_shapes(self) -> tuple[Shape, ...]:
         return (self.layout.stored(self.fine if self.spreads else self.coarse),)
 

@@ -2,10 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from petapy.program.fields import Shape
 MOST_PLANS = 256
 # The plans that are kept may together work on this share of the memory.
 SHARE_OF_MEMORY = 1 / 8
+# Their `repr` tells all about them, if they are valid.
+_PLAIN_SETTINGS = (int, str, tuple, list, range, np.integer, type(None))
 
 
 class Problem(Protocol):
@@ -45,10 +47,10 @@ class Runner:
         with self._lock:
             plan, program = self._plans.get(key) or (self._new_plan(*key), None)
             assert self._backend
-            arrays = {field: arguments[name] for name, field in plan.arguments.items()}
-            arrays |= dict(zip(plan.results, results, strict=True))
+            arrays = [(field, arguments[name]) for name, field in plan.arguments.items()]
+            arrays += zip(plan.results, results, strict=True)
             try:
-                for field, array in arrays.items():
+                for field, array in arrays:
                     self._backend.adopt(field, array)
                 # After adopting, or a GPU would allocate these fields.
                 if program is None:
@@ -56,7 +58,7 @@ class Runner:
                     self._plans[key] = plan, program
                 program(0, 1)
             finally:
-                for field in arrays:
+                for field, _ in arrays:
                     self._backend.release(field)
 
     def _new_plan(self, problem: Problem, dtype: np.dtype) -> Plan:
@@ -77,6 +79,7 @@ class Runner:
 
 # By GPU. None is the CPU.
 _runners: dict[int | None, Runner] = {}
+_problems: dict[Hashable, Problem] = {}
 _forced: ContextVar[Runner | None] = ContextVar("runner", default=None)
 # A child process has none of the threads, and a lock may have been held.
 _inherited: list[Runner] = []
@@ -100,13 +103,34 @@ def _runner_for(gpu: int | None) -> Runner:
 
 
 def _dense(array: Array) -> Array:
+    if type(array) is np.ndarray and (flags := array.flags).c_contiguous and flags.aligned:
+        return array
     if isinstance(array, np.ndarray):
         return np.require(array, requirements=["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
     return array if array.flags.c_contiguous else array.copy(order="C")
 
 
-def run(problem: Problem, arrays: dict[str, Array]) -> list[Array]:
-    gpu = gpu_of(arrays["x"])
+def _spelling(setting: Any) -> Hashable:
+    """Equal only for settings that mean the same. Those that are merely equal may not: 1 is valid, but not True."""
+    if isinstance(setting, np.ndarray):
+        return setting.dtype.str, setting.shape, setting.tobytes()
+    return repr(setting) if isinstance(setting, _PLAIN_SETTINGS) else object()
+
+
+def _problem(pose: Callable[..., Problem], arrays: dict[str, Array], settings: dict[str, Any]) -> Problem:
+    """Checking the settings again would take as long as a small operator."""
+    key = (pose, *[array.shape for array in arrays.values()], *map(_spelling, settings.values()))
+    problem = _problems.get(key)
+    if problem is None:
+        if len(_problems) >= MOST_PLANS:
+            _problems.clear()
+        problem = _problems[key] = pose(**arrays, **settings)
+    return problem
+
+
+def run(pose: Callable[..., Problem], arrays: dict[str, Array], **settings: Any) -> list[Array]:
+    """`pose` takes the arrays and the settings by name, and checks them."""
+    problem, gpu = _problem(pose, arrays, settings), gpu_of(arrays["x"])
     with nullcontext() if gpu is None else arrays["x"].device:
         arguments = {name: _dense(array) for name, array in arrays.items()}
         results = [np.empty_like(arguments["x"], order="C", shape=shape) for shape in problem.result_shapes]

@@ -46,7 +46,9 @@ def shift_conv2d(
     The result is H // stride by W // stride.
     """
     arrays = checked_arrays(FLOAT_TYPES, x=x, w=w, bias=bias)
-    return run(forward(x, w, shift_y, shift_x, bias, window, stride, layout), arrays)[0]
+    return run(
+        forward, arrays, shift_y=shift_y, shift_x=shift_x, window=window, stride=stride, layout=layout
+    )[0]
 
 
 def shift_conv2d_backward(
@@ -61,7 +63,9 @@ def shift_conv2d_backward(
 ) -> tuple[Array, ...]:
     """The gradients (dx, dw, dbias) of `shift_conv2d`, given the gradient `dy` of its result."""
     arrays = checked_arrays(FLOAT_TYPES, x=x, w=w, dy=dy)
-    return tuple(run(backward(x, w, shift_y, shift_x, dy, window, stride, layout), arrays))
+    return tuple(
+        run(backward, arrays, shift_y=shift_y, shift_x=shift_x, window=window, stride=stride, layout=layout)
+    )
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 NumPy's own rules fix the type of every node, and each cast is a node, so all back ends round alike.
 """
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -162,14 +163,15 @@ def rarely(condition: Any, rare: Any, usual: Any) -> Any:
 def in_order(roots: Iterable[Expression]) -> list[Expression]:
     """Every node once, operands first."""
     done: dict[int, Expression] = {}
-    pending = [(root, False) for root in roots][::-1]
+    pending = list(roots)[::-1]
     while pending:
-        node, expanded = pending.pop()
-        if expanded:
-            done.setdefault(id(node), node)
-        elif id(node) not in done:
-            pending.append((node, True))
-            pending.extend((operand, False) for operand in reversed(node.operands))
+        for operand in pending[-1].operands:
+            if id(operand) not in done:
+                pending.append(operand)
+                break
+        else:
+            node = pending.pop()
+            done[id(node)] = node
     return list(done.values())
 
 
@@ -177,7 +179,7 @@ def rewrite(roots: list[Expression], change: Callable[[Expression], Expression])
     """Pass every node through `change`, operands first, and return the new roots."""
     changed: dict[int, Expression] = {}
     for node in in_order(roots):
-        operands = tuple(changed[id(operand)] for operand in node.operands)
-        same = all(new is old for new, old in zip(operands, node.operands, strict=True))
+        operands = tuple([changed[id(operand)] for operand in node.operands])
+        same = all(map(operator.is_, operands, node.operands))
         changed[id(node)] = change(node if same else node.with_operands(operands))
     return [changed[id(root)] for root in roots]

@@ -11,14 +11,12 @@ import numpy as np
 # For each state word: its mask, and the shifts k, q and r of the paper.
 COMPONENTS = {"z1": (0xFFFFFFFE, 12, 13, 19), "z2": (0xFFFFFFF8, 4, 2, 25), "z3": (0xFFFFFFF0, 17, 3, 11)}
 _BYTE_SHIFTS = (0, 8, 16, 24)
-
-
-def advanced(word: Any, mask: Any, k: Any, q: Any, r: Any) -> Any:
-    return ((word & mask) << k) ^ (((word << q) ^ word) >> r)
+_MANY_GENERATORS = 256
 
 
 def _stepped(name: str, word: Any) -> Any:
-    return advanced(word, *COMPONENTS[name])
+    mask, k, q, r = COMPONENTS[name]
+    return ((word & mask) << k) ^ (((word << q) ^ word) >> r)
 
 
 def _stepped_again(name: str, word: Any) -> Any:
@@ -47,10 +45,26 @@ def skipped(name: str, words: np.ndarray, draws: np.ndarray) -> np.ndarray:
     return words
 
 
+def following(name: str, words: np.ndarray, draws: int) -> np.ndarray:
+    """One state word of a row of generators after each of the next draws: (draw, generator)."""
+    history = np.empty((draws, len(words)), np.uint32)
+    history[0], done = _stepped(name, words), 1
+    while done < draws:
+        # Few generators keep NumPy busy only if all the draws so far leap ahead together.
+        count = min(done, draws - done) if len(words) < _MANY_GENERATORS else 1
+        if count > 1:
+            history[done : done + count] = _leap(name, history[:count], done.bit_length() - 1)
+        else:
+            history[done] = _stepped(name, history[done - 1])
+        done += count
+    return history
+
+
 def _leap(name: str, words: np.ndarray, power: int) -> np.ndarray:
     """After 2^power draws. A step is linear in the bits, so each byte's share can be looked up."""
     shares = [
-        table[words >> shift & 255] for table, shift in zip(_leaps(name, power), _BYTE_SHIFTS, strict=True)
+        table.take(words >> shift & 255)
+        for table, shift in zip(_leaps(name, power), _BYTE_SHIFTS, strict=True)
     ]
     return shares[0] ^ shares[1] ^ shares[2] ^ shares[3]
 
@@ -60,4 +74,4 @@ def _leaps(name: str, power: int) -> np.ndarray:
     single_bytes = np.array([np.arange(256) << shift for shift in _BYTE_SHIFTS], np.uint32)
     if power == 0:
         return _stepped(name, single_bytes)
-    return _leap(name, _leap(name, single_bytes, power - 1), power - 1)
+    return _leap(name, _leaps(name, power - 1), power - 1)

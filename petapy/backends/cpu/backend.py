@@ -25,6 +25,7 @@ class CpuBackend(HostBackend):
         self._lowered: WeakKeyDictionary[Op, list[Compiled]] = WeakKeyDictionary()
         # For each packed copy, the version of its source that it holds.
         self._packed: dict[Packing, int] = {}
+        self._addresses: dict[Field, int] = {}
         self._adoptions = 0
         self._has_announced = False
 
@@ -34,7 +35,16 @@ class CpuBackend(HostBackend):
 
     def adopt(self, field: Field, array: Any) -> None:
         super().adopt(field, array)
+        self._addresses[field] = array.ctypes.data
         self._adoptions += 1
+
+    def release(self, field: Field) -> None:
+        super().release(field)
+        self._addresses.pop(field, None)
+
+    def _allocate(self, field: Field) -> int:
+        self._addresses[field] = self.storage(field).ctypes.data
+        return self._addresses[field]
 
     def close(self) -> None:
         self._team.close()
@@ -63,7 +73,8 @@ class CpuBackend(HostBackend):
                     packed[packing] = versions[packing.source]
                     versions[packing.packed] += 1
             # Beforehand, because Ctrl-C raises as soon as the steps return.
-            versions.update(written)
+            for field in written:
+                versions[field] += 1
             run_steps(first_step, count)
 
         return run
@@ -77,7 +88,7 @@ class CpuBackend(HostBackend):
             nonlocal located_at
             with self._team.lock:
                 if located_at != self._adoptions:
-                    tables.locate(lambda field: self.storage(field).ctypes.data)
+                    tables.locate(self._addresses, self._allocate)
                     located_at = self._adoptions
                 run_groups(first_step, count)
 

@@ -135,7 +135,8 @@ class Tables:
         self.scratch_bytes = max((stage.block.scratch_bytes for stage in self._stages), default=0)
         self._stage_rows = np.zeros((len(self._stages), at.STAGE_WORDS), np.int64)
         for row, stage in zip(self._stage_rows, self._stages, strict=True):
-            row[at.FUNCTION], row[at.TASKS] = stage.function, stage.tasks
+            row[at.FUNCTION], row[at.BLOCK], row[at.TASKS] = stage.function, stage.block.address, stage.tasks
+        self._places = [place for stage in self._stages for place in stage.block.places()]
         self.groups = np.zeros((len(groups), at.GROUP_WORDS), np.int64)
         self._kept: list[np.ndarray] = []
         first_stage = 0
@@ -153,5 +154,6 @@ class Tables:
         self._kept.append(np.array(rows, np.int64))
         return self._kept[-1].ctypes.data
 
-    def locate(self, address_of: Callable[[Field], int]) -> None:
-        self._stage_rows[:, at.BLOCK] = [stage.block.locate(address_of) for stage in self._stages]
+    def locate(self, addresses: dict[Field, int], allocate: Callable[[Field], int]) -> None:
+        for words, position, field, offset in self._places:
+            words[position] = (addresses.get(field) or allocate(field)) + offset

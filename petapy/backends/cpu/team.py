@@ -29,7 +29,7 @@ class _Native:
         self._block = Block()
         slots = {key: self._block.add(table) for key, table in tables.items()}
         self._function = _STAGE(function_of_loop(Loop("running", name), slots, on_compile))
-        self._address = self._block.locate(lambda field: 0)
+        self._address = self._block.address
 
     def __call__(self, step: int, task: int) -> None:
         self._function(self._address, step, 0, task, 0)

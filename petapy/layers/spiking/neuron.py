@@ -13,7 +13,7 @@ from petapy.model.state import RandomFrames, StateEntry
 from petapy.params.schema import Param, declared
 from petapy.program.expressions import load
 from petapy.program.fields import View
-from petapy.program.ops import trace
+from petapy.program.ops import Map
 
 _GIVEN_VARIABLES = {"V", "A", "G", "G0", "G1", "G2", "G3", "G4", "t", "dt", "z1", "z2", "z3"}
 
@@ -60,11 +60,15 @@ class Neuron(HyPerLayer, abstract=True):
         return {**super().operands(starting), **self._streams.operands, "t": time}
 
     @cached_property
-    def _views_read(self) -> list[View]:
-        return trace(self.equation, **self.operands(starting=False)).reads()
+    def _traced(self) -> Map:
+        return super().traced_equation()
+
+    def traced_equation(self) -> Map:
+        """Once for all plans, because a neuron's equation is long."""
+        return self._traced
 
     def uses_channel(self, channel: int) -> bool:
-        return self.channels[channel] in self._views_read
+        return self.channels[channel] in self._traced.reads()
 
     @property
     def watched(self) -> View:

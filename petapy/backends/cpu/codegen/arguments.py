@@ -5,7 +5,7 @@ Slots know types but no values, so they are all that compiled code depends on.
 """
 
 import dataclasses
-from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -125,11 +125,19 @@ class Callback(NamedTuple):
     block: "Block"
 
 
+class Place(NamedTuple):
+    """words[position] is to hold the address of a field, plus an offset in bytes."""
+
+    words: memoryview
+    position: int
+    field: Field
+    offset: int
+
+
 class Block:
     def __init__(self) -> None:
         self.scratch_bytes = 0
         self._words: list[bytes] = []
-        self._memory = np.empty(0, np.uint64)
         self._tables: list[np.ndarray] = []
         self._views: list[tuple[int, View]] = []
         self._whole_fields: list[tuple[int, Field]] = []
@@ -189,14 +197,21 @@ class Block:
         fields = getattr(value, "_fields", None)
         return TupleSlot(tuple(map(self.add, value)), fields, type(value) if fields else None)
 
-    def locate(self, address_of: Callable[[Field], int]) -> int:
-        """Fill in where the fields are now. The block's own address, which is returned, never changes."""
-        if not len(self._memory):
-            self._memory = np.frombuffer(bytearray().join(self._words), np.uint64)
-        for position, view in self._views:
-            self._memory[position] = address_of(view.field) + view.offset * view.dtype.itemsize
-        for position, field in self._whole_fields:
-            self._memory[position] = address_of(field)
+    @cached_property
+    def _memory(self) -> np.ndarray:
+        """Nothing can be added once this exists."""
+        memory = np.frombuffer(bytearray().join(self._words), np.uint64)
         for position, block in self._callbacks:
-            self._memory[position] = block.locate(address_of)
+            memory[position] = block.address
+        return memory
+
+    @property
+    def address(self) -> int:
         return self._memory.ctypes.data
+
+    def places(self) -> list[Place]:
+        """Where this block, and those of its callbacks, must be told the addresses of fields."""
+        words = self._memory.data
+        places = [Place(words, at, view.field, view.offset * view.dtype.itemsize) for at, view in self._views]
+        places += [Place(words, at, field, 0) for at, field in self._whole_fields]
+        return places + [place for _, block in self._callbacks for place in block.places()]

@@ -42,7 +42,9 @@ class Panels(NamedTuple):
 
 def entries(y_taps: np.ndarray, x_taps: np.ndarray, elements: np.ndarray) -> np.ndarray:
     """All combinations, with shape (y, x, feature, 3)."""
-    return np.stack(np.broadcast_arrays(*np.ix_(y_taps, x_taps, elements)), -1)
+    table = np.empty((len(y_taps), len(x_taps), len(elements), 3), np.int64)
+    table[..., 0], table[..., 1], table[..., 2] = y_taps[:, None, None], x_taps[:, None], elements
+    return table
 
 
 def padded(table: np.ndarray, multiple: int) -> np.ndarray:

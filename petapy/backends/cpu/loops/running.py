@@ -26,7 +26,7 @@ from petapy.backends.cpu.stages import Pointer
 _HALF = 1 << 32
 # A waiting thread first spins for some 20 microseconds. It then yields for a while, and then sleeps.
 _SPINS = 1000
-_YIELDS = 400
+_YIELDS = 2000
 # Round to nearest, trap nothing, and flush subnormal results to zero. A decaying value would otherwise stay
 # subnormal for ever, and on many processors each operation on it takes over 100 cycles.
 _FLOAT_MODE = 0x9F80
