@@ -2,21 +2,19 @@
 
     python benchmarks/operators.py --torch /path/to/python-with-torch [WORD ...]
 
-Each side runs in a process of its own, on all the cores that this one may use, and the two take turns.
+Each side runs in a process of its own, on all the cores that this one may use, and the two take `turns`.
 petapy gets NHWC. PyTorch gets both of its memory formats, and its better time counts. A gradient is timed
 from the arguments that petapy's function takes, so max pooling must find its maxima again on both sides.
 """
 
 import argparse
-import json
 import math
 import os
-import subprocess
 import sys
-import time
 from typing import NamedTuple
 
 import numpy as np
+import turns
 
 TOLERANCE = 1e-3
 
@@ -174,53 +172,21 @@ def torch_calls(case):
     return [torch_call(case, layout) for layout in (torch.channels_last, torch.contiguous_format)]
 
 
-def best_time(call, repeats):
-    # On one core, processor time is the same measure, and other programs disturb it less.
-    clock = time.process_time if len(os.sched_getaffinity(0)) == 1 else time.perf_counter
-    times = []
-    for _ in range(repeats):
-        start = clock()
-        call()
-        times.append(clock() - start)
-    return min(times)
+def prepared(calls):
+    """The norms of the results, and the calls."""
+    results = calls[0]()
+    results = results if isinstance(results, tuple) else [results]
+    return [math.sqrt(np.square(np.asarray(result)).sum(dtype=float)) for result in results], calls
 
 
-def serve(side, repeats):
-    """For each case's number that comes in, answer with its time and the norms of its results."""
-    for line in sys.stdin:
-        calls = (petapy_calls if side == "petapy" else torch_calls)(CASES[int(line)])
-        results = calls[0]()
-        results = results if isinstance(results, tuple) else [results]
-        norms = [math.sqrt(np.square(np.asarray(result)).sum(dtype=float)) for result in results]
-        print(json.dumps([min(best_time(call, repeats) for call in calls), norms]), flush=True)
-
-
-def ask(process, number):
-    print(number, file=process.stdin, flush=True)
-    return json.loads(process.stdout.readline() or sys.exit(f"{process.args[0]} failed"))
-
-
-def compare(arguments):
-    def start(python, side):
-        command = [python, __file__, "--serve", side, "--repeats", str(arguments.repeats)]
-        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-
-    failures = 0
-    print(f"{'operator':31}{'input, window/stride':30}{'petapy ms':>10}{'PyTorch ms':>12}{'ratio':>7}")
-    with start(sys.executable, "petapy") as ours, start(arguments.torch, "torch") as theirs:
-        for number, case in enumerate(CASES):
-            if all(word in str(case) for word in arguments.words):
-                rounds = [(ask(ours, number), ask(theirs, number)) for _ in range(arguments.rounds)]
-                (time_ours, norms), (time_theirs, their_norms) = map(min, zip(*rounds, strict=True))
-                ratio, wanted = time_theirs / time_ours, 1.5 if case.operator == "shift_conv2d" else 1
-                remark = f"  below {wanted}" * (ratio < wanted)
-                remark += "  results differ" * (not np.allclose(norms, their_norms, TOLERANCE))
-                print(
-                    f"{case!s:61}{1e3 * time_ours:10.2f}{1e3 * time_theirs:12.2f}{ratio:7.2f}{remark}",
-                    flush=True,
-                )
-                failures += bool(remark)
-    return failures
+def compare(number, ours, theirs):
+    """Print a line, and return whether the case fails."""
+    case, agree = CASES[number], np.allclose(ours(number), theirs(number), TOLERANCE)
+    our_time, their_time, ratio = turns.in_turns(ours, theirs)
+    wanted = 1.5 if case.operator == "shift_conv2d" else 1
+    remark = f"  below {wanted}" * (ratio < wanted) + "  results differ" * (not agree)
+    print(f"{case!s:61}{1e3 * our_time:10.2f}{1e3 * their_time:12.2f}{ratio:7.2f}{remark}", flush=True)
+    return bool(remark)
 
 
 def main():
@@ -231,14 +197,19 @@ def main():
     parser.add_argument(
         "--torch", default=sys.executable, metavar="PYTHON", help="an interpreter that has PyTorch"
     )
-    parser.add_argument("--rounds", type=int, default=3, help="turns that each side gets")
-    parser.add_argument("--repeats", type=int, default=7, help="calls in a turn; the fastest counts")
     parser.add_argument("--serve", choices=["petapy", "torch"], help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.serve:
-        serve(arguments.serve, arguments.repeats)
-    else:
-        sys.exit(bool(compare(arguments)))
+        calls_of = petapy_calls if arguments.serve == "petapy" else torch_calls
+        return turns.serve(lambda number: prepared(calls_of(CASES[number])))
+    chosen = [n for n, case in enumerate(CASES) if all(word in str(case) for word in arguments.words)]
+    print(f"{'operator':31}{'input, window/stride':30}{'petapy ms':>10}{'PyTorch ms':>12}{'ratio':>7}")
+    with (
+        turns.peer(sys.executable, __file__, "--serve", "petapy") as ours,
+        turns.peer(arguments.torch, __file__, "--serve", "torch") as theirs,
+    ):
+        return min(1, sum(compare(number, ours, theirs) for number in chosen))
 
 
-main()
+if __name__ == "__main__":
+    sys.exit(main())

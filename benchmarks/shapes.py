@@ -3,24 +3,23 @@
     python benchmarks/shapes.py [--torch PYTHON] [--threads N] [LAYER...]
 
 Each layer is run forward (a convolution), backward (its transpose, from the code) and for its weight
-gradient. A time is the best of many runs, with the weights already packed, as they are in a simulation.
+gradient. Times come from `turns`, with the weights already packed, as they are in a simulation.
 "Share of peak" counts the multiply-adds that the chosen algorithm needs, without padding or transforms,
 against a loop of nothing but multiply-adds. The exit status is 1 if PyTorch wins anywhere, or if ten times
 the work costs more than twelve times the time or the memory.
 """
 
 import argparse
-import json
 import math
-import subprocess
 import sys
-import time
 import tracemalloc
 from contextlib import closing, nullcontext
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import turns
 
 from petapy.backends.choice import available_cores
 from petapy.backends.cpu import CpuBackend, machine
@@ -32,7 +31,6 @@ from petapy.program.delivery import Axis, Deliver, DeliverPatches, Filter, Gradi
 from petapy.program.fields import Field, dense_strides
 
 DIRECTIONS = ("forward", "backward", "gradient")
-ROUNDS, SECONDS_PER_ROUND = 3, 0.1
 SCALING_LIMIT = 12
 
 
@@ -132,76 +130,53 @@ def algorithm(layer, direction, op):
     return "Winograd", op.target.size * op.source.shape[3] * per_target
 
 
-def best_seconds(function):
-    function()
-    times = []
-    while len(times) < 3 or sum(times) < SECONDS_PER_ROUND:
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def peak_of_one_core():
     """Multiply-adds a second."""
     import numba
 
     from petapy.backends.cpu.loops.vectors import Variable, routine
 
-    chains, turns = machine.REGISTERS - 4, 1_000_000
+    chains, repeats = machine.REGISTERS - 4, 1_000_000
 
     @routine
     def multiply_add_only(code):
         totals = [Variable(code.vector(chain)) for chain in range(chains)]
-        for _ in code.range(0, turns):
+        for _ in code.range(0, repeats):
             for total in totals:
                 total.value = code.multiply_add(total.value, code.vector(0.99), code.vector(0.5))
         return code.nonzero_bits(sum((total.value for total in totals), code.vector(0)))
 
     loop = numba.njit(lambda: multiply_add_only())
-    return turns * chains * machine.LANES / min(best_seconds(loop) for _ in range(ROUNDS))
+    return repeats * chains * machine.LANES / min(turns.turn(loop) for _ in range(turns.TURNS))
 
 
-def torch_seconds(peer, layer, direction):
-    if peer is None or not layer.shared:
-        return math.inf
-    print(
-        json.dumps([asdict(layer) | {"padding": layer.padding}, direction, SECONDS_PER_ROUND]),
-        file=peer.stdin,
-    )
-    peer.stdin.flush()
-    return float(peer.stdout.readline())
-
-
-def compare(name, direction, threads, peer, peak):
+def compare(name, direction, threads, torch, peak):
     """Print one row of the table, and return how many times as fast as PyTorch the kernel is."""
     layer = LAYERS[name]
-    op = make_op(layer, direction)
+    op, has_peer = make_op(layer, direction), torch and layer.shared
+    if has_peer:
+        torch([asdict(layer) | {"padding": layer.padding}, direction])
     with closing(CpuBackend(threads)) as backend:
-        program = backend.compile([op])
-        # In turns, so that a busy moment of the machine does not fall on one side only.
-        rounds = [
-            (best_seconds(lambda: program(0, 1)), torch_seconds(peer, layer, direction))
-            for _ in range(ROUNDS)
-        ]
-    ours, theirs = np.min(rounds, axis=0)
+        step = partial(backend.compile([op]), 0, 1)
+        ours, theirs, ratio = turns.in_turns(
+            partial(turns.turn, step), torch if has_peer else lambda: math.inf
+        )
     method, multiply_adds = algorithm(layer, direction, op)
-    versus = f"{1e3 * theirs:.3f} | {theirs / ours:.1f}" if theirs < math.inf else " | "
+    versus = f"{1e3 * theirs:.3f} | {ratio:.2f}" if has_peer else " | "
     share = multiply_adds / ours / peak
     print(f"| {name} | {direction} | {method} | {1e3 * ours:.3f} | {share:.0%} | {versus} |", flush=True)
-    return theirs / ours
+    return ratio
 
 
-def seconds_and_bytes(layer, threads):
+def turn_and_bytes(layer, backend):
     """For all three directions."""
     ops = [make_op(layer, direction) for direction in DIRECTIONS]
-    with closing(CpuBackend(threads)) as backend:
-        tracemalloc.start()
-        program = backend.compile(ops)
-        program(0, 1)
-        _, memory = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-        return np.array([min(best_seconds(lambda: program(0, 1)) for _ in range(ROUNDS)), memory])
+    tracemalloc.start()
+    step = partial(backend.compile(ops), 0, 1)
+    step()
+    _, memory = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return partial(turns.turn, step), memory
 
 
 def worst_scaling(threads):
@@ -210,12 +185,16 @@ def worst_scaling(threads):
         "batch": replace(layer, batch=10 * layer.batch),
         "pixels": replace(layer, size=(5 * height // 2, 4 * width)),
     }
-    seconds_and_bytes(layer, threads)  # so that the compiler's memory is not counted
-    base = seconds_and_bytes(layer, threads)
-    ratios = {what: seconds_and_bytes(scaled, threads) / base for what, scaled in larger.items()}
-    for what, (seconds, memory) in ratios.items():
-        print(f"Ten times the {what}: {seconds:.1f} times the time, {memory:.1f} times the memory")
-    return np.max(list(ratios.values()))
+    ratios = []
+    with closing(CpuBackend(threads)) as backend:
+        turn_and_bytes(layer, backend)  # so that the compiler's memory is not counted
+        small_turn, small_bytes = turn_and_bytes(layer, backend)
+        for what, scaled in larger.items():
+            large_turn, large_bytes = turn_and_bytes(scaled, backend)
+            seconds, memory = turns.in_turns(small_turn, large_turn)[-1], large_bytes / small_bytes
+            print(f"Ten times the {what}: {seconds:.1f} times the time, {memory:.1f} times the memory")
+            ratios += [seconds, memory]
+    return max(ratios)
 
 
 def main():
@@ -233,10 +212,9 @@ def main():
     print("| Layer | Direction | Algorithm | ms | Share of peak | PyTorch, ms | Times as fast |")
     print("|---|---|---|--:|--:|--:|--:|")
     command = [options.torch, Path(__file__).with_name("torch_shapes.py"), str(options.threads)]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, **pipes) if options.torch else nullcontext() as peer:
+    with turns.peer(*command) if options.torch else nullcontext() as torch:
         ratios = [
-            compare(name, direction, options.threads, peer, peak)
+            compare(name, direction, options.threads, torch, peak)
             for name in options.layers or LAYERS
             for direction in DIRECTIONS
         ]

@@ -1,24 +1,10 @@
-"""PyTorch's side of shapes.py: reads one case a line, as JSON, and answers with its best time in seconds.
+"""PyTorch's side of shapes.py. It tries both memory formats, and the faster counts."""
 
-It tries both memory formats and reports the faster.
-"""
-
-import json
 import sys
-import time
 
 import torch
+import turns
 from torch.nn import functional
-
-
-def best_seconds(function, budget):
-    function()
-    times = []
-    while len(times) < 3 or sum(times) < budget:
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def operations(layer, memory_format):
@@ -35,10 +21,14 @@ def operations(layer, memory_format):
     }
 
 
+def prepare(question):
+    layer, direction = question
+    return None, [
+        operations(layer, form)[direction] for form in (torch.channels_last, torch.contiguous_format)
+    ]
+
+
 if __name__ == "__main__":
     torch.set_num_threads(int(sys.argv[1]))
-    formats = (torch.channels_last, torch.contiguous_format)
     with torch.inference_mode():
-        for line in sys.stdin:
-            layer, direction, budget = json.loads(line)
-            print(min(best_seconds(operations(layer, f)[direction], budget / 2) for f in formats), flush=True)
+        turns.serve(prepare)
