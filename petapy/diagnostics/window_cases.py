@@ -7,7 +7,7 @@ import numpy as np
 
 from petapy.diagnostics.samples import Samples, centred, holding
 from petapy.program.delivery import Delivery
-from petapy.program.pooling import NO_WINNER, MaxPool, SumPool, Unpool
+from petapy.program.pooling import BY_SOURCES, NO_WINNER, MaxPool, SumPool, Unpool
 from petapy.program.shifting import ShiftAxis, Shifts
 
 _FINE, _COARSE = (2, 10, 14, 5), (2, 5, 7, 5)
@@ -41,6 +41,7 @@ def _shift(samples: Samples, weighted: bool) -> Delivery:
 
 WINDOW_OPS: dict[str, Callable[[Samples], Delivery]] = {
     "average pooling": lambda s: SumPool(**_ends(s, True), divisor=3),
+    "average of cut windows": lambda s: SumPool(**_ends(s, True), divisor=BY_SOURCES),
     "max pooling": lambda s: MaxPool(**_ends(s, True), ties="last", winners=s.framed("winners", _COARSE)),
     "sparse max pooling": lambda s: MaxPool(**_ends(s, True), skips_zeros=True),
     "unpooling": lambda s: _unpool(s, False),

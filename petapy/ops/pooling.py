@@ -22,7 +22,15 @@ from petapy.ops.plans import Plan, scratch
 from petapy.ops.running import run
 from petapy.program.expressions import load
 from petapy.program.fields import Shape
-from petapy.program.pooling import MOST_WINDOW_CELLS, MaxPool, SumPool, Unpool, cells_inside, sliding
+from petapy.program.pooling import (
+    BY_SOURCES,
+    MOST_WINDOW_CELLS,
+    MaxPool,
+    SumPool,
+    Unpool,
+    cells_inside,
+    sliding,
+)
 
 MODES = ("max", "sum", "avg", "avg_inside")
 
@@ -90,11 +98,8 @@ class Pooling:
     def fill(self, plan: Plan) -> None:
         fine, coarse = self.layout.planes(self.fine), self.layout.planes(self.coarse)
         y, x = map(sliding, self.size, self.stride, self.pad)
-        # With windows of several sizes, a map divides. Otherwise the kernel does.
-        counts = (
-            cells_inside(y, x, fine, coarse) if self.mode == "avg_inside" and self._has_cut_windows else None
-        )
-        divisor = math.prod(self.size) if self.mode != "sum" and counts is None else 1
+        is_uneven = self.mode == "avg_inside" and self._has_cut_windows
+        divisor = 1 if self.mode == "sum" else math.prod(self.size)
         down: dict[str, Any] = {"y": y, "x": x, "target": scratch("pooled", coarse)}
         up: dict[str, Any] = {"y": y.reversed(), "x": x.reversed(), "target": scratch("spread", fine)}
         result = plan.result("result", fine if self.spreads else coarse)
@@ -106,11 +111,12 @@ class Pooling:
             plan.deliver(MaxPool(source=plan.argument("x", fine), **down), result)
         elif self.spreads:
             values = plan.argument(self.spreads, coarse)
-            shares = values if counts is None else plan.computed("shares", coarse, load(values) / counts)
-            plan.deliver(SumPool(source=shares, divisor=divisor, **up), result)
+            if is_uneven:
+                values = plan.computed("shares", coarse, load(values) / cells_inside(y, x, fine, coarse))
+            plan.deliver(SumPool(source=values, divisor=1 if is_uneven else divisor, **up), result)
         else:
-            op = SumPool(source=plan.argument("x", fine), divisor=divisor, **down)
-            plan.deliver(op, result, lambda sums: sums if counts is None else sums / counts)
+            divisor = BY_SOURCES if is_uneven else divisor
+            plan.deliver(SumPool(source=plan.argument("x", fine), divisor=divisor, **down), result)
 
 
 def forward(

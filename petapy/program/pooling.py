@@ -15,6 +15,7 @@ from petapy.program.expressions import load
 from petapy.program.fields import Shape, View, table
 
 NO_WINNER = -1
+BY_SOURCES = 0
 # Up to here, float32 tells the cells of a window apart.
 MOST_WINDOW_CELLS = 2**24
 
@@ -38,7 +39,10 @@ def window_bounds(axis: Axis, sources: int, targets: int) -> tuple[np.ndarray, n
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SumPool(Delivery):
-    """Each target is the sum of its window, over a divisor. With reversed axes it is its own transpose."""
+    """Each target is the sum of its window, over a divisor. With reversed axes it is its own transpose.
+
+    The divisor BY_SOURCES stands for the number of sources that the window really has, but at least 1.
+    """
 
     divisor: float = 1
 

@@ -15,12 +15,13 @@ from petapy.backends.cpu.delivery.geometry import (
     fold,
     offsets,
     source_taps,
+    target_taps,
 )
 from petapy.backends.cpu.delivery.panels import Panels, entries, packed_field, packing_stage
 from petapy.backends.cpu.delivery.tiles import TILES, best_tile, streaming_cycles
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Stage
-from petapy.program.delivery import Filter
+from petapy.program.delivery import Axis, Filter
 from petapy.program.fields import Field
 
 # A block's targets should fit the first cache, but each weight should serve many positions once it is loaded.
@@ -37,6 +38,28 @@ class Direct(NamedTuple):
     positions: np.ndarray
     segments: np.ndarray
     run: int
+    # For each panel: its first row of the patch, how many, its first value in each, and how many.
+    used: np.ndarray
+
+
+@cache
+def _used_sources(axis: Axis, folded: Fold, members: frozenset[int]) -> range:
+    """The sources of the span that reach any of these members of a group. The other weights are zero."""
+    taps = (
+        source_taps(axis, folded, np.arange(folded.span))[:, None] + target_taps(axis, folded)[list(members)]
+    )
+    used = np.flatnonzero(((taps >= 0) & (taps < axis.taps)).any(1))
+    return range(used[0], used[-1] + 1) if len(used) else range(0)
+
+
+def _used_patches(shapes: Shapes, y: Fold, x: Fold, features: int, width: int) -> list[tuple[range, range]]:
+    """The rows and columns of the span that each panel needs."""
+    columns, patches = y.group * x.group * features, []
+    for first in range(0, columns, width):
+        members = range(first // features, (min(first + width, columns) - 1) // features + 1)
+        down, across = frozenset(n // x.group for n in members), frozenset(n % x.group for n in members)
+        patches.append((_used_sources(shapes.y, y, down), _used_sources(shapes.x, x, across)))
+    return patches
 
 
 def _blocking(shapes: Shapes, y: Fold, x: Fold) -> Blocking:
@@ -45,6 +68,8 @@ def _blocking(shapes: Shapes, y: Fold, x: Fold) -> Blocking:
     columns = even_part(x.positions, positions)
     rows = even_part(y.positions, round(positions / columns))
     tile = best_tile(rows * columns, width, depth)
+    used = _used_patches(shapes, y, x, shapes.target.nf, tile.width)
+    depth = ceil_divide(sum(len(down) * len(across) for down, across in used) * shapes.source.nf, len(used))
     block = tile.cycles(rows * columns, width, depth + y.span) + streaming_cycles(depth * width)
     block += copying_cycles(shapes, y, x, rows, columns, tile)
     return Blocking(block * ceil_divide(x.positions, columns) * y.positions / rows, y, x, rows, columns, tile)
@@ -71,6 +96,7 @@ def plan(weights: Filter, shapes: Shapes, blocks: Blocks, features: int) -> tupl
     panels = Panels.of(weights, entries(*taps, weights.sources), matrix_columns, tile.width)
     packed = packed_field(weights, ("direct", shapes, features), panels.size)
     positions = offsets((rows, y.advance * blocks.window_stride), (columns, x.advance * shapes.source.nf))
+    used, pixel = _used_patches(shapes, y, x, features, tile.width), shapes.source.nf
     direct = Direct(
         weights=packed,
         tile=TILES.index(tile),
@@ -78,6 +104,7 @@ def plan(weights: Filter, shapes: Shapes, blocks: Blocks, features: int) -> tupl
         panel_width=tile.width,
         positions=tile.padded(positions),
         segments=offsets((y.span, blocks.window_stride)),
-        run=x.span * shapes.source.nf,
+        run=x.span * pixel,
+        used=np.array([(a.start, len(a), b.start * pixel, len(b) * pixel) for a, b in used], np.int64),
     )
     return direct, packing_stage(weights, panels, packed)

@@ -9,10 +9,18 @@ from petapy.backends.cpu.stages import Loop, Receiver, Scratch, Stage
 from petapy.backends.registry import kernel
 from petapy.program.delivery import Axis, Delivery
 from petapy.program.fields import Field, View
-from petapy.program.pooling import MaxPool, SumPool, Unpool, window_bounds, window_length, window_start
+from petapy.program.pooling import (
+    BY_SOURCES,
+    MaxPool,
+    SumPool,
+    Unpool,
+    window_bounds,
+    window_length,
+    window_start,
+)
 
 # How many features the loop can take at a time. It takes the most that there are.
-CHUNKS = tuple(2**power for power in range((4 * LANES).bit_length()))
+CHUNKS = tuple(2**power for power in range((8 * LANES).bit_length()))
 TILE_FLOATS = 2048
 TASK_CYCLES = 20_000
 
@@ -29,6 +37,11 @@ class Walk(NamedTuple):
     step: int
     source_cells: np.ndarray
     target_cells: np.ndarray
+
+
+def chunks_of(rule: str) -> tuple[int, ...]:
+    """A winner takes a register of its own."""
+    return CHUNKS[:-1] if "winner" in rule else CHUNKS
 
 
 def _walk(op: Delivery, axis: Axis, dimension: int, cell_stride: int) -> Walk:
@@ -48,7 +61,7 @@ def _stages(op: Delivery, rule: str, winners: View | None = None) -> list[Stage]
     batch, ny, nx, nf = op.target.shape
     if not op.target.size:
         return []
-    chunk = max(size for size in CHUNKS if size <= nf)
+    chunk = max(size for size in chunks_of(rule) if size <= nf)
     vectors = -(-nf // chunk) * max(1, chunk // LANES)
     work = ny * nx * vectors * (4 + 2 * window_length(op.y) * window_length(op.x))
     task_rows, tile_columns = max(1, ny * TASK_CYCLES // work), min(nx, max(1, TILE_FLOATS // nf))
@@ -76,7 +89,8 @@ def _stages(op: Delivery, rule: str, winners: View | None = None) -> list[Stage]
 
 @kernel(SumPool, "cpu")
 def sum_pool(op: SumPool) -> list[Stage]:
-    return _stages(op, "sum" if op.divisor == 1 else "mean")
+    rules: dict[float, str] = {1: "sum", BY_SOURCES: "mean of sources"}
+    return _stages(op, rules.get(op.divisor, "mean"))
 
 
 @kernel(MaxPool, "cpu")

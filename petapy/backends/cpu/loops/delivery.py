@@ -21,17 +21,21 @@ from petapy.backends.cpu.stages import Plane, Pointer
 def direct_block(plan: Direct, blocks: Blocks, part: int, rows: int) -> None:
     depth = blocks.y.span * plan.run
     for feature in range(0, blocks.width, plan.panel_width):
+        used = at(plan.used, 4 * (feature // plan.panel_width))
+        first_row, patch_rows, first_value, run = used[0], used[1], used[2], used[3]
+        panel = at(plan.weights, (part * blocks.width + feature) * depth)
         multiply(
             plan.tile,
             (rows * blocks.columns + plan.tile_rows - 1) // plan.tile_rows,
-            blocks.window,
+            at(blocks.window, first_value),
             plan.positions,
-            plan.segments,
-            blocks.y.span,
-            plan.run,
+            at(plan.segments, first_row),
+            patch_rows,
+            run,
             1,
-            at(plan.weights, (part * blocks.width + feature) * depth),
+            at(panel, (first_row * plan.run + first_value) * plan.panel_width),
             plan.panel_width,
+            (plan.run - run) * plan.panel_width,
             at(blocks.products, feature),
             blocks.width,
             False,

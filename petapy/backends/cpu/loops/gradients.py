@@ -106,6 +106,7 @@ def correlate_dense(
                     x.advance * left.cell,
                     at(right.values, first),
                     right.cell,
+                    0,
                     at(partial, first),
                     panels.width,
                     True,

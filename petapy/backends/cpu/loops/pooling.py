@@ -5,7 +5,7 @@ from typing import Any
 from llvmlite import ir
 
 from petapy.backends.cpu.delivery.geometry import FLOATS_PER_LINE
-from petapy.backends.cpu.kernels.pooling import CHUNKS, Walk
+from petapy.backends.cpu.kernels.pooling import Walk, chunks_of
 from petapy.backends.cpu.loops.calling import compiled, receive
 from petapy.backends.cpu.loops.vectors import FLOAT, Code, Value, Variable, at, routine
 from petapy.backends.cpu.machine import LANES
@@ -40,6 +40,10 @@ class _Sum:
     def visit(self, values: Value, cell: Value, source_winners: Value) -> None:
         self.total.value += values
 
+    @staticmethod
+    def divisor(code: Code, given: Value, sources: Value) -> Value:
+        return given
+
     def finish(self, target_winners: Value, divisor: Value, has_sources: Value) -> Value:
         return self.total.value
 
@@ -47,6 +51,13 @@ class _Sum:
 class _Mean(_Sum):
     def finish(self, target_winners: Value, divisor: Value, has_sources: Value) -> Value:
         return Value(self.code, self.code.builder.fdiv(self.total.value.llvm, divisor.llvm))
+
+
+class _MeanOfSources(_Mean):
+    @staticmethod
+    def divisor(code: Code, given: Value, sources: Value) -> Value:
+        count = code.call("llvm.smax.i64", sources.llvm.type, sources.llvm, code.llvm(1))
+        return Value(code, code.builder.sitofp(count.llvm, FLOAT))
 
 
 class _Maximum(_Sum):
@@ -105,6 +116,7 @@ class _StrongestRouted(_RoutedSum):
 _RULES = {
     "sum": _Sum,
     "mean": _Mean,
+    "mean of sources": _MeanOfSources,
     "maximum": _Maximum,
     "winner": _Winner,
     "nonzero winner": _NonzeroWinner,
@@ -117,7 +129,7 @@ def _neuron(plane: Any, y: Value, x: Value, feature: Value) -> Value:
     return plane.data + (y * plane.y_stride + x * plane.x_stride + feature)
 
 
-def _row_routine(rule_type: type[_Sum]) -> Any:
+def _row_routine(rule_type: type[_Sum], chunks: tuple[int, ...]) -> Any:
     @routine
     def pool_row(
         code: Code,
@@ -133,11 +145,12 @@ def _row_routine(rule_type: type[_Sum]) -> Any:
         out: Value,
     ) -> None:
         top, height, row_cell = rows.firsts[y], rows.counts[y], rows.target_cells[y]
-        for size in code.cases(chunk, CHUNKS):
+        for size in code.cases(chunk, chunks):
             lanes, last_chunk = min(size, LANES), source.nf - size
             for x in code.range(left, right):
                 first, width = columns.firsts[x], columns.counts[x]
                 own_cell, has_sources = row_cell + columns.target_cells[x], (height * width).compare(">", 0)
+                divisors = code.splat(rule_type.divisor(code, divisor, height * width), lanes)
                 for wanted in code.range(0, source.nf, size):
                     # The last chunk overlaps the one before, so that no lane needs a mask.
                     start = code.call("llvm.smin.i64", wanted.llvm.type, wanted.llvm, last_chunk.llvm)
@@ -157,16 +170,18 @@ def _row_routine(rule_type: type[_Sum]) -> Any:
                                 rule.visit(
                                     code.load(values + index * lanes, lanes), cell, theirs + index * lanes
                                 )
+                    results = out + (x - left) * source.nf
+                    for line in range(0, size, FLOATS_PER_LINE):
+                        code.prefetch(results + start + line + PREFETCH_FLOATS)
                     for feature, rule in rules:
                         own = _neuron(winners, y, x, feature)
-                        result = rule.finish(own, code.splat(divisor, lanes), has_sources)
-                        code.store(out + ((x - left) * source.nf + feature), result)
+                        code.store(results + feature, rule.finish(own, divisors, has_sources))
 
     return pool_row
 
 
 def pool(rule: str) -> Any:
-    pool_row = _row_routine(_RULES[rule])
+    pool_row = _row_routine(_RULES[rule], chunks_of(rule))
 
     @compiled
     def pool_rows(

@@ -44,11 +44,15 @@ def multiply(
     step: Value,
     panel: Value,
     panel_stride: Value,
+    panel_gap: Value,
     out: Value,
     out_stride: Value,
     add: Value,
 ) -> None:
-    """out[m, n] = (or +=) the sum over s and k of left[rows[m] + segments[s] + k * step] * panel[s, k, n]."""
+    """out[m, n] = (or +=) the sum over s and k of left[rows[m] + segments[s] + k * step] * panel[s, k, n].
+
+    The panel has a gap after each segment.
+    """
     for number in code.cases(tile_number, range(len(TILES))):
         tile = TILES[number]
         for first in code.range(0, tiles * tile.rows, tile.rows):
@@ -59,6 +63,7 @@ def multiply(
                 for index in code.range(start, start + run * step, step, unroll=2):
                     sums.add_products(left_rows, index, right.value)
                     right.value += panel_stride
+                right.value += panel_gap
             places = sums.places(out + first * out_stride, out_stride)
             with code.when(add.compare("!=", 0)):
                 for place, total in places:

@@ -20,10 +20,16 @@ __device__ __forceinline__ void visit_window(Extent source, Axis along_y, Axis a
         for (Index x = columns.first; x < columns.end; x++) visit(Point{at.b, y, x, at.f});
 }
 
-__device__ __forceinline__ float window_sum(View<const float> source, Axis along_y, Axis along_x, Point at) {
+template <bool by_sources>
+__device__ __forceinline__ float window_mean(View<const float> source, Axis along_y, Axis along_x, Point at,
+                                             float divisor) {
     float sum = 0;
-    visit_window(source.shape, along_y, along_x, at, [&](Point from) { sum += source(from); });
-    return sum;
+    Index sources = 0;
+    visit_window(source.shape, along_y, along_x, at, [&](Point from) {
+        sum += source(from);
+        sources++;
+    });
+    return sum / (!by_sources ? divisor : sources ? float(sources) : 1.0f);
 }
 
 template <bool last_wins, bool skips_zeros>

@@ -7,7 +7,7 @@ from petapy.backends.cuda.context import Context
 from petapy.backends.cuda.pointwise import broadcast, deliver_by_point
 from petapy.backends.registry import kernel
 from petapy.program.delivery import Delivery
-from petapy.program.pooling import MaxPool, SumPool, Unpool
+from petapy.program.pooling import BY_SOURCES, MaxPool, SumPool, Unpool
 
 
 def _code(name: str, op: Delivery) -> KernelCode:
@@ -21,7 +21,8 @@ def _code(name: str, op: Delivery) -> KernelCode:
 def sum_pool(op: SumPool, context: Context) -> list[Launch]:
     code = _code("sum_pool", op)
     code.number("divisor", np.float32(op.divisor))
-    return deliver_by_point(code, op, "window_sum(source, along_y, along_x, at) / divisor", context)
+    delivered = f"window_mean<{op.divisor == BY_SOURCES:d}>(source, along_y, along_x, at, divisor)"
+    return deliver_by_point(code, op, delivered, context)
 
 
 @kernel(MaxPool, "cuda")

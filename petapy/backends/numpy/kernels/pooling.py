@@ -11,6 +11,7 @@ from petapy.backends.numpy.kernels.delivery import _finish
 from petapy.backends.registry import kernel
 from petapy.program.delivery import Axis, Delivery
 from petapy.program.pooling import (
+    BY_SOURCES,
     NO_WINNER,
     MaxPool,
     SumPool,
@@ -39,10 +40,11 @@ def _cells(op: Delivery) -> Iterator[tuple[Any, Any]]:
 
 @kernel(SumPool, "numpy")
 def sum_pool(op: SumPool, array: Arrays) -> None:
-    sums = np.zeros(op.target.shape, np.float32)
+    sums, counts = np.zeros(op.target.shape, np.float32), np.zeros((1, *op.target.shape[1:3], 1), np.float32)
     for senders, receivers in _cells(op):
         sums[receivers] += array(op.source)[senders]
-    _finish(op, sums / np.float32(op.divisor), array)
+        counts[receivers] += 1
+    _finish(op, sums / (counts.clip(1) if op.divisor == BY_SOURCES else np.float32(op.divisor)), array)
 
 
 @kernel(MaxPool, "numpy")
