@@ -16,6 +16,7 @@ from petapy.program.ops import Map, Op
 # Winning a piece costs some tens of cycles, or hundreds from another thread.
 _LEAST_PIECE_WORK = 4000
 _MOST_PIECES = 1024
+_LONG_STAGE_WORK = 200_000
 
 
 class Group:
@@ -93,6 +94,9 @@ def group_stages(ops: Sequence[Op], stages: Sequence[list[Compiled]], threads: i
         if not continues or groups[-1].meets(shares, writes):
             groups.append(Group([], by_element=True))
         groups[-1].add(own, shares, writes)
+    for group in groups:
+        # The tasks of a single long stage share out more evenly than its elements.
+        group.by_element &= len(group.stages) > 1 or group.work < _LONG_STAGE_WORK
     return groups
 
 
