@@ -1,6 +1,7 @@
 """The two functions that a map can become: a stage, or what a delivery calls with each tile."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -29,17 +30,15 @@ def _operands(call: Call, bound: BoundMap, corner: Sequence[Value], by_task: boo
 
 
 def stage_function(
-    bound: BoundMap, lengths: Sequence[NumberSlot], share: NumberSlot, width: int, kept: int, by_task: bool
+    bound: BoundMap, lengths: Sequence[NumberSlot], share: NumberSlot, by_task: bool, style: dict[str, Any]
 ) -> str:
-    """Each task takes a share of the outermost loop."""
+    """Each task takes a share of the outermost loop. `style` has options of a Sweep."""
     code = Function(**STAGE_PARAMETERS)
     call = Call.of(code)
     outer, *inner = (length.read(call) for length in lengths)
     first = call.task * share.read(call)
     outer = code.intrinsic("smin", share.read(call), outer - first)
-    Sweep(call, bound, _operands(call, bound, [first], by_task), width=width, kept=kept).write(
-        [outer, *inner]
-    )
+    Sweep(call, bound, _operands(call, bound, [first], by_task), **style).write([outer, *inner])
     return code.text()
 
 

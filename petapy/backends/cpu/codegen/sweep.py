@@ -60,10 +60,11 @@ class Sweep:
         width: int,
         kept: int = 0,
         partial: bool = False,
+        prefetches: bool = True,
     ) -> None:
         self.call, self.code, self.bound = call, call.block.code, bound
         self.nodes, self.outputs, self.operands = bound.op.nodes, bound.op.outputs, operands
-        self.width, self.kept, self.partial = width, kept, partial
+        self.width, self.kept, self.partial, self.prefetches = width, kept, partial, prefetches
         self.values: dict[int, Value] = {}
         self.totals: dict[Output, Variable] = {}
         self.frequencies: dict[int, int] = {}
@@ -127,7 +128,7 @@ class Sweep:
                         buffers[id(node)].offset(index, dtype).store(value)
 
     def _body(self, part: Pass, point: list[Value], lanes: Lanes) -> None:
-        if lanes.width > 1 and lanes.mask is None:
+        if self.prefetches and lanes.width > 1 and lanes.mask is None:
             self._prefetch(part, point)
         for step in part.steps:
             self.values[id(step.node)] = self._step(step, point, lanes)
