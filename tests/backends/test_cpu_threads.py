@@ -67,6 +67,25 @@ def test_elements_wait_for_each_other_if_one_reads_the_next():
     np.testing.assert_array_equal(backend.read(ring)[:5], START[3:])
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_ops_that_run_side_by_side_keep_their_dependencies(seed):
+    rng = np.random.default_rng(seed)
+    views = [Field("values", START[:1].shape, contents=lambda n=n: START[n : n + 1]).view() for n in range(8)]
+    totals = [Field("total", (1, 1, 1, 1), np.float64).view() for _ in range(2)]
+    ops = []
+    for _ in range(15):
+        source, other, target = (views[n] for n in rng.choice(8, 3, replace=False))
+        scale = load(totals[rng.integers(2)]).astype(np.float32) / source.size
+        ops.append(assign(target[:, 1:], load(source[:, :-1]) * 0.5 - scale))
+        ops.append(reduce("max", totals[rng.integers(2)], load(other)))
+    results = []
+    for backend in (NumpyBackend(), CpuBackend(1), CpuBackend(3)):
+        backend.compile(ops)(0, 5)
+        results.append([backend.read(view) for view in views + totals])
+    assert_same_bits(results[1], results[0])
+    assert_same_bits(results[2], results[0])
+
+
 def test_back_ends_run_side_by_side_and_may_be_shared():
     expected = run(CpuBackend(1), START[:3])
     with ThreadPoolExecutor(4) as pool:

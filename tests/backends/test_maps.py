@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from petapy.program.expressions import cast, load, take
+from petapy.program.expressions import cast, load, multiply_add, polynomial, rarely, take
 from petapy.program.fields import Field
 from petapy.program.ops import Map, Output, assign, reduce
 from tests.support.backends import open_backend
@@ -138,6 +138,33 @@ def test_a_long_equation_reads_every_value_before_it_writes(backend):
     views = [holding(array) for array in arrays]
     backend.compile([Map(views[0].shape, tuple(map(Output, views, churn(*map(load, views)))))])(0, 1)
     np.testing.assert_array_equal([backend.read(view) for view in views], churn(*arrays))
+
+
+@pytest.mark.parametrize("share", [0, 0.02, 1])
+@pytest.mark.parametrize("length", [1, 12])
+def test_rarely_chooses_as_where_does(backend, share, length):
+    def equation(x, chance, choose=rarely):
+        for _ in range(length):
+            shared, late = x / 3 + 1, x * x
+            inner = choose(x > 0, np.sqrt(abs(x)), x)
+            x = choose(chance < share, (inner - shared) / (late + 1), shared) + choose(
+                chance > 0.99, late, 0.5
+            )
+            x = np.clip(choose(chance < share, shared * 2, x), -9, 9)
+        return x
+
+    arrays = np.random.default_rng(0).random((2, 1003), np.float32)
+    np.testing.assert_array_equal(evaluate(backend, equation, *arrays), equation(*arrays, np.where))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int32])
+def test_multiply_add_rounds_at_most_twice(backend, dtype):
+    a, b, c = np.random.default_rng(0).uniform(1, 9, (3, 45)).astype(dtype)
+    found, tolerance = evaluate(backend, multiply_add, a, b, c), np.spacing(dtype(1)) * 1.5
+    assert found.dtype == dtype
+    np.testing.assert_allclose(found, a.astype(float) * b + c, rtol=tolerance)
+    cubic = evaluate(backend, lambda x: polynomial(x, [4, 3, 2, 1]), a)
+    np.testing.assert_allclose(cubic, np.polyval([1, 2, 3, 4], a.astype(float)), rtol=3 * tolerance)
 
 
 def test_equations_that_differ_in_one_detail_do_not_share_code(backend):

@@ -1,6 +1,7 @@
 """The taus88 generator, against known outputs."""
 
 import numpy as np
+import pytest
 
 from petapy.model.random import Generators
 from petapy.program.taus import next_word
@@ -16,9 +17,10 @@ def test_the_first_outputs():
     assert Generators(np.array(list(FIRST_WORDS))).words(4).T.tolist() == list(FIRST_WORDS.values())
 
 
-def test_all_ways_of_drawing_give_the_same_bits():
-    seeds = np.random.default_rng(0).integers(2**32, size=1000)
-    plain, shorter = Generators(seeds), Generators(seeds)
-    for words in Generators(seeds).words(200):
+@pytest.mark.parametrize("count", [3, 1000])
+def test_all_ways_of_drawing_give_the_same_bits(count):
+    seeds = np.random.default_rng(0).integers(2**32, size=count)
+    plain, shorter, at_once = Generators(seeds), Generators(seeds), Generators(seeds)
+    for words in np.concatenate([at_once.words(draws) for draws in (1, 129, 64, 7)]):
         np.testing.assert_array_equal(next_word(plain), words)
         np.testing.assert_array_equal(next_word(shorter, is_seeded=True), words)

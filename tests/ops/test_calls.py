@@ -79,6 +79,18 @@ def test_messages(operator, changed, message):
         getattr(ops, operator)(**VALID[operator] | changed)
 
 
+def test_settings_are_not_mistaken_for_those_of_an_earlier_call():
+    ops.pool2d(X, (2, 2), 1)
+    for name, size, stride in [("size", (2, 2.0), 1), ("stride", (2, 2), True)]:
+        with pytest.raises(ops.ArgumentError, match=f"^{name} "):
+            ops.pool2d(X, size, stride)
+    x = np.arange(25, dtype=np.float32).reshape(1, 5, 5, 1)
+    for shifts in (np.zeros(1, int), [0]):
+        for shifts[0] in (-1, 1):
+            shifted = ops.shift_conv2d(x, np.ones((1, 1), np.float32), [0], shifts)
+            assert shifted[0, 2, 2, 0] == 12 + shifts[0]
+
+
 def test_shapes_and_counts_need_no_arrays():
     x, w = (8, 3, 32, 30), (16, 5, 3, 3)
     assert ops.output_shape("conv2d", x, w, stride=2, pad=1, layout="NCHW") == (8, 16, 15, 15)

@@ -106,6 +106,24 @@ def test_arma_stays_accurate(kick, build, backend_name):
         assert column["Cells"].V.item() == pytest.approx(potential, abs=2e-4)
 
 
+@pytest.mark.parametrize("tau_e", [0.4, 3])
+def test_arma_is_accurate_within_and_beyond_the_reach_of_its_series(tau_e, build, backend_name, tmp_path):
+    kicks = np.float32([*np.geomspace(1e-6, 10, 150), *np.linspace(-0.9, -0.2, 50)])
+    write_pvp(tmp_path / "kicks.pvp", kicks.reshape(1, 1, -1, 1))
+    layers = {
+        "Input": {
+            "type": "ConstantLayer",
+            "InitVType": "InitVFromFile",
+            "Vfilename": str(tmp_path / "kicks.pvp"),
+        },
+        "Cells": {**PLAIN_LIF, "tauE": tau_e, "valueV": -60, "VthRest": 0},
+    }
+    column = build(layers, feeding(), backend_name, nx=len(kicks))
+    column.step()
+    expected = [arma_step(-60, kick, math.exp(-1 / tau_e)) for kick in kicks.tolist()]
+    np.testing.assert_allclose(column["Cells"].V.ravel(), expected, rtol=0, atol=2e-5)
+
+
 def test_a_gap_layer_before_its_original_shows_spikelets_in_every_element(build, backend_name):
     layers = {
         "Shown": {"type": "GapLayer", "originalLayerName": "Cells", "phase": 2},

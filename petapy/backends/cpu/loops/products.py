@@ -8,7 +8,7 @@ from petapy.backends.cpu.machine import LANES
 PREFETCH_FLOATS = 256
 
 
-class _Sums:
+class TileSums:
     """A tile of the product, in registers."""
 
     def __init__(self, code: Code, tile: Tile) -> None:
@@ -56,7 +56,7 @@ def multiply(
     for number in code.cases(tile_number, range(len(TILES))):
         tile = TILES[number]
         for first in code.range(0, tiles * tile.rows, tile.rows):
-            sums, right = _Sums(code, tile), Variable(panel)
+            sums, right = TileSums(code, tile), Variable(panel)
             left_rows = [left + rows[first + row] for row in range(tile.rows)]
             for segment in code.range(0, segment_count):
                 start = segments[segment]
@@ -90,7 +90,7 @@ def multiply_points(
         tile, place_of_tile = TILES[number], Variable(out)
         for point in code.range(0, points):
             for first in code.range(0, tiles * tile.rows, tile.rows):
-                sums, right = _Sums(code, tile), panel + point * depth * tile.width
+                sums, right = TileSums(code, tile), panel + point * depth * tile.width
                 left_rows = [left + point * point_stride + rows[first + row] for row in range(tile.rows)]
                 for index in code.range(0, depth, unroll=2):
                     code.prefetch(right + index * tile.width + PREFETCH_FLOATS)

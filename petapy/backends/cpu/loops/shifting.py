@@ -3,7 +3,7 @@
 from petapy.backends.cpu.delivery.geometry import FLOATS_PER_LINE
 from petapy.backends.cpu.delivery.tiles import TILES
 from petapy.backends.cpu.loops.calling import compiled, inlined, receive
-from petapy.backends.cpu.loops.products import _Sums
+from petapy.backends.cpu.loops.products import TileSums
 from petapy.backends.cpu.loops.vectors import Code, Value, at, routine
 from petapy.backends.cpu.stages import Plane, Pointer
 
@@ -35,7 +35,7 @@ def multiply_shifted(
             for stretch, lines in [(next_source, source_lines), (next_target, target_lines)]:
                 for line in code.range(index * lines, (index + 1) * lines):
                     code.prefetch(stretch + line * FLOATS_PER_LINE)
-            sums, first = _Sums(code, tile), index * tile.rows
+            sums, first = TileSums(code, tile), index * tile.rows
             sites = [source + positions[first + row] for row in range(tile.rows)]
             for feature in code.range(0, depth, unroll=4):
                 sums.add_products(sites, offsets[feature], panel + feature * tile.width)

@@ -197,13 +197,6 @@ class Code:
         kind = addend.llvm.type
         return self.call(f"llvm.fmuladd.{_suffix(kind)}", kind, first.llvm, second.llvm, addend.llvm)
 
-    def permute(self, vector: Value, order: Value) -> Value:
-        builder, result = self.builder, vector.llvm
-        for lane in map(INT32, range(result.type.count)):
-            chosen = builder.extract_element(vector.llvm, builder.extract_element(order.llvm, lane))
-            result = builder.insert_element(result, chosen, lane)
-        return Value(self, result)
-
     def lane_sum(self, vector: Value) -> Value:
         """In a fixed order: one half is added to the other until one lane is left."""
         while (half := vector.llvm.type.count // 2) > 0:

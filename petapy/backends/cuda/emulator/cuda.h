@@ -36,6 +36,7 @@ MATH_FUNCTION(rint)
 #define powf __builtin_powf
 #define pow __builtin_pow
 #define fmaf __builtin_fmaf
+#define fma __builtin_fma
 #define __popc __builtin_popcount
 
 template <class T> T min(T a, T b) { return b < a ? b : a; }
