@@ -67,7 +67,7 @@ function pv.batchSweep()
    fail("batchSweep is retired from PetaVision; paramSweep runs values in turn")
 end
 
-local function valueText(value, owner)
+local function valueText(value, owner, exact)
    if type(value) == "function" then
       return "NULL"
    elseif type(value) == "string" then
@@ -81,13 +81,15 @@ local function valueText(value, owner)
          if type(element) ~= "number" and type(element) ~= "boolean" then
             fail("%s is a list, so it holds only numbers", owner)
          end
-         elements[index] = valueText(element, owner)
+         elements[index] = valueText(element, owner, exact)
       end
       return "[" .. table.concat(elements, ", ") .. "]"
    elseif value ~= value then
       fail("%s is not a number (NaN)", owner)
    elseif value == math.huge or value == -math.huge then
       return value > 0 and "infinity" or "-infinity"
+   elseif exact and type(value) == "number" and tonumber(tostring(value)) ~= value then
+      return string.format("%.17g", value)
    end
    return tostring(value)
 end
@@ -104,7 +106,7 @@ local function sortedKeys(map, owner)
    return keys
 end
 
-local function groupText(name, group)
+local function groupText(name, group, exact)
    local lines = {}
    if group.groupType == "ParameterSweep" then
       lines[1] = string.format("ParameterSweep %s  = {", name)
@@ -115,7 +117,7 @@ local function groupText(name, group)
       lines[1] = string.format("%s %s = {", group.groupType, valueText(name, "a group's name"))
       for _, parameter in ipairs(sortedKeys(group, name)) do
          if parameter ~= "groupType" then
-            local value = valueText(group[parameter], name .. "." .. parameter)
+            local value = valueText(group[parameter], name .. "." .. parameter, exact)
             lines[#lines + 1] = string.format("    %s = %s;", parameter, value)
          end
       end
@@ -152,8 +154,10 @@ function pv.createParamsFileString(model)
       fail("expected the model's table, but got %s", type(model))
    end
    local parts = { string.format("debugParsing = %s;\n", rawget(_G, "debugParsing") ~= false) }
+   -- PetaVision's module rounds to 14 digits. A run's record needs them all, to repeat the run.
+   local isRecord = (getmetatable(model) or {}).order ~= nil
    for _, name in ipairs(orderedNames(model)) do
-      parts[#parts + 1] = groupText(name, model[name])
+      parts[#parts + 1] = groupText(name, model[name], isRecord)
    end
    return table.concat(parts)
 end

@@ -28,11 +28,11 @@ TEXTS = [
 NAMES = ["A", "end", "1st", "A to B", "é", "true", "x.y", "a: b", "<<", "12", "${x}"]
 
 
-def random_document(seed, digits=17):
+def random_document(seed):
     generator = random.Random(seed)
 
     def number():
-        return float(f"{generator.uniform(-1, 1) * 10 ** generator.randint(-20, 20):.{digits}g}")
+        return generator.uniform(-1, 1) * 10 ** generator.randint(-20, 20)
 
     def group(keyword, name):
         values = [number(), 1234567891, True, None, -INFINITY, (number(), INFINITY), *TEXTS]
@@ -62,9 +62,9 @@ def test_params_and_yaml_read_back_the_same(read, seed):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_lua_reads_back_in_the_same_order(read, seed):
+def test_lua_reads_back_the_same_digits_in_the_same_order(read, seed):
     pytest.importorskip("lupa")
-    document = random_document(seed, digits=14)
+    document = random_document(seed)
     assert contents(read(lua_text(document.groups), ".lua").document) == contents(document)
 
 
