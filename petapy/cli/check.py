@@ -4,9 +4,8 @@ import argparse
 import logging
 from pathlib import Path
 
-from petapy.cli.console import show_warnings
+from petapy.cli.console import shown_findings
 from petapy.cli.run_arguments import add_set_argument
-from petapy.errors import Findings
 
 log = logging.getLogger("petapy")
 
@@ -26,14 +25,11 @@ def main(arguments: argparse.Namespace) -> int:
     from petapy.engine.sweeps import runs_of
     from petapy.params.reading import read_model
 
-    findings = Findings()
-    try:
+    with shown_findings() as findings:
         for document in runs_of(read_model(arguments.model, findings, dict(arguments.set))):
             model = build_model(document, findings, runs_plugins=arguments.plugins)
             if model.is_whole and (message := shortage(model, free_host_memory())):
                 model.column.settings.warn(f"on this machine alone, {message}")
-    finally:
-        show_warnings(findings)
     counts = {"layer": len(model.layers), "connection": len(model.connections), "probe": len(model.probes)}
     summary = ", ".join(f"{count} {kind}{'s' * (count != 1)}" for kind, count in counts.items())
     log.info(

@@ -3,12 +3,12 @@
 import logging
 import os
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
-from petapy.errors import Findings, ModelError, PetapyError
+from petapy.errors import Findings, ModelError, PetapyError, Problem
 
 log = logging.getLogger("petapy")
 
@@ -21,6 +21,7 @@ class Console(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.file: TextIO | None = None
+        self.warned: set[Problem] = set()
         # Prints a line. A progress bar puts its own here, so as not to be torn.
         self.write: Callable[[str, TextIO], None] = lambda line, stream: print(line, file=stream, flush=True)
 
@@ -54,9 +55,23 @@ def console() -> Console:
 
 
 def show_warnings(findings: Findings) -> None:
+    """Each only once, though every run of a sweep finds it again."""
+    warned = console().warned
     for problem in ModelError(*findings.warnings).problems:
-        log.warning("%s", problem)
+        if problem not in warned:
+            warned.add(problem)
+            log.warning("%s", problem)
     findings.warnings.clear()
+
+
+@contextmanager
+def shown_findings() -> Iterator[Findings]:
+    """Findings whose warnings are shown at the end, ahead of any error."""
+    findings = Findings()
+    try:
+        yield findings
+    finally:
+        show_warnings(findings)
 
 
 def show_error(error: Exception) -> None:

@@ -4,8 +4,8 @@ import argparse
 import logging
 from pathlib import Path
 
-from petapy.cli.console import show_warnings
-from petapy.errors import Findings, PetapyError
+from petapy.cli.console import shown_findings
+from petapy.errors import PetapyError
 
 log = logging.getLogger("petapy")
 
@@ -34,16 +34,9 @@ def main(arguments: argparse.Namespace) -> int:
     if is_data_file(source):
         convert(source, target)
     else:
-        _convert_model(source, target)
+        from petapy.engine.converting import convert_model
+
+        with shown_findings() as findings:
+            convert_model(source, target, findings)
     log.info("Wrote %s", target)
     return 0
-
-
-def _convert_model(source: Path, target: Path) -> None:
-    from petapy.engine.converting import convert_model
-
-    findings = Findings()
-    try:
-        convert_model(source, target, findings)
-    finally:
-        show_warnings(findings)

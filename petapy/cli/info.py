@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-from petapy.cli.console import show_warnings
+from petapy.cli.console import shown_findings
 from petapy.cli.run_arguments import add_set_argument
-from petapy.errors import Findings, PetapyError
+from petapy.errors import PetapyError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,12 +50,9 @@ def _model(path: Path, arguments: argparse.Namespace) -> Iterator[str]:
     from petapy.engine.sweeps import runs_of
     from petapy.params.reading import read_model
 
-    findings = Findings()
-    try:
+    with shown_findings() as findings:
         runs = runs_of(read_model(path, findings, dict(arguments.set)))
         model = build_model(runs[0], findings, runs_plugins=arguments.plugins)
-    finally:
-        show_warnings(findings)
     if len(runs) > 1:
         yield f"The first of a sweep's {len(runs)} runs:"
     yield from describe_model(model)

@@ -6,7 +6,7 @@ import numpy as np
 from petapy import shipped
 from petapy.io.pvp import read_pvp
 from tests.support.models import learning_model
-from tests.support.running import ENVIRONMENT, contents, differing, petapy, sets
+from tests.support.running import ENVIRONMENT, contents, differing, petapy, sets, write_model
 
 RUN = ["run", "model.yaml", "--backend", "numpy"]
 
@@ -46,6 +46,13 @@ def test_a_log_file_takes_the_messages(tmp_path, capsys):
     assert petapy(tmp_path, *RUN, "-l", "logs/run.log", *sets(ErrorCost__textOutputFlag="true")) == 0
     assert capsys.readouterr().out == ""
     assert "24.000, 3,      128, " in (tmp_path / "logs/run.log").read_text()
+
+
+def test_a_sweep_gives_each_warning_once(tmp_path, capsys):
+    column = {"nx": 2, "ny": 2, "stopTime": 1}
+    write_model(tmp_path, {"column": column, "sweeps": {"column.nx": [2, 4, 8]}})
+    assert petapy(tmp_path, *RUN, "-s", "5") == 0
+    assert capsys.readouterr().err.count("would refuse a randomSeed") == 1
 
 
 def test_a_run_of_no_steps_still_writes_time_0_and_a_checkpoint(tmp_path):
