@@ -217,12 +217,7 @@ class Job:
             )
 
     def _resume_command(self, column: HyPerCol, checkpoint: Path) -> str:
-        words, kept = iter(self.arguments.words), []
-        for word in words:
-            if word == "-c":
-                next(words)
-            elif word not in ("-r", "--resume", "--overwrite"):
-                kept.append(word)
+        kept = run_arguments.without_restarting(self.arguments)
         launcher = ["mpiexec", "-n", str(self.world.size)] if self.world.size > 1 else []
         # After -c, later checkpoints of the earlier run may remain, and --resume would take the last of them.
         may_be_outnumbered = self.arguments.checkpoint and column.checkpoints.mode

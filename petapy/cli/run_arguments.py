@@ -122,6 +122,18 @@ def complete(arguments: argparse.Namespace) -> None:
         raise PetapyError("-c takes one checkpoint, which serves all ranks, not a list")
 
 
+def without_restarting(arguments: argparse.Namespace) -> list[str]:
+    """The command's words, less the flags that say where to start."""
+    dropped = ("-r", "--resume", "--overwrite", f"-c{arguments.checkpoint}", f"-c={arguments.checkpoint}")
+    words, kept = iter(arguments.words), []
+    for word in words:
+        if word == "-c":
+            next(words)
+        elif word not in dropped:
+            kept.append(word)
+    return kept
+
+
 def device_of(devices: str | None, rank: int, size: int) -> int | None:
     if not devices:
         return None

@@ -1,9 +1,12 @@
+import argparse
 import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 from petapy import shipped
+from petapy.cli.run_arguments import without_restarting
 from petapy.io.pvp import read_pvp
 from tests.support.models import learning_model
 from tests.support.running import ENVIRONMENT, contents, differing, petapy, sets, write_model
@@ -60,6 +63,12 @@ def test_a_run_of_no_steps_still_writes_time_0_and_a_checkpoint(tmp_path):
     assert petapy(tmp_path, *RUN, *sets(column__stopTime=0)) == 0
     assert read_pvp(tmp_path / "output/V1.pvp").times.tolist() == [0] * 4
     assert (tmp_path / "output/Last/timeinfo.bin").exists()
+
+
+@pytest.mark.parametrize("restart", [["-c", "Last"], ["-c=Last"], ["-cLast"]])
+def test_the_command_that_resumes_drops_the_old_checkpoint(restart):
+    arguments = argparse.Namespace(words=[*RUN, *restart, "-columns", "2"], checkpoint="Last")
+    assert without_restarting(arguments) == [*RUN, "-columns", "2"]
 
 
 def test_example_lists_copies_and_never_overwrites(tmp_path, capsys):
