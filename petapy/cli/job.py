@@ -35,7 +35,7 @@ log = logging.getLogger("petapy")
 
 
 def run_job(arguments: argparse.Namespace) -> int:
-    with listening(speaks=launched_rank() == 0) as requests:
+    with listening() as requests:
         try:
             world = join_world()
         except PetapyError:

@@ -9,13 +9,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from petapy.engine.running import Requests
+from petapy.parallel.launch import launched_rank, launched_size
 
 # A launcher may pass on a Ctrl-C that the terminal has already delivered.
 _ECHO_SECONDS = 0.05
 
 
 @contextmanager
-def listening(speaks: bool) -> Iterator[Requests]:
+def listening() -> Iterator[Requests]:
     requests, interrupted_at = Requests(), None
 
     def handle(number: int, frame: Any) -> None:
@@ -26,9 +27,9 @@ def listening(speaks: bool) -> Iterator[Requests]:
         if number == signal.SIGINT:
             if interrupted_at is None:
                 interrupted_at = time.monotonic()
-                if speaks:
+                if launched_rank() == 0:
                     os.write(2, b"\nStopping after this step. Press Ctrl-C again to leave at once.\n")
-            elif speaks or time.monotonic() - interrupted_at > _ECHO_SECONDS:
+            elif launched_size() == 1 or time.monotonic() - interrupted_at > _ECHO_SECONDS:
                 os._exit(128 + number)
         requests.stop = number
 

@@ -71,6 +71,16 @@ def test_the_command_that_resumes_drops_the_old_checkpoint(restart):
     assert without_restarting(arguments) == [*RUN, "-columns", "2"]
 
 
+@pytest.mark.parametrize(("size", "rank", "status"), [("1", "0", 130), ("2", "0", 0), ("2", "1", 0)])
+def test_no_rank_takes_the_echo_of_ctrl_c_for_a_second_one(size, rank, status):
+    script = (
+        "import signal\nfrom petapy.cli import signals\nsignals._ECHO_SECONDS = 60\n"
+        "with signals.listening(): signal.raise_signal(signal.SIGINT), signal.raise_signal(signal.SIGINT)"
+    )
+    environment = ENVIRONMENT | {"PMI_SIZE": size, "PMI_RANK": rank}
+    assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == status
+
+
 def test_example_lists_copies_and_never_overwrites(tmp_path, capsys):
     assert petapy(tmp_path, "example") == 0
     listing = capsys.readouterr().out
