@@ -66,9 +66,10 @@ def _state_after_steps(
 def agreement(found: dict[str, np.ndarray], expected: dict[str, np.ndarray]) -> tuple[bool, str]:
     if not expected or {n: x.shape for n, x in found.items()} != {n: x.shape for n, x in expected.items()}:
         return False, f"the state is {', '.join(found)}, but should be {', '.join(expected)} in like shapes"
+    if spoilt := [name for name in expected if not np.isfinite([found[name], expected[name]]).all()]:
+        return False, f"NaN or infinity in {', '.join(spoilt)}"
     errors = {
-        name: np.nan_to_num(np.abs(found[name] - wanted.astype(float)), nan=np.inf)
-        / (np.abs(wanted).max() or 1)
+        name: np.abs(found[name] - wanted.astype(float)) / (np.abs(wanted).max() or 1)
         for name, wanted in expected.items()
     }
     largest, where = max((error.max(), name) for name, error in errors.items())
@@ -76,7 +77,7 @@ def agreement(found: dict[str, np.ndarray], expected: dict[str, np.ndarray]) -> 
     summary = f"largest error {largest:.1e}, in {where}" if largest else "no difference"
     if share:
         summary += f"; up to {share:.2%} of an array is off by more than {TOLERANCE:g}"
-    return bool(share <= MOST_DISAGREEING and np.isfinite(largest)), summary
+    return bool(share <= MOST_DISAGREEING), summary
 
 
 def compare_model(model: Path, setup: Setup, folder: Path) -> Outcome:

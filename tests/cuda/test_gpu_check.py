@@ -103,7 +103,7 @@ def test_a_wrong_or_unsteady_kernel_fails(monkeypatch, tmp_path):
 
 def test_a_few_tipped_neurons_agree_but_many_or_nan_do_not():
     expected = {"A": np.ones(1000, np.float32)}
-    for count, value, agrees in [(5, 0, True), (50, 0.99, False), (1, np.nan, False)]:
+    for count, value, agrees in [(5, 0, True), (50, 0.99, False), (1, np.nan, False), (1, np.inf, False)]:
         found = {"A": np.where(np.arange(1000) < count, value, expected["A"])}
         assert agreement(found, expected)[0] == agrees
     assert not agreement({}, expected)[0]
