@@ -33,9 +33,8 @@ def files_of(model: Path) -> list[Path]:
 def copy(name: str, folder: Path) -> Path:
     """Copy a model with its data, and give the copy's path. A file that differs is never overwritten."""
     if name not in models():
-        raise PetapyError(
-            f"there is no example {name!r}{suggestion(name, models())} There are: {', '.join(models())}"
-        )
+        hint = suggestion(name, models()) or "."
+        raise PetapyError(f"there is no example {name!r}{hint} There are: {', '.join(models())}")
     files = files_of(models()[name])
     for file in files:
         if (folder / file).exists() and not filecmp.cmp(FOLDER / file, folder / file, shallow=False):
