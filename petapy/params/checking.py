@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from petapy.errors import Findings, Location, ModelError, Problem, suggestion
-from petapy.params.document import Entry, Group
+from petapy.params.document import OVERRIDE_LOCATION, Entry, Group
 from petapy.params.schema import (
     REQUIRED,
     Fixed,
@@ -16,8 +16,6 @@ from petapy.params.schema import (
     WrongType,
     declared,
 )
-
-COMMAND_LINE = "--set"
 
 
 class Configured:
@@ -125,7 +123,7 @@ class GroupReader:
             raise Unavailable(parameter.name)
 
     def _is_strict(self, name: str) -> bool:
-        return self.strict or self.owner.location(name).file == COMMAND_LINE
+        return self.strict or self.owner.location(name).file == OVERRIDE_LOCATION.file
 
     def report_unread(self, as_errors: bool) -> None:
         owner = self.owner

@@ -7,6 +7,8 @@ from petapy.errors import Location
 
 # What `infinity` means in a model file: the largest float32.
 INFINITY = 3.4028234663852886e38
+# Where a value from the command line was written.
+OVERRIDE_LOCATION = Location("--set")
 
 # None is NULL. A number and a boolean can stand for each other.
 Value = bool | int | float | str | tuple[float, ...] | None

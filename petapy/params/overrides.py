@@ -4,13 +4,12 @@ import os
 from collections.abc import Iterable, Mapping
 from numbers import Real
 
-from petapy.errors import Findings, Location, ModelError, suggestion
-from petapy.params.document import Document, Group
+from petapy.errors import Findings, ModelError, suggestion
+from petapy.params.document import OVERRIDE_LOCATION, Document, Group
 from petapy.params.text import BadValueError, quoted
 from petapy.params.yaml_nodes import Node, Scalar, Sequence, parse_yaml
 from petapy.params.yaml_values import Vars
 
-OVERRIDE_LOCATION = Location("--set")
 SHORT_FORMS = {"pre": "preLayerName", "post": "postLayerName"}
 
 

@@ -1,6 +1,7 @@
 """Reads PetaVision's .params language. After a mistake it picks up at the next entry or group."""
 
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 
 from petapy.errors import Findings, Location, ModelError, Problem, suggestion
@@ -70,13 +71,7 @@ class _Parser:
     def group(self, keyword: Token) -> None:
         group = Group(keyword.text, self.string("the group's name in double quotes"), self.location(keyword))
         self.subject = group.name
-        self.open_block()
-        while self.block_continues():
-            try:
-                self.entry(group)
-            except _GrammarError as error:
-                self.report(error)
-                self.skip_entry()
+        self.block(lambda: self.entry(group))
         if not self.disabled:
             self.document.groups.append(group)
             self.groups.setdefault(group.name, group)
@@ -93,7 +88,6 @@ class _Parser:
             if not self.disabled:
                 store = self.replace if replaces else self.define
                 store(group, name.text, entry)
-        self.semicolon()
 
     def define(self, group: Group, name: str, entry: Entry) -> None:
         first = group.entries.setdefault(name, entry)
@@ -140,16 +134,8 @@ class _Parser:
         self.subject = self.string("the group's name in double quotes")
         self.expect(":", ": and the swept parameter")
         parameter = self.expect("name", "the swept parameter").text
-        self.open_block()
-        entries = []
-        while self.block_continues():
-            try:
-                location = self.location(self.ahead[0])
-                entries.append(Entry(self.value(), location))
-                self.semicolon()
-            except _GrammarError as error:
-                self.report(error)
-                self.skip_entry()
+        entries: list[Entry] = []
+        self.block(lambda: entries.append(self.swept_value()))
         if self.disabled:
             return
         location = self.location(keyword)
@@ -160,19 +146,25 @@ class _Parser:
         else:
             self.document.sweeps.append(Sweep(self.subject, parameter, tuple(entries), location))
 
-    def open_block(self) -> None:
+    def swept_value(self) -> Entry:
+        location = self.location(self.ahead[0])
+        return Entry(self.value(), location)
+
+    def block(self, read_item: Callable[[], None]) -> None:
         for symbol in "={":
             if not self.accept(symbol):
                 self.report(self.unexpected(symbol))
-
-    def block_continues(self) -> bool:
-        if self.accept("}"):
-            self.semicolon()
-            return False
-        if self.at("end") or self.at_block():
-            self.report(self.unexpected("}; to close the group"))
-            return False
-        return True
+        while not self.accept("}"):
+            if self.at("end") or self.at_block():
+                self.report(self.unexpected("}; to close the group"))
+                return
+            try:
+                read_item()
+                self.semicolon()
+            except _GrammarError as error:
+                self.report(error)
+                self.skip_entry()
+        self.semicolon()
 
     def semicolon(self) -> None:
         if self.accept(";"):

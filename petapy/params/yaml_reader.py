@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from petapy.errors import Findings, Location, suggestion
-from petapy.params.document import Document, Entry, Group, Sweep
-from petapy.params.overrides import OVERRIDE_LOCATION, SHORT_FORMS, apply_overrides, find_target
+from petapy.params.document import OVERRIDE_LOCATION, Document, Entry, Group, Sweep
+from petapy.params.overrides import SHORT_FORMS, apply_overrides, find_target
 from petapy.params.sweeps import check_sweeps, collapse, one_run
 from petapy.params.text import BadValueError, fatal, quoted, read_text
 from petapy.params.yaml_nodes import Mapping, Node, Scalar, Sequence, parse_yaml
