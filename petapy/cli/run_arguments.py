@@ -6,28 +6,6 @@ from pathlib import Path
 from petapy.backends.names import BACKENDS, PRECISIONS
 from petapy.errors import PetapyError
 
-# The keys of a configuration file, and the argument that each sets.
-_CONFIGURATION_KEYS = {
-    "ParamsFile": "params",
-    "NumThreads": "threads",
-    "OutputPath": "output",
-    "RandomSeed": "seed",
-    "LogFile": "log",
-    "WorkingDirectory": "directory",
-    "CheckpointReadDirectory": "checkpoint",
-    "Restart": "restart",
-    "DryRun": "dry_run",
-    "GPUDevices": "devices",
-    "NumRows": "rows",
-    "NumColumns": "columns",
-    "BatchWidth": "batchwidth",
-    "CheckpointCellNumRows": "cell_rows",
-    "CheckpointCellNumColumns": "cell_columns",
-    "CheckpointCellBatchDimension": "cell_batch",
-    "ShuffleParamGroups": "shuffle",
-    "RequireReturn": "require_return",
-}
-
 
 def _count(text: str) -> int:
     if not text.isdecimal():
@@ -102,14 +80,13 @@ def complete(arguments: argparse.Namespace) -> None:
             raise PetapyError(f"two models were given: {arguments.model} and {arguments.params}")
         arguments.params = arguments.model
     elif arguments.model:
-        from petapy.params.config_file import read_config
+        from petapy.cli.config_file import read_config
 
         has_restart_flag = arguments.checkpoint or arguments.restart or arguments.resume
-        for key, entry in read_config(Path(arguments.model)).items():
-            name = _CONFIGURATION_KEYS[key]
+        for name, value in read_config(Path(arguments.model)).items():
             is_overruled = has_restart_flag if name in ("checkpoint", "restart") else getattr(arguments, name)
             if not is_overruled:
-                setattr(arguments, name, entry.value)
+                setattr(arguments, name, value)
     if not arguments.params:
         raise PetapyError(
             "no model was given. Try `petapy run MODEL`, or `petapy example` for one to start from"

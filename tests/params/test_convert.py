@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from petapy.cli.config_file import read_config
 from petapy.cli.main import main
 from petapy.io.pvp import read_pvp, write_pvp
-from petapy.params.config_file import read_config
 
 CASES = Path(__file__).parents[1] / "conformance" / "cases"
 RANK_OPTIONS = ("-rows", "-columns", "-batchwidth")
@@ -37,7 +37,7 @@ def runs_in_one_process(case):
     for settings in json.loads((case / "case.json").read_text()).get("runs", [{}]):
         words = settings.get("args", ["-p", "model.params"])
         if words[0].endswith(".cfg"):
-            words = ["-p", read_config(case / words[0])["ParamsFile"].value]
+            words = ["-p", read_config(case / words[0])["params"]]
         dropped = {at + step for at, word in enumerate(words) if word in RANK_OPTIONS for step in (0, 1)}
         yield [word for at, word in enumerate(words) if at not in dropped]
 

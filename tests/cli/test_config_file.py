@@ -1,7 +1,7 @@
 import pytest
 
+from petapy.cli.config_file import read_config
 from petapy.errors import ModelError
-from petapy.params.config_file import read_config
 
 
 def test_settings_are_typed_and_the_last_one_holds(tmp_path):
@@ -16,8 +16,7 @@ def test_settings_are_typed_and_the_last_one_holds(tmp_path):
         "numrows:2",
     ]
     path.write_bytes("\r\n".join(lines).encode())
-    settings = {key: entry.value for key, entry in read_config(path).items()}
-    assert settings == {"OutputPath": "a:b", "NumThreads": None, "Restart": True, "NumRows": 2}
+    assert read_config(path) == {"output": "a:b", "threads": None, "restart": True, "rows": 2}
 
 
 def test_all_mistakes_are_reported(tmp_path):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from petapy.errors import Findings, Location, suggestion
-from petapy.params.document import Entry, Value
+from petapy.params.document import Value
 from petapy.params.text import BadValueError, checked_text, quoted, read_text
 
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
@@ -34,30 +34,31 @@ def _text(text: str) -> str | None:
     return checked_text(text) or None
 
 
-KEYS: dict[str, Callable[[str], Value]] = {
-    "ParamsFile": _text,
-    "NumThreads": _threads,
-    "OutputPath": _text,
-    "RandomSeed": _count,
-    "LogFile": _text,
-    "WorkingDirectory": _text,
-    "CheckpointReadDirectory": _text,
-    "Restart": _boolean,
-    "DryRun": _boolean,
-    "GPUDevices": _text,
-    "NumRows": _count,
-    "NumColumns": _count,
-    "BatchWidth": _count,
-    "CheckpointCellNumRows": _count,
-    "CheckpointCellNumColumns": _count,
-    "CheckpointCellBatchDimension": _count,
-    "ShuffleParamGroups": _count,
-    "RequireReturn": _boolean,
+# The argument of `petapy run` that each key sets, and how its text is read.
+KEYS: dict[str, tuple[str, Callable[[str], Value]]] = {
+    "ParamsFile": ("params", _text),
+    "NumThreads": ("threads", _threads),
+    "OutputPath": ("output", _text),
+    "RandomSeed": ("seed", _count),
+    "LogFile": ("log", _text),
+    "WorkingDirectory": ("directory", _text),
+    "CheckpointReadDirectory": ("checkpoint", _text),
+    "Restart": ("restart", _boolean),
+    "DryRun": ("dry_run", _boolean),
+    "GPUDevices": ("devices", _text),
+    "NumRows": ("rows", _count),
+    "NumColumns": ("columns", _count),
+    "BatchWidth": ("batchwidth", _count),
+    "CheckpointCellNumRows": ("cell_rows", _count),
+    "CheckpointCellNumColumns": ("cell_columns", _count),
+    "CheckpointCellBatchDimension": ("cell_batch", _count),
+    "ShuffleParamGroups": ("shuffle", _count),
+    "RequireReturn": ("require_return", _boolean),
 }
 
 
-def read_config(path: Path) -> dict[str, Entry]:
-    """Return the settings by key, or raise ModelError with all the mistakes.
+def read_config(path: Path) -> dict[str, Value]:
+    """Return the settings by argument, or raise ModelError with all the mistakes.
 
     Empty text is None, and so is a NumThreads that asks for all cores. A repeated key takes its last value.
     """
@@ -80,8 +81,9 @@ def read_config(path: Path) -> dict[str, Entry]:
         if key is None:
             findings.error(location, "", f"unknown key {quoted(written_key)}{suggestion(written_key, KEYS)}")
             continue
+        argument, read = KEYS[key]
         try:
-            settings[key] = Entry(KEYS[key](text), location)
+            settings[argument] = read(text)
         except BadValueError as error:
             findings.error(location, key, str(error))
     findings.raise_errors()
