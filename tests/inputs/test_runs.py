@@ -123,6 +123,15 @@ def test_the_region_follows_each_item(build, photos):
         np.testing.assert_array_equal(column["Region"].activity[0, :, :, 0], expected)
 
 
+def test_feeding_mirrors_the_region_too(build, photos):
+    model = busy_model(displayPeriod=0, useInputBCflag=False, mirrorBCflag=True)
+    column = build(*model).start()
+    column.step(2)
+    column["In"].feed(np.ones((4, 4)))
+    column.step()
+    np.testing.assert_array_equal(column["Mask"].activity, 9)
+
+
 def test_jitter_is_redrawn_with_a_long_display_period(build):
     layer = {"type": "ArrayLayer", "displayPeriod": 3, "jitterChangeInterval": 2, "maxShiftX": 3}
     column = build({"In": layer}, nx=7, ny=1).start()

@@ -1,7 +1,7 @@
 """What the input layers share: when items are loaded, and what a checkpoint holds of that."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from petapy.layers.inputs.playlist import Playlist
 from petapy.layers.inputs.prefetching import Prefetcher
 from petapy.layers.inputs.settings import InputSettings
 from petapy.layers.inputs.sources import Source, array_source
-from petapy.layers.inputs.staging import Rectangle
+from petapy.layers.inputs.staging import Rectangle, StagedLayer
 from petapy.layers.inputs.twister import WORD
 from petapy.model.records import Steps
 from petapy.model.schedules import Due, Once, Periodic, Schedule
@@ -33,6 +33,14 @@ class Shown(NamedTuple):
     item: int
     block: np.ndarray
     covered: Rectangle
+
+
+class Follower(StagedLayer, abstract=True):
+    """Describes the items of an input layer, and adds itself to that layer's `followers`."""
+
+    def follow(self, items: list[Shown], at_once: bool) -> None:
+        """This rank's items have been loaded. They show at once, or from the next update on."""
+        raise NotImplementedError
 
 
 class InputLayer(InputSettings, abstract=True):
@@ -57,8 +65,7 @@ class InputLayer(InputSettings, abstract=True):
         return Periodic(self.displayPeriod, dt, dt) if self.displayPeriod > 0 else Once(dt, dt)
 
     @cached_property
-    def followers(self) -> list[Callable[[list[Shown], bool], None]]:
-        """Each is told of this rank's items when they are loaded, and whether they show at once."""
+    def followers(self) -> list[Follower]:
         return []
 
     def allocate(self) -> None:
@@ -138,7 +145,7 @@ class InputLayer(InputSettings, abstract=True):
     def _show(self, items: list[Shown], at_once: bool) -> None:
         self.stage(np.stack([item.block for item in items]), at_once)
         for follower in self.followers:
-            follower(items, at_once)
+            follower.follow(items, at_once)
 
     def before_steps(self, due: Due, times: np.ndarray) -> None:
         if self.schedule not in due:
@@ -272,4 +279,4 @@ class InputLayer(InputSettings, abstract=True):
         else:
             self._loads = 0
             self._load(self.column.step, at_once=True)
-            self.column.run(self.published.margin_ops())
+            self.column.run([op for layer in [self, *self.followers] for op in layer.published.margin_ops()])

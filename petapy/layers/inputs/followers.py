@@ -7,15 +7,14 @@ import numpy as np
 
 from petapy.errors import DataError
 from petapy.io.lists import read_lines
-from petapy.layers.inputs.base import InputLayer, Shown
-from petapy.layers.inputs.staging import StagedLayer
+from petapy.layers.inputs.base import Follower, InputLayer, Shown
 from petapy.model.schedules import Schedule
 from petapy.params.schema import REQUIRED, Derived, InputPath, Real, Reference, unread
 
 log = logging.getLogger("petapy")
 
 
-class InputRegionLayer(StagedLayer):
+class InputRegionLayer(Follower):
     """1 where an input layer's picture is, and 0 where it is padded."""
 
     originalLayerName = Reference(REQUIRED, "An input layer of the same size.", to="layers")
@@ -50,9 +49,9 @@ class InputRegionLayer(StagedLayer):
         super().link()
         self.require_size(self.original, "originalLayerName")
         self.published.tie(self.original.published)
-        self.original.followers.append(self._follow)
+        self.original.followers.append(self)
 
-    def _follow(self, items: list[Shown], at_once: bool) -> None:
+    def follow(self, items: list[Shown], at_once: bool) -> None:
         masks = np.zeros(self.staged.shape, np.float32)
         for mask, item in zip(masks, items, strict=True):
             _, here = self.overlap(item.covered, self.original.window_margin)
@@ -60,7 +59,7 @@ class InputRegionLayer(StagedLayer):
         self.stage(masks, at_once)
 
 
-class FilenameParsingLayer(StagedLayer):
+class FilenameParsingLayer(Follower):
     """Labels: feature f says whether line f of a class list occurs in the path of an input layer's item."""
 
     inputLayerName = Reference(REQUIRED, "An input layer of a later phase.", to="layers")
@@ -86,7 +85,7 @@ class FilenameParsingLayer(StagedLayer):
             raise self.mistake(
                 f"its phase must be below {self.input.phase}, that of {self.input.name}", "phase"
             )
-        self.input.followers.append(self._follow)
+        self.input.followers.append(self)
 
     @cached_property
     def classes(self) -> list[str]:
@@ -105,7 +104,7 @@ class FilenameParsingLayer(StagedLayer):
                 log.warning("%s: the class %r matches every path that holds exactly that text", path, line)
         return lines
 
-    def _follow(self, items: list[Shown], at_once: bool) -> None:
+    def follow(self, items: list[Shown], at_once: bool) -> None:
         assert self.input.source
         entries = self.input.source.entries
         paths = [entries[item.item] if entries else vars(self.input)["inputPath"] for item in items]
