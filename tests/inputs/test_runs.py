@@ -48,7 +48,7 @@ def results(folder):
         found = {name: read_hdf5(path, name) for name in hdf5_names(path)}
     assert len(found) == 7
     frames = {name: (file.kind, file.times, np.asarray(file.values)) for name, file in found.items()}
-    return frames, Path(folder, "timestamps/In.txt").read_bytes()
+    return frames, [path.read_bytes() for path in Path(folder).glob("timestamps/In.txt")]
 
 
 def run_with_checkpoint(column):
@@ -70,12 +70,21 @@ def test_a_restart_changes_nothing(build, photos, backend_name, changes, output_
     np.testing.assert_equal(results("out"), expected)
 
 
-def test_the_margin_is_rebuilt_if_a_checkpoint_lacks_it(build, photos):
-    expected = run_with_checkpoint(build(*busy_model(), nbatch=2))
+@pytest.mark.parametrize("delay", [0, 2])
+@pytest.mark.parametrize(
+    "changes",
+    [{"displayPeriod": 5}, {"displayPeriod": 5, "useInputBCflag": False}, {"displayPeriod": 0}],
+    ids=["picture", "padding", "one item"],
+)
+def test_the_margin_is_rebuilt_if_a_checkpoint_lacks_it(build, photos, changes, delay):
+    layers, connections = busy_model(**changes)
+    for connection in connections.values():
+        connection["delay"] = delay
+    expected = run_with_checkpoint(build(layers, connections, nbatch=2))
     for pattern in ("*WithMargin*", "*LoadCount*", "*manifest*"):
         for path in Path("saved").glob(pattern):
             path.unlink()
-    build(*busy_model(), nbatch=2, restart="saved").start().step(14)
+    build(layers, connections, nbatch=2, restart="saved").start().step(14)
     np.testing.assert_equal(results("out"), expected)
 
 

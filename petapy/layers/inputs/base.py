@@ -255,11 +255,15 @@ class InputLayer(InputSettings, abstract=True):
         super().restored()
         self._move_schedule()
         # PetaVision's checkpoints hold neither the count of loads nor the margin.
-        lacks_margin = self.useInputBCflag and self._saved_loads is None and self.column.step > 0
-        if lacks_margin and self.source and self.displayPeriod > 0:
+        if self._saved_loads is not None or self.column.step == 0 or not self.source:
+            return
+        if self.useInputBCflag and self.displayPeriod > 0:
             saved = self.column.read(self.published.interior())
             self._show(self._prefetcher.get(self._keys(self._playlist.previous(), False)), at_once=True)
             self.column.write(self.published.interior(), saved)
+        if self.source.is_constant:
+            for layer in [self, *self.followers]:
+                layer.restore_margins()
 
     # For Python programs.
 

@@ -32,6 +32,16 @@ class StagedLayer(Layer, abstract=True):
         if at_once:
             self.column.write(self.published.field.view(), values)
 
+    def restore_margins(self) -> None:
+        """Give the margin of what is staged to each level that has been published since time 0."""
+        column, published = self.column, self.published
+        if not (self.fills_margin and any(published.margin)):
+            return
+        for lag in range(min(published.levels, column.step + 1)):
+            interior = column.read(published.interior(lag))
+            column.write(published.field.view(lag), column.read(self.staged))
+            column.write(published.interior(lag), interior)
+
     def link(self) -> None:
         if self.triggerLayerName:
             raise self.mistake("it follows its input and cannot be triggered", "triggerLayerName")
