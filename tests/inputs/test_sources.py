@@ -37,6 +37,13 @@ def test_folders_patterns_and_lists(build, photos, path):
     assert Path("out/timestamps/In.txt").read_text("utf-8").splitlines()[4].endswith("émeu.png")
 
 
+def test_a_listed_name_may_begin_with_a_tilde(build, photos):
+    Path("photos/ant.png").rename("photos/~ant.png")
+    Path("photos/list.txt").write_text("~ant.png")
+    column = build(layer("ImageLayer", inputPath="photos/list.txt")).start()
+    np.testing.assert_allclose(column["In"].activity[0, :, :, 0], photos[0], rtol=1e-6)
+
+
 @pytest.mark.parametrize(("keyword", "white"), [("ImageLayer", 255), ("PvpLayer", 1)])
 @pytest.mark.parametrize("path", ["items.npy", "items.h5", "sets.h5:train/x"])
 def test_data_sets(build, keyword, white, path):

@@ -95,7 +95,7 @@ def _listed_files(
     folders = [folder.absolute() for folder in document.search_folders(list_path.parent)]
 
     def read(index: int) -> Picture:
-        candidates = [folder / Path(entries[index]).expanduser() for folder in folders]
+        candidates = [folder / os.path.expanduser(entries[index]) for folder in folders]
         path = next(filter(os.path.exists, candidates), None)
         if path is None:
             places = " or ".join(dict.fromkeys(map(str, candidates)))
