@@ -1,5 +1,6 @@
 """Weights to and from PVP frames. A file holds whole layers, and a rank only its own patches."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -80,22 +81,27 @@ def load(
     if frame >= len(file.times) and not wraps:
         raise DataError(f"{path} has {len(file.times)} frames, so there is no frame {frame}")
     is_shared, (_, arbors, patches, *patch_shape) = file.kind == "shared weights", file.values.shape
-    with weights.edit(file.times[frame % len(file.times)] if keep_time else None) as data:
-        mine, spread = (data, None) if weights.shared else _by_position(weights, data, everything)
-        whole = team.whole_shape(mine.shape, spread) if spread else mine.shape
-        wanted = int(np.prod(geometry.unit_cell if is_shared else whole[1:-3]))
-        arbors_fit = arbors == len(data) or (arbors > len(data) and not exact_arbors)
-        fits = arbors_fit and (patches, *patch_shape) == (wanted, *geometry.patch_shape)
-        if not fits or (weights.shared and not is_shared):
-            needed = _describe(weights.shared, len(data), int(np.prod(whole[1:-3])), geometry.patch_shape)
-            raise DataError(
-                f"the model has {needed}, {path} has {_describe(is_shared, arbors, patches, patch_shape)}"
-            )
-        values = file.values[frame % len(file.times)][: len(data)]
+    # The model's weights as a file would hold them: all ranks' patches.
+    whole = weights.shape
+    if not weights.shared:
+        mine, spread = _by_position(weights, np.broadcast_to(0, weights.shape), everything)
+        whole = team.whole_shape(mine.shape, spread)
+    own_patches = math.prod(whole[1:-3])
+    wanted = math.prod(geometry.unit_cell) if is_shared else own_patches
+    arbors_fit = arbors == weights.num_arbors or (arbors > weights.num_arbors and not exact_arbors)
+    fits = arbors_fit and (patches, *patch_shape) == (wanted, *geometry.patch_shape)
+    if not fits or (weights.shared and not is_shared):
+        needed = _describe(weights.shared, weights.num_arbors, own_patches, geometry.patch_shape)
+        raise DataError(
+            f"the model has {needed}, {path} has {_describe(is_shared, arbors, patches, patch_shape)}"
+        )
+    frame %= len(file.times)
+    values = file.values[frame][: weights.num_arbors]
+    with weights.edit(file.times[frame] if keep_time else None) as data:
         if is_shared:
             data[...] = values if weights.shared else values[:, geometry.unit_cell_indices.reshape(-1)]
         else:
-            assert spread
+            mine, spread = _by_position(weights, data, everything)
             data[...] = 0
             mine[...] = values.reshape(whole)[team.region(mine.shape, spread)]
 

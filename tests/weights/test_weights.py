@@ -127,6 +127,14 @@ def test_data_is_a_read_only_view_and_halos_freeze(tmp_path):
         random_weights(0, shared=True).load(tmp_path / "w.pvp")
 
 
+def test_a_file_that_does_not_fit_changes_nothing(tmp_path):
+    random_weights(0, shared=False).save(tmp_path / "w.pvp")
+    weights = Weights.like(random_weights(0, shared=True))
+    with pytest.raises(DataError):
+        weights.load(tmp_path / "w.pvp")
+    assert (weights.timestamp, weights.revision) == (0, 0)
+
+
 def test_an_edit_reaches_delivery_and_learning_reaches_data(backend_name, tmp_path):
     with open_column(learning_model(tmp_path), backend_name) as column:
         weights = column["Dictionary"].weights
