@@ -111,16 +111,15 @@ class Layer(Component, abstract=True):
         return schedule_of_trigger(self, self.triggerOffset)
 
     def _refuse_trigger_cycle(self) -> None:
-        chain = [self.find("triggerLayerName", Layer)]
-        while chain[-1].triggerLayerName and chain[-1].triggerBehavior == "updateOnlyOnTrigger":
-            if chain[-1] is self or chain[-1] in chain[:-1]:
-                break
-            chain.append(chain[-1].find("triggerLayerName", Layer))
-        if chain[-1] is self:
-            names = " -> ".join(layer.name for layer in [self, *chain])
+        """A cycle that does not pass through this layer is reported by its own members."""
+        chain = [self, self.find("triggerLayerName", Layer)]
+        while (last := chain[-1]) not in chain[:-1]:
+            if not last.triggerLayerName or last.triggerBehavior != "updateOnlyOnTrigger":
+                return
+            chain.append(last.find("triggerLayerName", Layer))
+        if last is self:
+            names = " -> ".join(layer.name for layer in chain)
             raise self.mistake(f"it triggers itself: {names}", "triggerLayerName")
-        if chain[-1] in chain[:-1]:
-            chain[-1]._refuse_trigger_cycle()
 
     @property
     def potential(self) -> View | None:

@@ -24,6 +24,15 @@ def test_ista_takes_an_empty_probe_name_as_none(backend_name, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("triggers", "cycle"), [("ACA", "A -> A"), ("BCA", "A -> B -> C -> A"), ("BCB", "B -> C -> B")]
+)
+def test_a_cycle_of_triggers_is_named(triggers, cycle, tmp_path):
+    layers = {name: layer("HyPerLayer", triggerLayerName=x) for name, x in zip("ABC", triggers, strict=True)}
+    with pytest.raises(ModelError, match=f"it triggers itself: {cycle}"):
+        running(tmp_path, layers)
+
+
+@pytest.mark.parametrize(
     ("cells", "message"),
     [
         (layer("PtwiseProductLayer"), "needs a connection with channelCode = 1"),
