@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from petapy.errors import PetapyError
+from petapy.io.pvp.layouts import MAX_FRAME_CELLS
 from petapy.layers.activity import Activity, Extent
 from petapy.layers.recording import Recording
 from petapy.model.component import Component
@@ -27,7 +28,6 @@ log = logging.getLogger("petapy")
 EVERY_STEP = Derived("dt", lambda owner: owner.column.dt)
 WRITES = When("writeStep is not negative", lambda owner: owner.writeStep >= 0)
 MOST_PHASES = 10_000
-MOST_NEURONS = 2**31 - 1
 _SIZE_TOLERANCE = 1e-4
 
 
@@ -37,6 +37,11 @@ def schedule_of_trigger(follower: Component, offset: float) -> Schedule:
     if trigger.schedule is NEVER:
         raise follower.mistake(f"{trigger.subject} never updates, so it cannot trigger", "triggerLayerName")
     return ahead(trigger.schedule, offset)
+
+
+def describe_size(size: tuple[int, int, int], broadcast: bool) -> str:
+    ny, nx, nf = size
+    return f"{nx} x {ny} x {nf}{' (broadcast)' * broadcast}"
 
 
 class Layer(Component, abstract=True):
@@ -136,14 +141,13 @@ class Layer(Component, abstract=True):
 
     @property
     def size_text(self) -> str:
-        ny, nx, nf = self.size
-        return f"{nx} x {ny} x {nf}{' (broadcast)' * self.broadcastFlag}"
+        return describe_size(self.size, self.broadcastFlag)
 
     def link(self) -> None:
-        if (neurons := math.prod(self.size)) > MOST_NEURONS:
+        if (neurons := math.prod(self.size)) > MAX_FRAME_CELLS:
             raise self.mistake(
                 f"it is {self.size_text}, which would take {4 * neurons / 2**30:,.0f} GiB of memory for each "
-                f"array and batch element. The limit is {MOST_NEURONS:,} neurons, as in PVP files"
+                f"array and batch element. The limit is {MAX_FRAME_CELLS:,} neurons, as in PVP files"
             )
         _ = self.trigger_schedule
         if self.valueBC:

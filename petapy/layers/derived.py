@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from petapy.layers.base import Layer
+from petapy.layers.base import Layer, describe_size
 from petapy.params.schema import REQUIRED, Flag, Real, Reference
 from petapy.program.expressions import load
 from petapy.program.fields import View
@@ -27,9 +27,8 @@ class DerivedLayer(Layer, abstract=True):
 
     def link(self) -> None:
         super().link()
-        original, (ny, nx, nf) = self.original, self.fitting_size
-        if self.size != self.fitting_size or self.broadcastFlag != original.broadcastFlag:
-            wanted = f"{nx} x {ny} x {nf}{' (broadcast)' * original.broadcastFlag}"
+        original = self.original
+        if (wanted := describe_size(self.fitting_size, original.broadcastFlag)) != self.size_text:
             raise self.mistake(
                 f"it is {self.size_text}, but to follow {original.name} it must be {wanted}",
                 "originalLayerName",

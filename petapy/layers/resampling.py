@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from petapy.layers.activity import NO_MARGIN
 from petapy.layers.hyper import HyPerLayer
 from petapy.model.random import Streams, uniform
 from petapy.model.records import RECORD_STEPS, Steps
@@ -95,7 +96,7 @@ class ResamplingLayer(HyPerLayer, abstract=True):
 
     @cached_property
     def _resampling(self) -> list[Op]:
-        target, origin = self.published.window(0, self.published.margin if self.fills_margin else (0, 0))
+        target, origin = self.published.window(0, self.published.margin if self.fills_margin else NO_MARGIN)
         centre = [(length - 1) / 2 for length in self.size[:2]]
 
         def from_centre(axis: int) -> Any:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from petapy.parallel.team import Margin
 from petapy.program.delivery import Axis
 
 Size = tuple[int, int, int]
-Pair = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -95,14 +95,14 @@ class PatchGeometry:
         self.x = AxisGeometry(pre_shape[1], post_shape[1], nxp)
         if objections := list(filter(None, [self.x.objection("nxp"), self.y.objection("nyp")])):
             raise ValueError("; ".join(objections))
-        self.pre_halo: Pair = self.margin
-        self.post_halo: Pair = (0, 0)
+        self.pre_halo: Margin = self.margin
+        self.post_halo: Margin = (0, 0)
         # The real pre neurons whose patches this process holds: all, unless MPI splits the image.
         self.block = (range(pre_shape[0]), range(pre_shape[1]))
         self.is_fixed = False
 
     @property
-    def margin(self) -> Pair:
+    def margin(self) -> Margin:
         """The halo that these patches need."""
         return self.y.margin, self.x.margin
 
@@ -119,7 +119,7 @@ class PatchGeometry:
         """Between neighbours in y, x and feature within a patch."""
         return self.nxp * self.nfp, self.nfp, 1
 
-    def grow_halos(self, pre: Pair = (0, 0), post: Pair = (0, 0)) -> None:
+    def grow_halos(self, pre: Margin = (0, 0), post: Margin = (0, 0)) -> None:
         pre = max(pre[0], self.pre_halo[0]), max(pre[1], self.pre_halo[1])
         post = max(post[0], self.post_halo[0]), max(post[1], self.post_halo[1])
         if self.is_fixed and (pre, post) != (self.pre_halo, self.post_halo):

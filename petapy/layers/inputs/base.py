@@ -16,7 +16,7 @@ from petapy.layers.inputs.prefetching import Prefetcher
 from petapy.layers.inputs.settings import InputSettings
 from petapy.layers.inputs.sources import Source, array_source
 from petapy.layers.inputs.staging import Rectangle, StagedLayer
-from petapy.layers.inputs.twister import WORD
+from petapy.model.random import WORDS
 from petapy.model.records import Steps
 from petapy.model.schedules import Due, Once, Periodic, Schedule
 from petapy.model.state import Numbers, StateEntry
@@ -238,10 +238,10 @@ class InputLayer(InputSettings, abstract=True):
 
     def _next_seed(self) -> int:
         seed = self._playlist.seed if self.source else self._saved_seed
-        return ((self.first_shuffle_seed if seed is None else seed) + 1) % WORD
+        return ((self.first_shuffle_seed if seed is None else seed) + 1) % WORDS
 
     def _set_next_seed(self, saved: np.ndarray) -> None:
-        self._saved_seed = (saved.item() - 1) % WORD
+        self._saved_seed = (saved.item() - 1) % WORDS
         self._resume()
 
     def _set_loads(self, saved: np.ndarray) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from petapy.errors import DataError
 from petapy.io.lists import read_lines
+from petapy.layers.activity import NO_MARGIN
 from petapy.layers.inputs.base import Follower, InputLayer, Shown
 from petapy.model.schedules import Schedule
 from petapy.params.schema import REQUIRED, Derived, InputPath, Real, Reference, unread
@@ -111,6 +112,6 @@ class FilenameParsingLayer(Follower):
         matches = np.array([[name in path for name in self.classes] for path in paths])
         labels = np.where(matches, self.gtClassTrueValue, self.gtClassFalseValue)
         values = np.zeros(self.staged.shape, np.float32)
-        _, inside = self.overlap((slice(0, self.size[0]), slice(0, self.size[1])), (0, 0))
+        _, inside = self.overlap((slice(0, self.size[0]), slice(0, self.size[1])), NO_MARGIN)
         values[:, *inside] = labels[:, np.newaxis, np.newaxis]
         self.stage(values, at_once=False)

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from petapy.errors import DataError
-from petapy.layers.inputs.twister import WORD, shuffled
+from petapy.layers.inputs.twister import shuffled
+from petapy.model.random import WORDS
 
 
 class Playlist:
@@ -34,7 +35,7 @@ class Playlist:
         self._return_to_start = return_to_start and method == "bySpecified"
         self.positions = self._starts.copy()
         # The seed of the present shuffle. Every wrap of any element adds one.
-        self.seed = seed % WORD if method == "random" else None
+        self.seed = seed % WORDS if method == "random" else None
         self._order_seed: int | None = None
         self._order = np.empty(0, np.int32)
 
@@ -51,7 +52,7 @@ class Playlist:
         wraps = moved >= self.count
         self.positions = np.where(wraps, self._starts, moved) if self._return_to_start else moved % self.count
         if self.seed is not None:
-            self.seed = (self.seed + int(wraps.sum())) % WORD
+            self.seed = (self.seed + int(wraps.sum())) % WORDS
 
     def resume(self, positions: np.ndarray, seed: int | None) -> None:
         if (outside := positions[(positions < 0) | (positions >= self.count)]).size:
@@ -70,5 +71,5 @@ class Playlist:
         else:
             earlier.positions = moved % self.count
         if self.seed is not None:
-            earlier.seed = (self.seed - int((moved < 0).sum())) % WORD
+            earlier.seed = (self.seed - int((moved < 0).sum())) % WORDS
         return earlier

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from petapy.layers.activity import NO_MARGIN
 from petapy.layers.inputs.framing import Framing
 from petapy.layers.inputs.jitter import JitterStream
 from petapy.layers.inputs.playlist import Playlist
@@ -102,7 +103,7 @@ class InputSettings(StagedLayer, abstract=True):
     @property
     def window_margin(self) -> tuple[int, int]:
         """How far the picture reaches beyond the layer."""
-        return self.published.margin if self.useInputBCflag else (0, 0)
+        return self.published.margin if self.useInputBCflag else NO_MARGIN
 
     @property
     def first_shuffle_seed(self) -> int:

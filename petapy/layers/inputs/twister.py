@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-WORD = 2**32
+from petapy.model.random import WORDS
 
 
 class Twister:
@@ -13,10 +13,10 @@ class Twister:
     STATE_WORDS = 625
 
     def __init__(self, seed: int) -> None:
-        self._generator = np.random.RandomState(seed % WORD)
+        self._generator = np.random.RandomState(seed % WORDS)
 
     def outputs(self, count: int) -> np.ndarray:
-        return self._generator.randint(0, WORD, size=count, dtype=np.uint32)
+        return self._generator.randint(0, WORDS, size=count, dtype=np.uint32)
 
     def __iter__(self) -> Iterator[int]:
         while True:
@@ -43,7 +43,7 @@ def shuffled(count: int, seed: int) -> np.ndarray:
 
 def _partners(count: int, outputs: Iterator[int]) -> Iterator[int]:
     """For each place from 1 upwards, the place at or below it with which it is swapped."""
-    if count * count >= WORD:
+    if count * count >= WORDS:
         yield from (_below(place + 1, outputs) for place in range(1, count))
         return
     # In a short list one draw serves two places.
@@ -56,6 +56,6 @@ def _partners(count: int, outputs: Iterator[int]) -> Iterator[int]:
 def _below(limit: int, outputs: Iterator[int]) -> int:
     """A uniform integer below `limit`, by Lemire's method."""
     while True:
-        result, remainder = divmod(next(outputs) * limit, WORD)
-        if remainder >= WORD % limit:
+        result, remainder = divmod(next(outputs) * limit, WORDS)
+        if remainder >= WORDS % limit:
             return result
