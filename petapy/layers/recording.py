@@ -46,10 +46,8 @@ class Recording:
     def flush(self, steps: Steps) -> None:
         if not (self.history and self.file):
             return
-        times, values = (
-            steps.times,
-            self.column.backend.read_steps(self.history, steps.first, len(steps.times)),
-        )
+        times = steps.times
+        values = self.column.backend.read_steps(self.history, steps.first, len(times))
         if not all(is_due := [self.clock.take(time) for time in times.tolist()]):
             times, values = times[is_due], values[is_due]
         if self.column.ranks.cell.is_alone:

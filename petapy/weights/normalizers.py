@@ -87,12 +87,8 @@ class Method(Normalizer, abstract=True):
         parts = []
         for weights in self.pooled:
             _, arbors, patches, _ = weights.field.shape
-            shape = (
-                (1, 1, 1, 1)
-                if overall
-                else (1, arbors if self.normalizeArborsIndividually else 1, patches, 1)
-            )
-            result = Field(f"{weights.name} {how}", shape, np.float64, scratch=True).view()
+            kept = (1, 1) if overall else (arbors if self.normalizeArborsIndividually else 1, patches)
+            result = Field(f"{weights.name} {how}", (1, *kept, 1), np.float64, scratch=True).view()
             ops.append(reduce(how, result, of(load(weights.field.view()))))
             if overall and not weights.shared:
                 ops += self.column.combine_ops(result, "max", self.column.ranks.space)
@@ -140,10 +136,8 @@ class Scaling(Method, abstract=True):
         if self.nonnegativeConstraintFlag:
             ops += self.change_ops(lambda w: np.maximum(w, 0))
         if self.normalize_cutoff > 0:
-            least = (
-                self.statistic(ops, "max", np.absolute, overall=True).astype(np.float32)
-                * self.normalize_cutoff
-            )
+            largest = self.statistic(ops, "max", np.absolute, overall=True).astype(np.float32)
+            least = largest * self.normalize_cutoff
             ops += self.change_ops(lambda w: np.where(abs(w) < least, 0, w))
         return ops
 

@@ -72,9 +72,4 @@ class TransposedWeights(Weights):
             others = backward.start(owners) + entry
             real = (others >= max(held[0], 0)) & (others <= min(held[-1], backward.post - 1))
             own, other = owners[real], others[real]
-            yield (
-                entry,
-                own - mine.positions(axis)[0],
-                other - theirs.positions(axis)[0],
-                own - forward.start(other),
-            )
+            yield (entry, own - mine.positions(axis)[0], other - held[0], own - forward.start(other))

@@ -273,7 +273,7 @@ class InputLayer(InputSettings, abstract=True):
         The first items show at once, and the next update begins their display period. With `resume`, the
         layer goes on instead from where the checkpoint that it was restarted from had got to in these data.
         """
-        source = fed_source(data, self.size, self.column.settings.nbatch, self.source_of_frames, "feed")
+        source = fed_source(data, self.size, self.column.settings.nbatch, self.source_of_frames)
         if not self._is_initialized:
             self.source = source
             return

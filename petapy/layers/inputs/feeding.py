@@ -20,7 +20,6 @@ def fed_source(
     size: tuple[int, int, int],
     nbatch: int,
     source_of_frames: Callable[[LazyFrames, str], Source],
-    origin: str,
 ) -> Source:
     """An array is a data set, read only as it is needed. Anything else must be an iterable of such arrays."""
 
@@ -28,22 +27,22 @@ def fed_source(
         if not isinstance(getattr(array, "dtype", None), np.dtype):
             array = np.asarray(array)
         is_one_item = tuple(array.shape) == size or (*array.shape, 1) == size
-        return source_of_frames(as_activity(array[np.newaxis] if is_one_item else array, origin), origin)
+        return source_of_frames(as_activity(array[np.newaxis] if is_one_item else array, "feed"), "feed")
 
     def source_of_batch(batch: Any) -> Source:
         try:
             array = np.asarray(batch).copy()  # a generator may fill the same array again
         except (TypeError, ValueError) as error:
-            raise DataError(f"{origin}: each batch must be one array, without labels: {error}") from None
+            raise DataError(f"feed: each batch must be one array, without labels: {error}") from None
         return source_of_array(array)
 
     if hasattr(data, "shape"):
         source = source_of_array(data)
         if source.count == 0:
-            raise DataError(f"{origin}: the array has no items")
+            raise DataError("feed: the array has no items")
         return replace(source, is_constant=False)
     if isinstance(data, str | bytes) or not isinstance(data, Iterable):
-        raise DataError(f"{origin} takes an array or an iterable of batches, not a {type(data).__name__}")
+        raise DataError(f"feed takes an array or an iterable of batches, not a {type(data).__name__}")
     stream = _Stream(data, source_of_batch, nbatch)
     return Source(INT32_MAX // nbatch * nbatch, stream.read, is_constant=False, is_stream=True)
 

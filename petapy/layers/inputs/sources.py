@@ -146,10 +146,10 @@ def _recording(path: Path, member: str | None) -> Recording | PvpFile:
         from petapy.io.hdf5 import read_hdf5
 
         return read_hdf5(path, member)
-    if path.suffix.lower() in (".npy", ".npz"):
+    if path.suffix.lower() == ".npz":
+        raise DataError(f"{path}: an .npz archive cannot be streamed; `petapy convert` it to .h5 or .pvp")
+    if path.suffix.lower() == ".npy":
         from petapy.io.numpy_files import read_npy
 
-        if path.suffix.lower() == ".npz":
-            raise DataError(f"{path}: an .npz archive cannot be streamed; `petapy convert` it to .h5 or .pvp")
         return read_npy(path)
     return read_pvp(path)

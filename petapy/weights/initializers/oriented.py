@@ -102,10 +102,8 @@ class OrientedWeight(Initializer, abstract=True):
         geometry = weights.geometry
         y, x, pre_feature = np.unravel_index(cells, geometry.unit_cell)
         pre_angle = self._angles(orientations, self.pre_orientations).reshape(-1, 1, 1, 1)
-        post_feature, follows_pre = (
-            np.arange(geometry.nfp),
-            self.post_orientations == 1 < self.pre_orientations,
-        )
+        post_feature = np.arange(geometry.nfp)
+        follows_pre = self.post_orientations == 1 and self.pre_orientations > 1
         return Entries(
             dy=_displacements(geometry.y, y)[:, :, None, None],
             dx=_displacements(geometry.x, x)[:, None, :, None],
