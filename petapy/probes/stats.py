@@ -1,5 +1,6 @@
 """Probes that describe the distribution of a layer's values."""
 
+from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from petapy.model.context import Failure
 from petapy.model.records import Steps
 from petapy.model.schedules import Due, Schedule, WithHost
+from petapy.model.state import StateEntry, attribute
 from petapy.parallel.team import Combination
 from petapy.params.schema import Choice, Flag, Real, on
 from petapy.probes.base import LayerProbe, formatted
@@ -106,13 +108,21 @@ class RequireAllZeroActivityProbe(StatsProbe):
     def allocate(self) -> None:
         super().allocate()
         self._has_failed = False
+        # When a failure happened that waits for the end of the run. Negative if none did.
+        self._deferred_time = -1.0
+        self._is_immediate = self.exitOnFailure and self.immediateExitOnFailure
         self._stops = WithHost(self.schedule)
 
     def schedules(self) -> list[Schedule]:
-        return [
-            *super().schedules(),
-            *([self._stops] if self.exitOnFailure and self.immediateExitOnFailure else []),
-        ]
+        return [*super().schedules(), *([self._stops] if self._is_immediate else [])]
+
+    def state(self) -> Iterator[StateEntry]:
+        yield from super().state()
+        yield attribute(f"{self.name}_failureTime", self, "_deferred_time", optional=True)
+
+    def restored(self) -> None:
+        if self._deferred_time >= 0:
+            self._fail(self._deferred_time, "found before the restart")
 
     def write_output(self, due: Due) -> None:
         if self._stops in due:
@@ -129,12 +139,19 @@ class RequireAllZeroActivityProbe(StatsProbe):
         failures = sorted(failure for part in self.column.ranks.batch.gather_all(found) for failure in part)
         if not failures or self._has_failed:
             return
-        self._has_failed, first_time = True, failures[0][0]
+        first_time = failures[0][0]
         details = "; ".join(
             f"{count:.0f} values in batch element {element}, from {least:g} to {most:g}"
             for time, element, count, least, most in failures
             if time == first_time
         )
-        message = f"{self.location()}: {self.subject}: {self.target.name} is not zero at t = {first_time:g}: {details}"
-        is_immediate = self.exitOnFailure and self.immediateExitOnFailure
-        self.column.failures.append(Failure(message, self.exitOnFailure, is_immediate))
+        self._fail(first_time, details)
+
+    def _fail(self, time: float, details: str) -> None:
+        self._has_failed = True
+        if not self._is_immediate:
+            self._deferred_time = time
+        message = f"{self.subject}: {self.target.name} is not zero at t = {time:g}: {details}"
+        self.column.failures.append(
+            Failure(f"{self.location()}: {message}", self.exitOnFailure, self._is_immediate)
+        )

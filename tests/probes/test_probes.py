@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from petapy.io.pvp import write_pvp
+from tests.support.models import every
 from tests.support.running import petapy, write_model
 
 FRAMES = np.random.default_rng(0).standard_normal((6, 3, 4, 2)).astype(np.float32)
@@ -86,3 +87,22 @@ def test_later_probes_still_print_the_step_that_stopped_the_run(tmp_path):
     }
     assert run(tmp_path, "numpy", probes) == 1
     assert (tmp_path / "output/n_batchElement_0.txt").read_text().startswith(" 0.000, 0,")
+
+
+@pytest.mark.parametrize("setting", ["immediateExitOnFailure", "exitOnFailure"])
+def test_a_deferred_failure_outlasts_a_restart(setting, tmp_path, capsys):
+    model = {
+        "column": {"nx": 4, "ny": 3, "stopTime": 6},
+        "layers": {"Input": {"type": "PvpLayer", "nf": 2, "inputPath": "frames.pvp", "displayPeriod": 1}},
+        "probes": {"Zero": {"type": "RequireAllZeroActivityProbe", "targetLayer": "Input", setting: False}},
+    }
+    write_model(tmp_path, model)
+    write_pvp(tmp_path / "frames.pvp", FRAMES * (np.arange(6) == 2).reshape(6, 1, 1, 1))
+    words = ["run", "model.yaml", "--backend", "numpy", *every(2)]
+    for restart in ([], *(["-c", f"output/checkpoints/Checkpoint{step}"] for step in (2, 4))):
+        assert petapy(tmp_path, *words, *restart) == 1
+        assert capsys.readouterr().err.count("Input is not zero at t = 3:") == 1
+    older = tmp_path / "output/checkpoints/Checkpoint4"
+    for name in ("manifest.json", "Zero_failureTime.bin"):
+        (older / name).unlink()
+    assert petapy(tmp_path, *words, "-c", older) == 0
