@@ -168,7 +168,7 @@ class HyPerCol:
                 "Continue that run with --resume, or replace it with --overwrite"
             )
         self._refuse_to_overwrite_inputs()
-        context.outputs.check_resumable()
+        context.outputs.check_resumable(self.time)
         if context.ranks.everyone.leads:
             self._locks.take(Path(self.settings.outputPath).expanduser())
             if workshop:
@@ -181,7 +181,7 @@ class HyPerCol:
                     workshop.delete(folder)
             write_record(self.model)
         context.ranks.everyone.meet()
-        context.outputs.open(resuming=bool(self.restarted_from))
+        context.outputs.open(self.time if self.restarted_from else None)
 
     def _refuse_to_overwrite_inputs(self) -> None:
         written = {path.resolve() for path in self.context.outputs.paths() if path.exists()}

@@ -1,6 +1,5 @@
 """With `outputFormat: hdf5`, the frames of all layers and connections go to one file."""
 
-import logging
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,9 @@ from petapy.io.durable import writing
 from petapy.io.hdf5 import RUN_FILE, Hdf5Writer, hdf5_names, read_hdf5
 from petapy.io.pvp.encoding import compress, decompress, extremes
 from petapy.io.pvp.header import Kind
-from petapy.model.outputs import ActivityFile, Outputs, WeightFile
+from petapy.model.outputs import ActivityFile, Outputs, WeightFile, warn_of_fresh_start
 from petapy.model.state import StateEntry, attribute
 from petapy.parallel.team import Ranks
-
-log = logging.getLogger("petapy")
 
 
 class ActivitySeries(ActivityFile):
@@ -95,10 +92,17 @@ class Hdf5Outputs(Outputs):
     def paths(self) -> list[Path]:
         return [*super().paths(), *filter(None, [self.path(RUN_FILE)])]
 
-    def check_resumable(self) -> None:
-        super().check_resumable()
+    def _is_lost(self, path: Path, time: float) -> bool:
+        """Whether the file that the checkpoint of this time measured is gone, or was since begun afresh."""
+        if not path.exists():
+            return True
+        had_frames = any(series.frames for series in self._series)
+        return had_frames and not any((read_hdf5(path, x).times[:1] <= time).any() for x in hdf5_names(path))
+
+    def check_resumable(self, time: float) -> None:
+        super().check_resumable(time)
         path, begun = self.path(RUN_FILE), [series for series in self._series if series.frames]
-        if not (path and path.exists() and begun):
+        if not (path and begun) or self._is_lost(path, time):
             return
         names = hdf5_names(path)
         for series in begun:
@@ -109,18 +113,18 @@ class Hdf5Outputs(Outputs):
                     "Restore it, or move it away to start it afresh"
                 )
 
-    def open(self, resuming: bool) -> None:
-        super().open(resuming)
+    def open(self, restart_time: float | None) -> None:
+        super().open(restart_time)
         path = self.path(RUN_FILE)
         if path is None:
             return
-        if resuming and not path.exists():
-            log.warning("%s is missing, so it starts afresh at the checkpoint's time", path)
+        if restart_time is not None and self._is_lost(path, restart_time):
+            warn_of_fresh_start(path)
             for series in self._series:
                 series.frames = 0
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-        self._writer = Hdf5Writer(path, self._model_text(), resume=resuming)
+        self._writer = Hdf5Writer(path, self._model_text(), resume=restart_time is not None)
         for series in self._series:
             series.length = 0  # of a PVP file, which a checkpoint of the other format may have given
             series.begin(self._writer)

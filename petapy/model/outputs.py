@@ -1,5 +1,6 @@
 """The files that grow while a model runs. A restart cuts each back to its length at the checkpoint."""
 
+import itertools
 import logging
 import os
 import struct
@@ -13,10 +14,16 @@ from petapy.errors import DataError
 from petapy.io import pvp
 from petapy.io.durable import writing
 from petapy.io.pvp.encoding import sparse_frames
+from petapy.model.late_start import LateStart
 from petapy.model.state import StateEntry, attribute
 from petapy.parallel.team import Ranks
 
 log = logging.getLogger("petapy")
+
+
+def warn_of_fresh_start(path: Path) -> None:
+    reason = "began after the checkpoint" if path.exists() else "is missing"
+    log.warning("%s %s, so it starts afresh at the checkpoint's time", path, reason)
 
 
 class OutputFile:
@@ -29,19 +36,28 @@ class OutputFile:
         self.path, self.header = path, header
         self.length = 0
         self._is_synced = True
+        # The time at which a restart began the file afresh, until its first bytes are noted.
+        self._late_start: float | None = None
 
-    def check_resumable(self) -> None:
-        if self.path and self.path.exists() and self.path.stat().st_size < self.length:
+    def _is_lost(self, time: float) -> bool:
+        """Whether the file that the checkpoint of this time measured is gone, or was since begun afresh."""
+        assert self.path
+        began = LateStart(self.path, len(self.header)).time()
+        return not self.path.exists() or (began is not None and began >= time)
+
+    def check_resumable(self, time: float) -> None:
+        if self.path and self.length and not self._is_lost(time) and self.path.stat().st_size < self.length:
             raise DataError(
                 f"{self.path} has {self.path.stat().st_size} bytes, but had {self.length} at the checkpoint. "
                 "Restore it, or move it away to start it afresh"
             )
 
-    def open(self, resuming: bool) -> None:
+    def open(self, restart_time: float | None) -> None:
         if self.path is None:
             return
-        if resuming and self.length and not self.path.exists():
-            log.warning("%s is missing, so it starts afresh at the checkpoint's time", self.path)
+        is_lost = restart_time is not None and self.length and self._is_lost(restart_time)
+        if is_lost:
+            warn_of_fresh_start(self.path)
             self.length = 0
         with writing(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -49,12 +65,21 @@ class OutputFile:
                 file.truncate(self.length)
         if not self.length:
             self.append([self.header])
+        if restart_time is not None and self.length == len(self.header):
+            late_start = LateStart(self.path, len(self.header))
+            if is_lost or late_start.time() is not None:
+                late_start.note(restart_time)
+                self._late_start = restart_time
 
     def append(self, chunks: Iterable[bytes]) -> None:
         if self.path is None:
             for _ in chunks:  # making them may involve other ranks
                 pass
             return
+        chunks = iter(chunks)
+        if self._late_start is not None and (first := next(filter(None, chunks), None)):
+            LateStart(self.path, len(self.header)).note(self._late_start, first)
+            self._late_start, chunks = None, itertools.chain([first], chunks)
         with writing(self.path), self.path.open("ab") as file:
             self.length += sum(map(file.write, chunks))
         self._is_synced = False
@@ -76,8 +101,8 @@ class ActivityFile(OutputFile):
         self.name, self.sparse = name, sparse
         self.frames = 0
 
-    def open(self, resuming: bool) -> None:
-        super().open(resuming)
+    def open(self, restart_time: float | None) -> None:
+        super().open(restart_time)
         if self.length == len(self.header):
             self.frames = 0
         self._write_frame_count()
@@ -190,13 +215,13 @@ class Outputs:
         """The files that this rank writes."""
         return [file.path for file in self._files if file.path]
 
-    def check_resumable(self) -> None:
+    def check_resumable(self, time: float) -> None:
         for file in self._files:
-            file.check_resumable()
+            file.check_resumable(time)
 
-    def open(self, resuming: bool) -> None:
+    def open(self, restart_time: float | None) -> None:
         for file in self._files:
-            file.open(resuming)
+            file.open(restart_time)
 
     def sync(self) -> None:
         """Make all that a checkpoint is about to record survive a crash of the machine."""

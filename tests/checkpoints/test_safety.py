@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from petapy import open_run
 from petapy.engine.checkpoints import folders
 from petapy.engine.checkpoints.manifest import verify
 from petapy.engine.locking import FolderLocks
@@ -139,6 +140,39 @@ def test_missing_output_starts_afresh_but_short_output_is_an_error(finished, cap
     os.truncate(finished / "output/V1.pvp", 90)
     assert petapy(finished, *words) == 1
     assert "V1.pvp has 90 bytes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("output_format", ["pvp", "hdf5"])
+def test_output_that_started_afresh_does_so_again(output_format, work):
+    def branch(folder, checkpoint, stop):
+        settings = sets(column__stopTime=stop, column__lastCheckpointDir=f"{folder}/Last")
+        assert petapy(work, *words, *settings, "-o", folder, "-c", checkpoint) == 0
+
+    def written(folder):
+        run = open_run(work / folder)
+        frames = {name: (x.times.tolist(), np.array(x.values).tobytes()) for name, x in run.outputs.items()}
+        return frames, {name: text for name, text in contents(work / folder).items() if name.endswith("txt")}
+
+    words, start = [*RUN, *sets(column__outputFormat=output_format)], "output/checkpoints/Checkpoint06"
+    assert petapy(work, *words, *every(6)) == 0
+    branch("once", start, 24)
+    # Empty files, then shorter ones than the checkpoint records, then longer ones.
+    for checkpoint, stop in [(start, 6), (start, 7), ("again/Last", 12), (start, 24), (start, 24)]:
+        branch("again", checkpoint, stop)
+    assert written("again") == written("once")
+
+
+def test_an_original_that_is_put_back_is_continued(finished, tmp_path):
+    shutil.copytree(finished, tmp_path / "before")
+    words, names = [*RUN, *every(10), "-c", "output/checkpoints/Checkpoint10"], ["V1.pvp", "Dictionary.pvp"]
+    for stop in (10, 24):
+        for name in names:
+            (finished / "output" / name).unlink()
+        assert petapy(finished, *words, *sets(column__stopTime=stop)) == 0
+        for name in names:
+            shutil.copy(tmp_path / "before/output" / name, finished / "output")
+        assert petapy(finished, *words) == 0
+        assert [name for name in differing(finished, tmp_path / "before") if ".afresh" not in name] == []
 
 
 @pytest.mark.parametrize("last", ["output/Last", "output"])
