@@ -13,7 +13,7 @@ from petapy.backends.base import free_host_memory
 from petapy.backends.host import HostBackend
 from petapy.engine.building import Model, build_model
 from petapy.engine.checkpoints import store
-from petapy.engine.checkpoints.folders import Workshop
+from petapy.engine.checkpoints.folders import Workshop, is_complete
 from petapy.engine.checkpoints.policy import CheckpointPolicy
 from petapy.engine.locking import FolderLocks, require_writable
 from petapy.engine.memory import shortage
@@ -160,7 +160,7 @@ class HyPerCol:
         self.context.run([op for x in activities for lag in range(x.levels) for op in x.margin_ops(lag)])
 
     def _open_outputs(self) -> None:
-        context, workshop = self.context, self.checkpoints.workshop()
+        context = self.context
         earlier = [] if self.restarted_from else self.checkpoints.complete_numbered()
         if earlier and not self.options.overwrite:
             raise PetapyError(
@@ -171,17 +171,24 @@ class HyPerCol:
         context.outputs.check_resumable(self.time)
         if context.ranks.everyone.leads:
             self._locks.take(Path(self.settings.outputPath).expanduser())
-            if workshop:
-                first = self.checkpoints.folder()
-                self._locks.take(workshop.folder, first)
-                if not self.checkpoints.mode and first and first.exists():
-                    require_writable(first)
-                workshop.recover()
-                for folder in reversed(earlier):
-                    workshop.delete(folder)
+            self._take_checkpoint_folder(earlier)
             write_record(self.model)
         context.ranks.everyone.meet()
         context.outputs.open(self.time if self.restarted_from else None)
+
+    def _take_checkpoint_folder(self, to_delete: list[Path]) -> None:
+        workshop, first, source = self.checkpoints.workshop(), self.checkpoints.folder(), self.restarted_from
+        if not (workshop and first):
+            return
+        self._locks.take(workshop.folder, first)
+        workshop.recover()
+        for folder in reversed(to_delete):
+            workshop.delete(folder)
+        if not self.checkpoints.mode:
+            if first.exists():
+                require_writable(first)
+            is_continued = source and source.resolve() == first.resolve()
+            workshop.mark_outdated(is_complete(first) and not is_continued)
 
     def _refuse_to_overwrite_inputs(self) -> None:
         written = {path.resolve() for path in self.context.outputs.paths() if path.exists()}

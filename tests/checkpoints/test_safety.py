@@ -218,6 +218,26 @@ class Killed(BaseException):
     pass
 
 
+@pytest.mark.parametrize("way_on", [[], ["-c", "output/Last"]])
+def test_resume_refuses_the_last_checkpoint_of_an_earlier_run(way_on, work, monkeypatch, capsys):
+    def killed(*arguments):
+        raise Killed
+
+    words = [*RUN, *sets(column__stopTime=0)]  # so that the output files fit either run
+    assert petapy(work, *words) == 0
+    before = contents(work / "output/Last")
+    with monkeypatch.context() as patch:
+        patch.setattr("petapy.cli.job.run_to_end", killed)
+        with pytest.raises(Killed):
+            petapy(work, *words, "-s", 987654321)
+    assert petapy(work, *words, "--resume") == 1
+    assert "output/Last is from an earlier run" in capsys.readouterr().err
+    assert contents(work / "output/Last") == before
+    assert petapy(work, *words, *way_on, *sets(V1__writeStep=-1)) == 0
+    assert petapy(work, *words, "--resume", *sets(V1__writeStep=-1)) == 0
+    assert not (work / "output/.Last.writing").exists()
+
+
 @pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left on device"), Killed()])
 @pytest.mark.parametrize("can_swap", [True, False])
 def test_a_failure_at_any_write_leaves_a_whole_checkpoint(failure, can_swap, work, tmp_path, monkeypatch):

@@ -71,6 +71,7 @@ class Workshop:
     def __init__(self, parent: Path, name: str = "checkpoints") -> None:
         self.parent, self.folder = parent, parent / f".{name}.writing"
         self.draft, self._ready = self.folder / "draft", self.folder / "ready"
+        self._outdated = self.folder / "outdated"
 
     @classmethod
     def beside(cls, checkpoint: Path) -> "Workshop":
@@ -83,11 +84,25 @@ class Workshop:
         """Whether a new version of this checkpoint is on its way into place."""
         return (self._ready / checkpoint.resolve().name).exists()
 
+    @property
+    def is_outdated(self) -> bool:
+        """Whether a later run than the checkpoint's has begun here, and has not replaced it."""
+        return self._outdated.exists()
+
+    def mark_outdated(self, is_outdated: bool) -> None:
+        with writing(self._outdated):
+            if is_outdated:
+                self._outdated.touch()
+                sync_folder(self.folder)
+            else:
+                self._outdated.unlink(missing_ok=True)
+
     def recover(self) -> None:
         """Finish what a killed run began."""
         for ready in self._ready.glob("*"):
             with writing(self.parent / ready.name):
                 self._move_files(ready, self.parent / ready.name)
+            self.mark_outdated(False)
 
     def new_draft(self) -> None:
         with writing(self.draft):
@@ -108,6 +123,7 @@ class Workshop:
                 sync_folder(self._ready)
                 self._move_files(ready, target)
             sync_folder(self.parent)
+        self.mark_outdated(False)
         self.discard_draft()
 
     def _may_swap(self, target: Path) -> bool:

@@ -95,8 +95,15 @@ class CheckpointPolicy:
         """The latest checkpoint that is whole. None only if there is none at all, and none is required."""
         last = self.folder()
         candidates = numbered(self.parent) if self.mode else [last] if last and last.is_dir() else []
+        is_outdated = any(Workshop.beside(candidate).is_outdated for candidate in candidates[:1])
+        candidates, is_outdated = self.column.ranks.everyone.broadcast((candidates, is_outdated))
+        if is_outdated:
+            raise PetapyError(
+                f"{candidates[0]} is from an earlier run: the latest one ended before its first checkpoint. "
+                f"Start that run again without --resume or -r, or go on with the earlier one with -c {candidates[0]}"
+            )
         damage = []
-        for candidate in self.column.ranks.everyone.broadcast(candidates):
+        for candidate in candidates:
             try:
                 store.check(self.column, candidate)
                 store.read_clock(self.column, candidate)
