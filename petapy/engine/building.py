@@ -101,9 +101,7 @@ def build_model(
     with model.blaming_plugins():
         _each(model, findings, lambda component: component.link())
         findings.raise_errors()
-        column.outputs = _outputs(
-            model, Path(column.settings.outputPath).expanduser() if writes_output else None
-        )
+        column.outputs = _outputs(model, column.settings.output_folder if writes_output else None)
         if model.is_whole:
             _each(model, findings, lambda component: component.allocate())
     findings.raise_errors()

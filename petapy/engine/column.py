@@ -19,7 +19,7 @@ from petapy.engine.locking import FolderLocks, require_writable
 from petapy.engine.memory import shortage
 from petapy.engine.options import RunOptions
 from petapy.engine.plan import weight_ops
-from petapy.engine.record import record_texts, write_record
+from petapy.engine.record import lock_and_write_record, record_texts
 from petapy.engine.rewrites import optimized
 from petapy.engine.stepping import Stepper, coming_times
 from petapy.errors import Findings, PetapyError, suggestion
@@ -170,9 +170,9 @@ class HyPerCol:
         self._refuse_to_overwrite_inputs()
         context.outputs.check_resumable(self.time)
         if context.ranks.everyone.leads:
-            self._locks.take(Path(self.settings.outputPath).expanduser())
+            self._locks.take(self.settings.output_folder)
             self._take_checkpoint_folder(earlier)
-            write_record(self.model)
+            lock_and_write_record(self.model, self._locks)
         context.ranks.everyone.meet()
         context.outputs.open(self.time if self.restarted_from else None)
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from petapy.engine.building import Model
+from petapy.engine.locking import FolderLocks
 from petapy.io.durable import writing
 from petapy.io.replacing import replacing
 from petapy.params.writers import lua_text, params_text
@@ -17,8 +18,18 @@ def record_texts(model: Model) -> dict[str, str]:
 
 
 def write_record(model: Model) -> None:
+    """For a dry run, which holds the output folder only meanwhile."""
+    locks = FolderLocks()
+    try:
+        lock_and_write_record(model, locks)
+    finally:
+        locks.release()
+
+
+def lock_and_write_record(model: Model, locks: FolderLocks) -> None:
     settings = model.column.settings
-    folder = (Path(settings.outputPath).expanduser() / Path(settings.printParamsFilename).expanduser()).parent
+    locks.take(settings.output_folder)
+    folder = (settings.output_folder / Path(settings.printParamsFilename).expanduser()).parent
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
     for name, text in record_texts(model).items():

@@ -1,6 +1,7 @@
 """The parameters of the column itself."""
 
 import time
+from pathlib import Path
 
 from petapy.errors import Location
 from petapy.params.checking import Configured
@@ -92,6 +93,10 @@ class ColumnSettings(Configured):
     initializeFromCheckpointDir = InputPath(
         "", "Objects with initializeFromCheckpointFlag start from this checkpoint."
     )
+
+    @property
+    def output_folder(self) -> Path:
+        return Path(self.outputPath).expanduser()
 
     @property
     def seed_is_from_clock(self) -> bool:

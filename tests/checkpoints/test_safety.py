@@ -114,6 +114,16 @@ def test_two_runs_cannot_share_a_folder(held, work, capsys):
     assert petapy(work, *words) == 0
 
 
+def test_a_dry_run_leaves_the_record_of_a_running_one_alone(work, capsys):
+    other = FolderLocks()
+    other.take(work / "output")
+    assert petapy(work, *RUN, "-n") == 1
+    assert "another run is writing" in capsys.readouterr().err
+    assert contents(work / "output") == {}
+    other.release()
+    assert petapy(work, *RUN, "-n") == petapy(work, *RUN) == 0
+
+
 @pytest.mark.parametrize("last", ["file/Last", "file"])
 def test_an_impossible_checkpoint_folder_is_found_before_the_run(last, work, capsys):
     (work / "file").touch()
