@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -258,14 +257,16 @@ class HyPerCol:
 
     def close(self) -> None:
         """Give back threads, memory and folders. Every step has been written already."""
-        for component in self.model.components:
-            component.close()
-        self.context.outputs.close()
-        if (workshop := self.checkpoints.workshop()) and self._locks.holds(workshop.folder):
-            workshop.tidy()
-        self._locks.release()
-        with suppress(AttributeError):  # it may never have started
-            self.context.backend.close()
+        try:
+            for component in self.model.components:
+                component.close()
+            self.context.outputs.close()
+        finally:
+            if (workshop := self.checkpoints.workshop()) and self._locks.holds(workshop.folder):
+                workshop.tidy()
+            self._locks.release()
+            if hasattr(self.context, "backend"):  # it may never have started
+                self.context.backend.close()
 
     def flush(self) -> None:
         """Write all probe lines and frames that are still waiting."""

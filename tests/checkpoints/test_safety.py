@@ -17,6 +17,7 @@ from petapy import open_run
 from petapy.engine.checkpoints import folders
 from petapy.engine.checkpoints.manifest import verify
 from petapy.engine.locking import FolderLocks
+from petapy.errors import DataError
 from petapy.io.pvp import read_pvp
 from tests.support.models import every, learning_model
 from tests.support.running import ROOT, contents, differing, petapy, petapy_process, sets
@@ -360,3 +361,13 @@ def test_weights_edited_by_hand_are_not_overruled_by_an_extra_file(work, capsys)
     assert petapy(work, *words, "-c", late, *sets(column__stopTime=21)) == 0
     edited, resumed = (read_pvp(x / "Dictionary_W.pvp") for x in (early, late.with_name("Checkpoint21")))
     np.testing.assert_array_equal(resumed.values[0], edited.values[0])
+
+
+def test_a_full_disk_at_closing_does_not_leave_the_folder_locked(work, monkeypatch):
+    def full(outputs):
+        raise DataError("No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("petapy.model.outputs.Outputs.close", full)
+        assert petapy(work, *RUN) == 1
+    assert petapy(work, *RUN) == 0
