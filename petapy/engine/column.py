@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
@@ -202,7 +202,7 @@ class HyPerCol:
                         parameter.name,
                     )
 
-    def _entries(self) -> Iterator[tuple[Any, Any]]:
+    def _entries(self) -> store.Entries:
         name, phases = self.settings.group.name, max(self.model.phases, default=0) + 1
         own = [
             attribute(f"{name}_nextProgressTime", self, "next_progress_time"),

@@ -76,18 +76,8 @@ class StatsProbe(LayerProbe):
         is_rate = self.buffer == "Activity" and self.target.sparseLayer
         label, unit = f"{self.message}:" if self.message else "", " Hz (/dt ms)" if is_rate else ""
         line = "t==%6.1f b==%d N==%d Total==%f Min==%f Avg==%f%s Max==%f sigma==%f nnz==%d\n"
-        columns = (
-            times,
-            element,
-            self.neurons,
-            total,
-            least,
-            mean * (1000 if is_rate else 1),
-            unit,
-            most,
-            sigma,
-            nnz,
-        )
+        average = mean * (1000 if is_rate else 1)
+        columns = times, element, self.neurons, total, least, average, unit, most, sigma, nnz
         return formatted(label.replace("%", "%%") + line, *columns)
 
 

@@ -2,7 +2,7 @@
 
 import os
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from petapy.engine.checkpoints.folders import UNLISTED, Workshop
@@ -10,7 +10,7 @@ from petapy.engine.checkpoints.manifest import COMPLETION_MARK, Damaged, Manifes
 from petapy.errors import DataError, PetapyError
 from petapy.io.durable import sync_folder, writing
 from petapy.model.context import Context
-from petapy.model.state import StateEntry
+from petapy.model.state import Files, StateEntry
 from petapy.params.checking import Configured
 
 # Each entry with the object that it belongs to.
@@ -42,7 +42,7 @@ def save(column: Context, entries: Entries, texts: dict[str, str], timers: str, 
         workshop.commit(target.resolve())
 
 
-def _files(column: Context, entries: Entries, texts: dict[str, str]) -> Iterator[tuple[str, Iterable[bytes]]]:
+def _files(column: Context, entries: Entries, texts: dict[str, str]) -> Files:
     for _, entry in entries:
         yield from entry.save(column)
     for name, text in texts.items():
@@ -51,7 +51,7 @@ def _files(column: Context, entries: Entries, texts: dict[str, str]) -> Iterator
     yield COMPLETION_MARK, [_CLOCK.pack(column.time, column.step)]
 
 
-def _write_folder(folder: Path, files: Iterable[tuple[str, Iterable[bytes]]], timers: str) -> None:
+def _write_folder(folder: Path, files: Files, timers: str) -> None:
     with writing(folder):
         folder.mkdir(exist_ok=True)
         manifest = ManifestWriter(folder)
