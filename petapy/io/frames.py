@@ -37,6 +37,8 @@ class LazyFrames:
 
     def __getitem__(self, key: Any) -> np.ndarray:
         first, *rest = key if isinstance(key, tuple) and key else (key,)
+        if first is None:
+            return self[tuple(rest)][np.newaxis]
         if first is Ellipsis:
             spans_frames = sum(index is not None for index in rest) < self.ndim
             return self[(slice(None), Ellipsis, *rest) if spans_frames else tuple(rest)]

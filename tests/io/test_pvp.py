@@ -90,6 +90,8 @@ def test_sparse(path, read):
         np.s_[:, 1, 1:],
         np.s_[..., 0],
         np.s_[2, 1, 0, 1],
+        None,
+        np.s_[None, -1],
         ...,
     ],
 )
