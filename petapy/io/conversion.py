@@ -28,9 +28,9 @@ def convert(source: Path, target: Path) -> None:
         raise DataError(f"cannot convert {source} to {target}: use .pvp, .h5 or .npz, or .npy as the source")
     if source.exists() and target.exists() and source.samefile(target):
         raise DataError(f"{target} is the source itself; choose another name")
-    recordings = _read(source, member)
+    recordings = _read(source, member, only_one=suffix == ".pvp")
     if suffix == ".pvp":
-        recording = recordings[choose_member(source, None, list(recordings))]
+        (recording,) = recordings.values()
         write_pvp(target, recording.values, recording.times, kind=recording.kind, **_geometry(recording))
     elif suffix == ".npz":
         write_npz(target, recordings)
@@ -38,7 +38,7 @@ def convert(source: Path, target: Path) -> None:
         _write_hdf5(target, recordings, hdf5_model(source) if source.suffix.lower() in HDF5_SUFFIXES else "")
 
 
-def _read(source: Path, member: str | None) -> Mapping[str, Recording | PvpFile]:
+def _read(source: Path, member: str | None, only_one: bool) -> Mapping[str, Recording | PvpFile]:
     suffix = source.suffix.lower()
     if suffix in (".pvp", ".npy"):
         recording = read_pvp(source) if suffix == ".pvp" else read_npy(source)
@@ -47,7 +47,7 @@ def _read(source: Path, member: str | None) -> Mapping[str, Recording | PvpFile]
         return {source.stem: recording}
     list_names, read = (npz_names, read_npz) if suffix == ".npz" else (hdf5_names, read_hdf5)
     names = list_names(source)
-    if member or len(names) < 2:
+    if member or only_one or len(names) < 2:
         names = [choose_member(source, member, names)]
     return {source.stem if name == "values" else name.replace("/", "."): read(source, name) for name in names}
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pytest
@@ -47,6 +49,15 @@ def test_one_recording_is_picked_from_several(tmp_path):
     assert hdf5_names(tmp_path / "again.h5") == ["V1", "Error"]
     convert(tmp_path / "run.npz:Error", tmp_path / "out.pvp")
     assert read_pvp(tmp_path / "out.pvp").values[0].item() == 1
+
+
+def test_the_suggested_name_of_a_data_set_works(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["test/images"], file["train/images"] = np.ones((2, 3)), np.zeros((4, 3))
+    with pytest.raises(DataError, match="name one of them") as refusal:
+        convert(tmp_path / "a.h5", tmp_path / "out.pvp")
+    convert(Path(str(refusal.value).partition("as in ")[2]), tmp_path / "out.pvp")
+    assert len(read_pvp(tmp_path / "out.pvp")) == 2
 
 
 def test_bare_arrays_become_activity(tmp_path):
