@@ -53,9 +53,10 @@ class Member:
         component = self._component
         if name in self._variables():
             return component.snapshot(component.variables[name])
-        if not hasattr(component, name):
-            raise AttributeError(f"{component.subject} has no {name}{suggestion(name, dir(self))}")
-        value = getattr(component, name)
+        try:
+            value = getattr(component, name)
+        except AttributeError:
+            raise AttributeError(f"{component.subject} has no {name}{suggestion(name, dir(self))}") from None
         if isinstance(value, Weights):
             self._column._lent_weights.add(value)
         return value

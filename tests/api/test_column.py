@@ -80,6 +80,12 @@ def test_state_can_be_set_between_steps(backend_name):
         np.testing.assert_allclose(column["Leaky"].total, 100 + expected, rtol=1e-6)
 
 
+def test_state_is_fetched_once(monkeypatch):
+    layer, snapshot, fetched = fed()["Leaky"], LeakyLayer.snapshot, []
+    monkeypatch.setattr(LeakyLayer, "snapshot", lambda *both: fetched.append(1) or snapshot(*both))
+    assert (layer.activity.shape, len(fetched)) == ((2, 4, 4, 3), 1)
+
+
 def test_assignments_without_effect_are_refused():
     layer = fed()["Leaky"]
     assert layer.keep == 0.25
