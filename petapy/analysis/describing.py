@@ -148,7 +148,7 @@ def _connection_facts(connection: object) -> tuple[str, int | None, str]:
 
 def describe_model(model: Model) -> Iterator[str]:
     network, settings = Network(model.column.document), model.column.settings
-    steps = max(0, round(settings.stopTime / settings.dt))
+    steps = max(0, math.ceil(settings.stopTime / settings.dt - 0.5))
     yield f"{settings.nx} x {settings.ny}, a batch of {settings.nbatch}, {steps:,} steps of {settings.dt:g}."
     layers, neurons = [], 0
     for name, layer in network.layers.items():

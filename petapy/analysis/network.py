@@ -17,7 +17,7 @@ from petapy.layers.spiking.neuron import Neuron
 from petapy.layers.spiking.retina import Retina
 from petapy.model.settings import ColumnSettings
 from petapy.params.document import Document, Group
-from petapy.params.schema import Derived, Param
+from petapy.params.schema import Derived, Fixed, Param
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Member:
         if not isinstance(declared, Param):
             return otherwise if entry is None or entry.value is None else entry.value
         try:
-            value = declared.convert(entry) if entry else declared.default
+            value = declared.convert(entry) if entry and not isinstance(declared, Fixed) else declared.default
         except ValueError:
             value = declared.default
         return otherwise if value is None or isinstance(value, Derived) else value
@@ -125,13 +125,18 @@ class Network:
         return links
 
     def _ends(self, connection: Member) -> tuple[str, str]:
-        original = self.connections.get(connection.get("originalConnName"))
-        if connection.keyword == "FeedbackConn" and original:
-            return _named_ends(original)[::-1]
-        return _named_ends(connection)
+        direction = 1
+        for _ in self.connections:  # bounded, since a record may have been edited into a cycle
+            original = self.connections.get(connection.get("originalConnName"))
+            if connection.keyword != "FeedbackConn" or not original:
+                break
+            connection, direction = original, -direction
+        pre, _, post = connection.name.partition("To")
+        pre, post = connection.get("preLayerName", pre), connection.get("postLayerName", post)
+        return (pre, post) if direction > 0 else (post, pre)
 
     def owner_of_weights(self, connection: Member) -> Member:
-        for _ in self.connections:  # bounded, since a record may have been edited into a cycle
+        for _ in self.connections:
             connection = self.connections.get(connection.get("originalConnName"), connection)
         return connection
 
@@ -181,11 +186,6 @@ class Network:
         }
         owners = (x for x in self.connections.values() if "weightInitType" in x.group.entries)
         return [x for x in owners if x in coding or x.get("plasticityFlag")]
-
-
-def _named_ends(connection: Member) -> tuple[str, str]:
-    pre, _, post = connection.name.partition("To")
-    return connection.get("preLayerName", pre), connection.get("postLayerName", post)
 
 
 def _coefficients(layer: Member) -> dict[float, float]:

@@ -56,6 +56,30 @@ def test_a_model(capsys, coding_run):
     assert "KiB of memory" in text
 
 
+def test_the_feedback_of_a_feedback_is_listed(capsys, tmp_path):
+    text = info(capsys, tmp_path, running.ROOT / "tests/keyword_models/copies.yaml")
+    assert "Back FeedbackConn Coarse -> Fine" in text
+    assert "Again FeedbackConn Fine -> Coarse" in text
+
+
+def test_a_parameter_that_its_keyword_does_not_read_is_passed_over(capsys, tmp_path):
+    (tmp_path / "model.params").write_text(
+        'HyPerCol "column" = { nx = 2; ny = 2; stopTime = 1; };\n'
+        'HyPerLayer "A" = {};\n'
+        'Retina "B" = { channelIndices = [0]; };\n'
+        'IdentConn "AToB" = { channelCode = -1; };\n'
+    )
+    assert "AToB IdentConn A -> B" in info(capsys, tmp_path, "model.params")
+
+
+@pytest.mark.parametrize("stop", [1.5, 2.5, 2.6])
+def test_the_steps_are_those_of_a_run(capsys, tmp_path, stop):
+    path = running.write_model(tmp_path, {"column": {"nx": 1, "ny": 1, "stopTime": stop}})
+    with petapy.load(path, backend="numpy") as column:
+        column.run()
+        assert f", {column.steps_done} steps" in info(capsys, tmp_path, path)
+
+
 def test_a_model_too_large_for_any_machine(capsys, coding_run):
     text = info(
         capsys,
