@@ -5,6 +5,7 @@ import struct
 from pathlib import Path
 
 from petapy.analysis.folders import Catalogue, Output, arrays_in, parts
+from petapy.analysis.network import Network
 from petapy.engine.checkpoints.folders import UNLISTED
 from petapy.engine.checkpoints.manifest import COMPLETION_MARK
 from petapy.errors import DataError
@@ -22,8 +23,8 @@ _MS_PER_SECOND = 1000
 class Checkpoint:
     """`checkpoint["V1_A"]` opens one of `arrays`, which are named like their files."""
 
-    def __init__(self, path: Path, nbatch: int | None = None) -> None:
-        self.path, self._nbatch = path, nbatch
+    def __init__(self, path: Path, network: Network | None = None) -> None:
+        self.path, self._network = path, network
         mark = parts(path)[0] / COMPLETION_MARK
         if len(stored := mark.read_bytes()) != _CLOCK.size:
             raise DataError(f"{mark} is damaged: it has {len(stored)} bytes, not {_CLOCK.size}")
@@ -36,7 +37,7 @@ class Checkpoint:
 
     @property
     def arrays(self) -> Catalogue[Output]:
-        return arrays_in(self.path, self._nbatch)
+        return arrays_in(self.path, self._network)
 
     def __getitem__(self, name: str) -> Output:
         return self.arrays[name]

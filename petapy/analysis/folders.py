@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from petapy.analysis.network import Network
 from petapy.errors import DataError, suggestion
 from petapy.io.frames import LazyFrames
 from petapy.io.hdf5 import RUN_FILE, hdf5_names, read_hdf5
@@ -67,14 +68,18 @@ def _openers(folder: Path, output_format: str | None) -> dict[str, Callable[[], 
     return openers
 
 
-def arrays_in(folder: Path, nbatch: int | None, output_format: str | None = None) -> Catalogue[Output]:
+def arrays_in(folder: Path, network: Network | None, output_format: str | None = None) -> Catalogue[Output]:
     """`output_format` leaves out what an earlier run wrote in the other format."""
     blocks = {place: _openers(path, output_format) for place, path in _blocks(folder).items()}
     if not blocks:
         return Catalogue(folder, _openers(folder, output_format))
 
     def open_joined(name: str) -> Output:
-        return _joined({place: found[name]() for place, found in blocks.items() if name in found}, nbatch)
+        places = [place for place, found in blocks.items() if name in found]
+        if network and network.is_broadcast(name):  # every block of the image holds all of it
+            places = [place for place in places if place[1:] == (0, 0)]
+        nbatch = network.column.get("nbatch") if network else None
+        return _joined({place: blocks[place][name]() for place in places}, nbatch)
 
     return Catalogue(folder, {name: partial(open_joined, name) for name in next(iter(blocks.values()))})
 

@@ -61,7 +61,7 @@ class Run:
     @property
     def outputs(self) -> Catalogue[Output]:
         """The frames of layers and connections, each as `read_pvp` would give them."""
-        return arrays_in(self.folder, self._setting("nbatch"), self._setting("outputFormat"))
+        return arrays_in(self.folder, self.network, self._setting("outputFormat"))
 
     @property
     def probes(self) -> Catalogue[ProbeFiles]:
@@ -94,7 +94,7 @@ class Run:
         found = []
         for path in filter(is_complete, candidates.values()):
             try:
-                found.append(Checkpoint(path, self._setting("nbatch")))
+                found.append(Checkpoint(path, self.network))
             except (DataError, OSError) as error:
                 log.warning("leaving out the checkpoint %s: %s", path, error)
         return sorted(found, key=lambda checkpoint: (checkpoint.time, checkpoint.path))

@@ -147,6 +147,20 @@ def test_blocks_are_joined(tmp_path, coding_run, split):
     np.testing.assert_allclose(*saved, atol=1e-4)
 
 
+@pytest.mark.skipif(not running.MPIEXEC, reason="needs mpiexec")
+def test_a_broadcast_layer_is_not_repeated_for_each_block(tmp_path):
+    layer = {"type": "ConstantLayer", "nf": 3, "valueV": 1}
+    layers = {"Whole": {**layer, "broadcastFlag": True}, "Whole_split": layer}
+    running.write_model(tmp_path, {"column": {"nx": 2, "ny": 1, "stopTime": 1}, "layers": layers})
+    (tmp_path / "options.txt").write_text("ParamsFile:model.yaml\nNumColumns:2\nCheckpointCellNumColumns:1\n")
+    done = running.petapy_process(tmp_path, "run", "options.txt", "--backend", "numpy", ranks=2)
+    assert len(list(tmp_path.glob("output/block_*"))) == 2, done.stderr
+    run = petapy.open_run(tmp_path / "output")
+    for name, nx in [("Whole", 1), ("Whole_split", 2)]:
+        for output in (run[name], run.checkpoints[0][f"{name}_A"]):
+            np.testing.assert_array_equal(output.values[-1], np.ones((1, nx, 3), np.float32), strict=True)
+
+
 def test_petavisions_output_opens_with_and_without_its_model():
     case = running.CASES["core/lca_learn_adaptive"]
     bare = petapy.open_run(case / "expected/output")
