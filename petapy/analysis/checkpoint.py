@@ -6,6 +6,7 @@ from pathlib import Path
 
 from petapy.analysis.folders import Catalogue, Output, arrays_in, parts
 from petapy.analysis.network import Network
+from petapy.analysis.spikes import MS_PER_SECOND
 from petapy.engine.checkpoints.folders import UNLISTED
 from petapy.engine.checkpoints.manifest import COMPLETION_MARK
 from petapy.errors import DataError
@@ -17,7 +18,6 @@ _PETAVISION_TIMER = re.compile(
 )
 # These hold the time of other timers.
 _PETAVISION_TOTALS = ("buildrun", "build", "run")
-_MS_PER_SECOND = 1000
 
 
 class Checkpoint:
@@ -50,5 +50,5 @@ class Checkpoint:
         timers = {name: float(seconds) for name, seconds in _OWN_TIMER.findall(text)}
         for name, activity, ms in _PETAVISION_TIMER.findall(text):
             if activity not in _PETAVISION_TOTALS:
-                timers[f"{name}: {activity}"] = float(ms) / _MS_PER_SECOND
+                timers[f"{name}: {activity}"] = float(ms) / MS_PER_SECOND
         return timers

@@ -51,11 +51,10 @@ def _times_text(output: Output) -> str:
 
 def describe_output(output: Output) -> Iterator[str]:
     yield f"Kind:        {output.kind}"
-    yield (
-        f"Frames:      {len(output)}, {batch_size(output)} at each time" if len(output) else "Frames:      0"
-    )
     if not len(output):
+        yield "Frames:      0"
         return
+    yield f"Frames:      {len(output)}, {batch_size(output)} at each time"
     yield f"Times:       {_times_text(output)}"
     yield f"Each frame:  {_frame_text(output)}"
     yield f"As an array: {output.values.shape}, {size_text(output.values.size * output.values.dtype.itemsize)}"

@@ -1,6 +1,7 @@
 """A run's output folder."""
 
 import logging
+import math
 import os
 import re
 from functools import partial
@@ -46,8 +47,8 @@ class Run:
     def __contains__(self, name: object) -> bool:
         return name in self.outputs or name in self.probes
 
-    def _setting(self, parameter: str, otherwise: Any = None) -> Any:
-        return self.network.column.get(parameter, otherwise) if self.network else None
+    def _setting(self, parameter: str) -> Any:
+        return self.network.column.get(parameter) if self.network else None
 
     @property
     def parameters(self) -> dict[str, dict[str, Any]]:
@@ -68,12 +69,13 @@ class Run:
         """By the probe's name, or by the stem of its file's name if the model is not known."""
         declared = self.network.probes.values() if self.network else []
         names = {Path(file): probe.name for probe in declared if (file := probe.get("probeOutputFile"))}
+        nbatch = self._setting("nbatch") or math.inf
         files: dict[str, dict[int, Path]] = {}
         for part in parts(self.folder):
             for below in {Path(), *(file.parent for file in names)}:
                 for path in sorted((part / below).glob("*_batchElement_*")):
                     match = _ELEMENT_FILE.fullmatch(path.name)
-                    if not match or int(match[2]) >= (self._setting("nbatch") or int(match[2]) + 1):
+                    if not match or int(match[2]) >= nbatch:
                         continue  # not a probe's, or left by an earlier run with a larger batch
                     name = names.get(below / (match[1] + (match[3] or ""))) if self.network else match[1]
                     if name:

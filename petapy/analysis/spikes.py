@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from petapy.analysis.folders import Output, batch_size
 from petapy.errors import DataError
 from petapy.io.hdf5 import read_hdf5
 from petapy.io.pvp import PvpFile, read_pvp
-from petapy.io.recording import HDF5_SUFFIXES, Recording, split_member
+from petapy.io.recording import HDF5_SUFFIXES, split_member
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,11 +49,8 @@ class Spikes:
     @property
     def frame_interval(self) -> float:
         """0 if there are too few frames to tell."""
-        return (
-            float(np.ptp(self.frame_times)) / (len(self.frame_times) - 1)
-            if len(self.frame_times) > 1
-            else 0.0
-        )
+        intervals = len(self.frame_times) - 1
+        return float(np.ptp(self.frame_times)) / intervals if intervals > 0 else 0.0
 
     @property
     def duration(self) -> float:
@@ -80,9 +78,8 @@ class Spikes:
     def rates(self) -> np.ndarray:
         """Each neuron's mean rate in Hz, as (ny, nx, nf)."""
         self._require_duration()
-        return (
-            np.bincount(self.neurons, minlength=self.size).reshape(self.shape) * MS_PER_SECOND / self.duration
-        )
+        counts = np.bincount(self.neurons, minlength=self.size)
+        return counts.reshape(self.shape) * MS_PER_SECOND / self.duration
 
     def population_rate(self, bin_width: float | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The edges of bins, and the mean rate of all neurons in each, in Hz. A bin holds whole frames."""
@@ -140,12 +137,12 @@ def _new_axes() -> "Axes":
     return Figure(figsize=(8, 3.5), layout="constrained").add_subplot()
 
 
-def read_spikes(source: str | os.PathLike[str] | PvpFile | Recording, element: int = 0) -> Spikes:
+def read_spikes(source: str | os.PathLike[str] | Output, element: int = 0) -> Spikes:
     """The spikes of one batch element: wherever a layer's activity is not zero, after time 0.
 
     `source` is a layer's PVP file, `run.h5:Layer`, or either of those opened.
     """
-    if not isinstance(source, PvpFile | Recording):
+    if not isinstance(source, Output):
         name, member = split_member(os.fspath(source))
         source = read_hdf5(name, member) if Path(name).suffix.lower() in HDF5_SUFFIXES else read_pvp(name)
     if source.values.ndim != 4:
@@ -153,7 +150,7 @@ def read_spikes(source: str | os.PathLike[str] | PvpFile | Recording, element: i
     times = source.times
     if (np.diff(times) < 0).any():
         raise DataError(f"{source.path}: the frames are not in the order of time")
-    batch = int(np.count_nonzero(times == times[0])) if len(times) else element + 1
+    batch = batch_size(source) if len(times) else element + 1
     if not 0 <= element < batch:
         raise DataError(f"{source.path} has the batch elements 0 to {batch - 1}, not {element}")
     wanted = (np.arange(len(times)) % batch == element) & (times > 0)

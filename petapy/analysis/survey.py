@@ -99,10 +99,8 @@ class Survey:
         if name not in self._histories:
             last = None
             if self.checkpoint and self.network:
-                arrays, saved = (
-                    self.checkpoint.arrays,
-                    f"{name}_{'A' if name in self.network.layers else 'W'}",
-                )
+                arrays = self.checkpoint.arrays
+                saved = f"{name}_A" if name in self.network.layers else f"{name}_W"
                 if saved in arrays and len(output := arrays[saved]):
                     last = Moment(self.checkpoint.time, output, range(len(output)))
             self._histories[name] = History(self.outputs.get(name), last)

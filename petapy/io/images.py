@@ -72,7 +72,6 @@ def to_features(samples: np.ndarray, white: float, nf: int) -> np.ndarray:
 def read_image(path: Path) -> Pixels:
     """Decode the first picture of a file, whose format is recognised by its content."""
     pillow = _pillow()
-    too_large = f"{path}: the image is larger than the limit of {MAX_PIXELS:,} pixels"
     try:
         with pillow.open(path, formats=FORMATS) as image:
             if image.width * image.height <= MAX_PIXELS:
@@ -86,7 +85,7 @@ def read_image(path: Path) -> Pixels:
     except (OSError, ValueError, SyntaxError, RuntimeError, EOFError, IndexError, TypeError) as error:
         reason = getattr(error, "strerror", None) or error
         raise DataError(f"{path}: the image cannot be read: {reason}") from None
-    raise DataError(too_large)
+    raise DataError(f"{path}: the image is larger than the limit of {MAX_PIXELS:,} pixels")
 
 
 @cache

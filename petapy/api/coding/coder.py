@@ -145,12 +145,9 @@ class SparseCoder(Transformer):
 
     def _learn(self, images: Images, crops_wanted: int | None = None) -> None:
         settings = self._settings(self.components_.shape[1:3] if hasattr(self, "components_") else self.patch)
-        default_rate = _RATE_FROM_NOISE if self.dictionary is None else _RATE_FROM_DICTIONARY
-        rate = (
-            default_rate
-            if self.learning_rate is None
-            else positive_number("learning_rate", self.learning_rate)
-        )
+        rate = _RATE_FROM_NOISE if self.dictionary is None else _RATE_FROM_DICTIONARY
+        if self.learning_rate is not None:
+            rate = positive_number("learning_rate", self.learning_rate)
         if not hasattr(self, "n_updates_"):
             self._seed = learning.seed_from(self.random_state)
         random = np.random.default_rng([self._seed, getattr(self, "n_updates_", 0)])

@@ -52,9 +52,8 @@ def create_group(hdf5: Any, name: str, kind: Kind, frame_shape: tuple[int, ...])
         _extend(_create_dataset(group, "indptr", np.int64, ("frame",)), [0])
     else:
         times.make_scale("time")
-        _create_dataset(group, "values", frame_dtype(frame_shape), axes, frame_shape).dims[0].attach_scale(
-            times
-        )
+        values = _create_dataset(group, "values", frame_dtype(frame_shape), axes, frame_shape)
+        values.dims[0].attach_scale(times)
     return group
 
 
@@ -121,7 +120,6 @@ def read_frames(group: Any, start: int, stop: int) -> np.ndarray:
     bounds = group["indptr"][start : stop + 1]
     entries = slice(bounds[0], bounds[-1])
     frames = np.zeros((len(bounds) - 1, math.prod(shape)), np.float32)
-    frames[np.repeat(np.arange(len(frames)), np.diff(bounds)), group["indices"][entries]] = group["data"][
-        entries
-    ]
+    rows = np.repeat(np.arange(len(frames)), np.diff(bounds))
+    frames[rows, group["indices"][entries]] = group["data"][entries]
     return frames.reshape(-1, *shape)
