@@ -9,7 +9,9 @@ from petapy.backends.cuda import GpuUnusable, code
 from petapy.backends.cuda.context import Context
 from petapy.backends.cuda.replay import clock_launch
 from petapy.diagnostics.cases import CASES
+from petapy.program.expressions import load, multiply_add
 from petapy.program.fields import Field
+from petapy.program.ops import assign
 from tests.support.gpu import nvrtc_compiler
 
 compiler = nvrtc_compiler()
@@ -65,3 +67,10 @@ def test_the_architecture_follows_the_gpu():
 def test_a_compiler_error_carries_the_log():
     with pytest.raises(RuntimeError, match="undeclared_thing"):
         compiler.compile_source("__global__ void broken() { undeclared_thing = 1; }", "sm_90")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_remainder_and_multiply_add_compile_for_all_floats(dtype):
+    view = Field("x", (1, 1, 1, 4), dtype).view()
+    x = load(view)
+    check(*Context().lower(assign(view, multiply_add(x, x, x) % x)), "sm_90")

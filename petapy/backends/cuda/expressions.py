@@ -28,6 +28,7 @@ _FOR_FLOATS = {
     "negative": "-{0}",
     "absolute": "fabs{f}({0})",
     "power": "pow{f}({0}, {1})",
+    "remainder": "floor_remainder(fmod{f}({0}, {1}), {1})",
     "multiply_add": "fma{f}({0}, {1}, {2})",
     **{name: name + "{f}({0})" for name in ("sqrt", "exp", "log", "log1p", "sin", "cos", "floor", "rint")},
 }
@@ -40,7 +41,7 @@ _FOR_INTEGERS = {
     "absolute": "{0} > 0 ? {unsigned}{0} : 0 - {unsigned}{0}",
     "power": "whole_power({unsigned}{0}, {unsigned}{1})",
     "floor": "{0}",
-    "remainder": "{1} == 0 ? 0 : {0} % {1}",
+    "remainder": "{1} == 0 ? 0 : floor_remainder({0} % {1}, {1})",
     "bitwise_and": "{0} & {1}",
     "bitwise_or": "{0} | {1}",
     "bitwise_xor": "{0} ^ {1}",

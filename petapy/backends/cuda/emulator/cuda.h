@@ -35,6 +35,8 @@ MATH_FUNCTION(floor)
 MATH_FUNCTION(rint)
 #define powf __builtin_powf
 #define pow __builtin_pow
+#define fmodf __builtin_fmodf
+#define fmod __builtin_fmod
 #define fmaf __builtin_fmaf
 #define fma __builtin_fma
 #define __popc __builtin_popcount

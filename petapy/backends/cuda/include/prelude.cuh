@@ -114,6 +114,11 @@ __device__ __forceinline__ long long ring_slot(const long long *clock, int steps
     return slot < 0 ? slot + slots : slot;
 }
 
+// From C's remainder, which has the sign of the number, to NumPy's, which has that of the divisor.
+template <class Rest, class T> __device__ __forceinline__ Rest floor_remainder(Rest rest, T divisor) {
+    return rest != 0 && (rest > 0) != (divisor > 0) ? rest + divisor : rest;
+}
+
 template <class Unsigned> __device__ Unsigned whole_power(Unsigned base, Unsigned exponent) {
     Unsigned power = 1;
     for (; exponent; exponent /= 2, base *= base)
