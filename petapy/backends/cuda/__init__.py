@@ -16,8 +16,8 @@ To add a kernel, write a function of one neuron in a new `include/NAME.cuh`, and
         return deliver_by_point(code, op, "largest(source, along_y, along_x, at)", context)
 
 That runs one thread for each target neuron `at`, and fuses the op's epilogue. For anything else, end with
-`code.launch_per_point(shape, statements)`, or `code.launch(blocks, threads, statements)`. What a kernel
-writes is declared with `code.output`. `include/prelude.cuh` has the types; `kernels/patches.py` is a short
+`code.launch_per_point`, `code.launch_warps` or `code.launch`. What a kernel writes is
+declared with `code.output`. `include/prelude.cuh` has the types; `kernels/pooling.py` is a short
 example. Use no float atomics, and let no order of summation depend on the batch size. Only the CUDA functions
 of `emulator/cuda.h` exist on the emulator. Add a case to `petapy.diagnostics.cases`, which the tests and
 `petapy gpu-check` compile, run and compare with NumPy.

@@ -164,3 +164,7 @@ class KernelCode:
             "const Point at = points.point(thread_number());",
         ]
         return self.launch(ceil_div(math.prod(shape), BLOCK), BLOCK, [*opening, *statements])
+
+    def launch_warps(self, warps: int, statements: Sequence[str]) -> Launch:
+        """Run the statements in at least this many warps. They must send any further ones away."""
+        return self.launch(ceil_div(warps * WARP, BLOCK), BLOCK, statements)

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from petapy.backends.cuda.code import KernelCode, Launch
 from petapy.backends.registry import select
 from petapy.program.delivery import Filter
-from petapy.program.fields import Field, Shape, View
+from petapy.program.fields import Field, Shape, View, table
 from petapy.program.ops import Op
 
 
@@ -70,4 +70,4 @@ def flat(field: Field) -> View:
 
 def offsets(name: str, values: np.ndarray) -> View:
     """A constant list of places in a field, to be indexed like `flat`."""
-    return Field(name, (1, 1, 1, len(values)), np.int64, contents=lambda: values).view()
+    return table(name, values.astype(np.int64), 3)

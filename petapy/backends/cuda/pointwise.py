@@ -156,11 +156,11 @@ def launch_map(
     return code.launch(groups * parts, threads, statements)
 
 
-def plain_store(op: Delivery) -> Map:
-    """The epilogue that only puts what was delivered into the target."""
-    return Map(op.target.shape, (Output(op.target, Load(op.target)),))
+def final_map(op: Delivery) -> Map:
+    """The op's epilogue, or else a map that only puts what was delivered into the target."""
+    return op.epilogue or Map(op.target.shape, (Output(op.target, Load(op.target)),))
 
 
 def deliver_by_point(code: KernelCode, op: Delivery, delivered: str, context: Context) -> list[Launch]:
     """`delivered` is C++ for what the target neuron `at` receives. This adds the rest of the op."""
-    return [launch_map(code, op.epilogue or plain_store(op), context, op, delivered)]
+    return [launch_map(code, final_map(op), context, op, delivered)]

@@ -38,12 +38,11 @@ class Replay:
         self._kernels = dict(zip(launches, kernels, strict=True))
         self._each_step = [launch for launch in launches if not self._can_run_beforehand(launch)]
         self._beforehand = [launch for launch in launches if self._can_run_beforehand(launch)]
-        self._fields = {a for launch in launches for a in launch.arguments if isinstance(a, Field)}
         self._graphs: dict[int, Start] = {}
         self._recorded_after_adoption = -1
         self._has_run = False
         # Memory that runs out should do so now, not in the middle of a run.
-        for field in self._fields:
+        for field in {a for launch in launches for a in launch.arguments if isinstance(a, Field)}:
             backend.buffer(field)
 
     def _can_run_beforehand(self, launch: Launch) -> bool:

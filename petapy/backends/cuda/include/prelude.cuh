@@ -99,10 +99,6 @@ struct Axis {
         return {max(floor_quotient(highest_tap - taps, source_step) + 1, Index(0)),
                 min(floor_quotient(highest_tap, source_step) + 1, count)};
     }
-    // Those of `count` targets that this source reaches.
-    __device__ __forceinline__ Span targets(Index source, Index count) const {
-        return Axis{target_step, source_step, taps, taps - 1 - offset}.sources(source, count);
-    }
 };
 
 __device__ __forceinline__ Index thread_number() { return Index(blockIdx.x) * blockDim.x + threadIdx.x; }

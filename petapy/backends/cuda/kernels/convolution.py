@@ -8,7 +8,7 @@ import numpy as np
 from petapy.backends.cuda.code import KernelCode, Launch, ceil_div
 from petapy.backends.cuda.context import Context
 from petapy.backends.cuda.kernels.gather import as_rows
-from petapy.backends.cuda.pointwise import Equation, plain_store, totals
+from petapy.backends.cuda.pointwise import Equation, final_map, totals
 from petapy.backends.registry import kernel
 from petapy.program.delivery import Axis, Deliver
 from petapy.program.fields import Shape, View
@@ -22,6 +22,24 @@ FEWEST_COLUMNS, LEAST_DEPTH = 8, 16
 
 def tile_width(columns: int) -> int:
     return next((width for width in TILE_COLUMNS if width >= columns), TILE_COLUMNS[-1])
+
+
+def whole_tiles(depth: int, columns: int) -> Shape:
+    """The shape in which a kernel wants a matrix of weights."""
+    width = tile_width(columns)
+    return (1, 1, ceil_div(depth, TILE_DEPTH) * TILE_DEPTH, ceil_div(columns, width) * width)
+
+
+def padded(indices: np.ndarray, shape: Shape) -> np.ndarray:
+    """A matrix of the places of weights, filled up to `shape` with -1, which stands for a zero."""
+    return np.pad(
+        indices, ((0, shape[2] - indices.shape[0]), (0, shape[3] - indices.shape[1])), constant_values=-1
+    )
+
+
+def sums_type(columns: int, context: Context) -> str:
+    """The C++ type that adds up a tile of a delivery."""
+    return f"{'TensorSums' if context.precision == 'tf32' else 'FloatSums'}<{tile_width(columns)}>"
 
 
 @dataclass(frozen=True)
@@ -75,14 +93,7 @@ class Convolution:
 
     @property
     def padded_shape(self) -> Shape:
-        """Of the matrix of weights."""
-        width = tile_width(self.columns)
-        return (1, 1, ceil_div(self.depth, TILE_DEPTH) * TILE_DEPTH, ceil_div(self.columns, width) * width)
-
-    def pad(self, indices: np.ndarray) -> np.ndarray:
-        padded = np.full(self.padded_shape, -1)
-        padded[0, 0, : self.depth, : self.columns] = indices.reshape(self.depth, self.columns)
-        return padded
+        return whole_tiles(self.depth, self.columns)
 
     @property
     def cells(self) -> Shape:
@@ -111,11 +122,10 @@ class Convolution:
         code.extent("cells", self.cells)
         code.extent("tiles", tiles)
         code.extent("target", self.target_shape)
-        equation = Equation(code, op.epilogue or plain_store(op), op)
-        sums = "TensorSums" if context.precision == "tf32" else "FloatSums"
+        equation = Equation(code, final_map(op), op)
         statements = [
-            f"convolve<{sums}<{width}>>(source, features, window, weights, along_y, along_x,",
-            "                           cells, tiles, target, fetch, finish);",
+            f"convolve<{sums_type(self.columns, context)}>(",
+            "    source, features, window, weights, along_y, along_x, cells, tiles, target, fetch, finish);",
             *equation.store_shared_totals(
                 "tiles.point(blockIdx.x).b, 0, 0, 0", groups, math.prod(tiles[1:]), context
             ),
@@ -137,7 +147,7 @@ def _matrix_indices(op: Deliver, shapes: Convolution) -> np.ndarray:
     taps_y, taps_x = shapes.y.taps(), shapes.x.taps()
     missing = ((0, 0), (0, taps_y.size - op.y.taps), (0, taps_x.size - op.x.taps), (0, 0))
     indices = np.pad(op.weights.indices(), missing, constant_values=-1)[:, taps_y][:, :, :, taps_x]
-    return shapes.pad(indices.transpose(1, 3, 0, 2, 4, 5))
+    return padded(indices.transpose(1, 3, 0, 2, 4, 5).reshape(shapes.depth, -1), shapes.padded_shape)
 
 
 @kernel(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from petapy.backends.cuda.code import BLOCK, WARP, KernelCode, Launch, ceil_div
+from petapy.backends.cuda.code import KernelCode, Launch
 from petapy.backends.cuda.context import Context
 from petapy.backends.cuda.pointwise import deliver_by_point
 from petapy.backends.registry import kernel
@@ -38,7 +38,7 @@ def declare_source(code: KernelCode, source: View, sparse: bool, context: Contex
         code.view(name, view)
     code.declare(f"const ActiveRows source{{places, values, starts, {code.indices([features])}}};")
     statement = "list_active_rows(rows, features, places, values, starts);"
-    return [listing.launch(ceil_div(batch * height * WARP, BLOCK), BLOCK, [statement])]
+    return [listing.launch_warps(batch * height, [statement])]
 
 
 def _gather(op: Deliver, sparse: bool, context: Context) -> list[Launch]:

@@ -1,8 +1,9 @@
 """Delivery through a patch for each neuron."""
 
+import math
 from dataclasses import replace
 
-from petapy.backends.cuda.code import BLOCK, WARP, KernelCode, Launch, c_type, ceil_div
+from petapy.backends.cuda.code import KernelCode, Launch, c_type
 from petapy.backends.cuda.context import Context, flat
 from petapy.backends.cuda.kernels.gather import declare_source
 from petapy.backends.cuda.pointwise import deliver_by_point
@@ -57,8 +58,7 @@ def target_patches(op: DeliverPatches, context: Context) -> list[Launch]:
 
 
 def _has_large_own_patches(op: DeliverPatches) -> bool:
-    height, width, features = op.weights.size
-    return op.reverse and height * width * features >= LARGE_PATCH
+    return op.reverse and math.prod(op.weights.size) >= LARGE_PATCH
 
 
 @kernel(
@@ -79,5 +79,5 @@ def large_target_patches(op: DeliverPatches, context: Context) -> list[Launch]:
         "    sum += __shfl_down_sync(ALL_LANES, sum, distance);",
         f"if (lane == 0) target(at) {'+=' if op.accumulate else '='} sum;",
     ]
-    delivery = code.launch(ceil_div(op.target.size * WARP, BLOCK), BLOCK, statements)
+    delivery = code.launch_warps(op.target.size, statements)
     return [delivery, *(context.lower(op.epilogue) if op.epilogue else [])]

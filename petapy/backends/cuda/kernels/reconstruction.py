@@ -11,7 +11,7 @@ import numpy as np
 
 from petapy.backends.cuda.code import BLOCK, WARP, KernelCode, Launch, ceil_div
 from petapy.backends.cuda.context import Context
-from petapy.backends.cuda.kernels.convolution import TILE_COLUMNS, CellAxis, Convolution
+from petapy.backends.cuda.kernels.convolution import TILE_COLUMNS, CellAxis, Convolution, padded
 from petapy.backends.cuda.pointwise import deliver_by_point
 from petapy.backends.registry import kernel
 from petapy.program.delivery import Axis, Deliver
@@ -48,8 +48,7 @@ def _pointwise(op: Deliver, context: Context) -> tuple[Convolution, View, View, 
     shapes = Convolution(op.source, shape, ONE_TO_ONE, ONE_TO_ONE)
 
     def indices() -> np.ndarray:
-        by_feature = op.weights.indices().reshape(op.source.shape[3], -1)
-        return shapes.pad(np.pad(by_feature, ((0, 0), (0, shape[3] - _patch_size(op))), constant_values=-1))
+        return padded(op.weights.indices().reshape(op.source.shape[3], -1), shapes.padded_shape)
 
     weights, packing = context.packed(op.weights, ("by feature",), shapes.padded_shape, indices)
     return shapes, context.workspace("patches that sites send", shape), weights, packing
@@ -81,7 +80,7 @@ def sparse_reconstruction(op: Deliver, context: Context) -> list[Launch]:
     code.extent("pieces", pieces)
     vectors = ceil_div(vectors_per_lane, pieces[3])
     statement = f"send_active_patches<{BLOCK // WARP}, {vectors}>(source, weights, sent, pieces);"
-    sending = code.launch(ceil_div(math.prod(pieces) * WARP, BLOCK), BLOCK, [statement])
+    sending = code.launch_warps(math.prod(pieces), [statement])
     return [packing, sending, *_overlap(op, sent, context)]
 
 

@@ -7,8 +7,15 @@ import numpy as np
 
 from petapy.backends.cuda.code import KernelCode, Launch, ceil_div
 from petapy.backends.cuda.context import Context
-from petapy.backends.cuda.kernels.convolution import TILE_DEPTH, TILE_ROWS, TILE_THREADS, tile_width
-from petapy.backends.cuda.pointwise import Equation, deliver_by_point, plain_store, totals
+from petapy.backends.cuda.kernels.convolution import (
+    TILE_ROWS,
+    TILE_THREADS,
+    padded,
+    sums_type,
+    tile_width,
+    whole_tiles,
+)
+from petapy.backends.cuda.pointwise import Equation, deliver_by_point, final_map, totals
 from petapy.backends.registry import kernel
 from petapy.program.fields import Field
 from petapy.program.shifting import CopyShifted, DeliverShifted, ShiftedReading
@@ -39,20 +46,15 @@ def shift_convolution(op: DeliverShifted, context: Context) -> list[Launch]:
     if op.epilogue and totals(op.epilogue):
         # A tile may span batch elements, so it cannot sum over one.
         return [*shift_convolution(replace(op, epilogue=None), context), *context.lower(op.epilogue)]
-    depth, columns = op.source.shape[3], op.target.shape[3]
-    width = tile_width(columns)
-    padding = ((0, -depth % TILE_DEPTH), (0, -columns % width))
+    columns = op.target.shape[3]
+    shape = whole_tiles(op.source.shape[3], columns)
     weights, packing = context.packed(
-        op.weights,
-        ("shifted",),
-        (1, 1, depth + padding[0][1], columns + padding[1][1]),
-        lambda: np.pad(op.weights.indices()[:, 0, 0], padding, constant_values=-1),
+        op.weights, ("shifted",), shape, lambda: padded(op.weights.indices()[:, 0, 0], shape)
     )
     code = _code("shift_convolution", op)
     code.view("weights", weights)
     code.extent("target", op.target.shape)
-    Equation(code, op.epilogue or plain_store(op), op)
-    sums = "TensorSums" if context.precision == "tf32" else "FloatSums"
-    product = f"convolve_shifted<{sums}<{width}>>(shifted, weights, target, fetch, finish);"
-    blocks = ceil_div(math.prod(op.target.shape[:3]), TILE_ROWS) * ceil_div(columns, width)
+    Equation(code, final_map(op), op)
+    product = f"convolve_shifted<{sums_type(columns, context)}>(shifted, weights, target, fetch, finish);"
+    blocks = ceil_div(math.prod(op.target.shape[:3]), TILE_ROWS) * ceil_div(columns, tile_width(columns))
     return [packing, code.launch(blocks, TILE_THREADS, [product])]

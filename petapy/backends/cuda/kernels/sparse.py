@@ -24,10 +24,6 @@ def _code(name: str, read: Mapping[str, View], written: Mapping[str, View]) -> K
     return code
 
 
-def _launch_warps(code: KernelCode, warps: int, statement: str) -> Launch:
-    return code.launch(ceil_div(warps * WARP, BLOCK), BLOCK, [statement])
-
-
 @kernel(DeliverSparse, "cuda")
 def deliver_sparse(op: DeliverSparse, context: Context) -> list[Launch]:
     batch = op.source.shape[0]
@@ -42,7 +38,7 @@ def deliver_sparse(op: DeliverSparse, context: Context) -> list[Launch]:
     def search(name: str, makes_lists: str) -> Launch:
         code = _code(name, {"source": op.source}, {"counts": counts, **lists})
         statement = f"find_spikes<{makes_lists}>(source, {CHUNK}, counts, spikes, values, totals);"
-        return _launch_warps(code, counts.size, statement)
+        return code.launch_warps(counts.size, [statement])
 
     tiles = (batch, 1, 1, ceil_div(targets, TILE))
     target = op.target.reshape(batch, 1, 1, targets)
@@ -53,7 +49,7 @@ def deliver_sparse(op: DeliverSparse, context: Context) -> list[Launch]:
     return [
         *([search("count_spikes", "false")] if sources > CHUNK else []),
         search("list_spikes", "true"),
-        _launch_warps(code, batch * tiles[3], f"scatter_spikes<{BLOCK // WARP}, {TILE}>({arguments});"),
+        code.launch_warps(batch * tiles[3], [f"scatter_spikes<{BLOCK // WARP}, {TILE}>({arguments});"]),
     ]
 
 
@@ -68,4 +64,4 @@ def pair_sparse(op: PairSparse, context: Context) -> list[Launch]:
     code.declare("const Pairing pairing{source, source_trace, target, target_trace, lowest, highest};")
     code.declare("const Incoming incoming{incoming_starts, incoming_sources, incoming_synapses};")
     statement = "pair_spikes(pairing, {starts, targets, weights}, incoming);"
-    return [_launch_warps(code, op.source.shape[3] + op.target.shape[3], statement)]
+    return [code.launch_warps(op.source.shape[3] + op.target.shape[3], [statement])]
