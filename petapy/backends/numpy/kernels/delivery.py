@@ -58,7 +58,8 @@ def _patches(patches: Patches, array: Arrays) -> np.ndarray:
     return flat[: len(flat) // size * size].reshape(-1, *patches.size)
 
 
-def _finish(op: Delivery, sums: np.ndarray, array: Arrays) -> None:
+def finish(op: Delivery, sums: np.ndarray, array: Arrays) -> None:
+    """Store what a delivery has sent, and run its epilogue."""
     target = array(op.target)
     target[...] = target + sums if op.accumulate else sums
     if op.epilogue:
@@ -76,7 +77,7 @@ def deliver(op: Deliver, array: Arrays) -> None:
     source, sums = array(op.source).astype(float), np.zeros(op.target.shape)
     for r, s, senders, receivers in _synapses(_filter_taps, op, op.source, op.target):
         sums[receivers] += np.ascontiguousarray(source[senders]) @ weights[:, r, s]
-    _finish(op, sums, array)
+    finish(op, sums, array)
 
 
 @kernel(DeliverPatches, "numpy")
@@ -90,7 +91,7 @@ def deliver_patches(op: DeliverPatches, array: Arrays) -> None:
             sums[owners] += (weights * source[others][..., None, :]).sum(-1)
         else:
             np.add.at(sums, others, (weights * source[owners][..., None]).sum(-2))
-    _finish(op, sums, array)
+    finish(op, sums, array)
 
 
 @kernel(Gradient, "numpy")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from petapy.backends.numpy import Arrays
-from petapy.backends.numpy.kernels.delivery import _finish
+from petapy.backends.numpy.kernels.delivery import finish
 from petapy.backends.registry import kernel
 from petapy.program.delivery import Axis, Delivery
 from petapy.program.pooling import (
@@ -44,7 +44,7 @@ def sum_pool(op: SumPool, array: Arrays) -> None:
     for senders, receivers in _cells(op):
         sums[receivers] += array(op.source)[senders]
         counts[receivers] += 1
-    _finish(op, sums / (counts.clip(1) if op.divisor == BY_SOURCES else np.float32(op.divisor)), array)
+    finish(op, sums / (counts.clip(1) if op.divisor == BY_SOURCES else np.float32(op.divisor)), array)
 
 
 @kernel(MaxPool, "numpy")
@@ -60,7 +60,7 @@ def max_pool(op: MaxPool, array: Arrays) -> None:
         winners[receivers] = np.where(wins, cell, winners[receivers])
     if op.winners:
         array(op.winners)[...] = winners
-    _finish(op, np.where(winners == NO_WINNER, 0, best), array)
+    finish(op, np.where(winners == NO_WINNER, 0, best), array)
 
 
 @kernel(Unpool, "numpy")
@@ -78,4 +78,4 @@ def unpool(op: Unpool, array: Arrays) -> None:
             received[receivers] = np.where(is_stronger, sent, received[receivers])
         else:
             received[receivers] += sent
-    _finish(op, received, array)
+    finish(op, received, array)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from petapy.backends.numpy import Arrays
-from petapy.backends.numpy.kernels.delivery import _finish
+from petapy.backends.numpy.kernels.delivery import finish
 from petapy.backends.registry import kernel
 from petapy.program.shifting import CopyShifted, DeliverShifted, ShiftedReading
 
@@ -19,10 +19,10 @@ def _shifted(op: ShiftedReading, array: Arrays) -> np.ndarray:
 
 @kernel(CopyShifted, "numpy")
 def shifted_copy(op: CopyShifted, array: Arrays) -> None:
-    _finish(op, _shifted(op, array), array)
+    finish(op, _shifted(op, array), array)
 
 
 @kernel(DeliverShifted, "numpy")
 def shift_convolution(op: DeliverShifted, array: Arrays) -> None:
     weights = array(op.weights.field.view()).reshape(-1)[op.weights.indices()[:, 0, 0]]
-    _finish(op, _shifted(op, array) @ weights.astype(float), array)
+    finish(op, _shifted(op, array) @ weights.astype(float), array)
