@@ -14,7 +14,6 @@ from petapy.model.state import StateEntry, attribute
 from petapy.program.expressions import load, take
 from petapy.program.fields import Field
 from petapy.program.ops import Op, assign
-from petapy.weights.normalizers import Method, NormalizeGroup
 from petapy.weights.transpose import TransposedWeights
 from petapy.weights.weights import Weights
 
@@ -71,29 +70,21 @@ class CopyConn(DerivedConnection, OwningConnection):
         return self.keeper.plastic
 
     @property
-    def may_change(self) -> bool:
+    def changes_itself(self) -> bool:
         """The copy of step 1 may differ from the first one."""
         return True
 
     def allocate(self) -> None:
         super().allocate()
         self._behind = Behind(self.keeper.weights)
-        self._is_behind_at_start = not (self._method_of(self) and self._method_of(self).normalizeOnInitialize)
+        self._is_behind_at_start = not (self.applied_method and self.applied_method.normalizeOnInitialize)
         self._saved_is_behind: bool | None = None
         self.last_update_time = 0.0
-
-    @staticmethod
-    def _method_of(connection: OwningConnection) -> Any:
-        """The normalisation method that applies, if any."""
-        method = connection.normalizeMethod
-        if isinstance(method, NormalizeGroup):
-            method = connection.find("normalizeGroupName", OwningConnection).normalizeMethod
-        return method if isinstance(method, Method) else None
 
     @cached_property
     def _interruptions(self) -> list[Schedule]:
         """A group that rescales the original is noticed only afterwards, so its steps must run alone."""
-        members = method.members if (method := self._method_of(self.keeper)) else []
+        members = method.members if (method := self.keeper.applied_method) else []
         return [
             WithHost(member.schedule if isinstance(member, PlasticConnection) else ALWAYS)
             for member in members

@@ -122,12 +122,22 @@ class OwningConnection(WrittenConnection, abstract=True):
             weights.mark_changed(times[-1])
 
     @property
-    def may_change(self) -> bool:
-        """Whether learning reaches these weights, if only through a shared normalisation."""
+    def applied_method(self) -> Method | None:
+        """What normalises these weights: the connection's own method, or that of its group's head."""
         method = self.normalizeMethod
         if isinstance(method, NormalizeGroup):
             method = self.find("normalizeGroupName", OwningConnection).normalizeMethod
-        return any(member.plastic for member in getattr(method, "members", [self]))
+        return method if isinstance(method, Method) else None
+
+    @property
+    def changes_itself(self) -> bool:
+        return self.plastic
+
+    @property
+    def may_change(self) -> bool:
+        """Whether any step can change these weights, if only through a shared normalisation."""
+        method = self.applied_method
+        return any(member.changes_itself for member in (method.members if method else [self]))
 
     def weight_state(self, suffix: str, weights: Weights) -> Iterator[StateEntry]:
         name, compressed = f"{self.name}_{suffix}", self.writeCompressedCheckpoints

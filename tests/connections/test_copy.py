@@ -1,9 +1,14 @@
 """CopyConn, wherever it stands and whatever it copies."""
 
+import shutil
+
 import numpy as np
 import pytest
 
-from tests.support.sheets import assert_close, fixed, layer, link, random_sheet, running
+from petapy.engine.checkpoints.folders import numbered
+from tests.support.models import every
+from tests.support.running import differing, petapy, write_model
+from tests.support.sheets import assert_close, fixed, layer, link, model, random_sheet, running
 
 LAYERS = {
     "Pre": random_sheet(nf=2),
@@ -94,3 +99,21 @@ def test_a_rescaling_by_the_originals_group_is_copied_a_step_later(backend_name,
         column.step(4)
         assert abs(column["Member"].weights.data - first).max() > 1e-4
         np.testing.assert_array_equal(column["Copy"].weights.data, column["Member"].weights.data)
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_restart_keeps_fixed_weights_that_a_copy_in_their_group_has_rescaled(shared, tmp_path):
+    late = {"normalizeMethod": "normalizeL2", "normalizeOnInitialize": False}
+    connections = {
+        "Head": fixed("Pre", "Output", nxp=2, nyp=3, sharedWeights=shared, **late),
+        "Copy": copy_of("Head", normalizeMethod="normalizeGroup", normalizeGroupName="Head"),
+    }
+    layers = LAYERS | {"Output": LAYERS["Output"] | {"writeStep": 1}}
+    whole, restarted = tmp_path / "whole", tmp_path / "restarted"
+    write_model(whole, model(layers, connections, suppressNonplasticCheckpoints=True))
+    words = ["run", "model.yaml", "--backend", "numpy", *every(2), "-o", "output"]
+    assert petapy(whole, *words) == 0
+    shutil.copytree(whole, restarted)
+    shutil.rmtree(numbered(restarted / "output/checkpoints")[0])
+    assert petapy(restarted, *words, "-r") == 0
+    assert differing(whole, restarted) == []
