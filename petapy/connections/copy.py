@@ -122,14 +122,10 @@ class CopyConn(DerivedConnection, OwningConnection):
 
     def _completing_ops(self) -> list[Op]:
         """A rank can transpose only the synapses of its own neurons, but it holds whole patches."""
-        column, own = self.column, self.weights.field.view()
+        column, own = self.column, self.weights.field
         if self._spans_ranks:
-            return column.combine_ops(own, "sum", column.ranks.space)
-        if self.shared or not self.pre.extent.is_split:
-            return []
-        ny, nx, nf = self.geometry.extended_shape
-        by_position = own.reshape(self.arbors, ny, nx, nf * self.geometry.patch_size)
-        return column.exchange_ops(by_position, self.geometry.pre_halo)
+            return column.combine_ops(own.view(), "sum", column.ranks.space)
+        return self.patch_exchange_ops(own) if self.pre.extent.is_split and not self.shared else []
 
     def follow_ops(self, due: Due) -> list[Op]:
         is_borrowed = self.initializeFromCheckpointFlag and self.column.settings.initializeFromCheckpointDir

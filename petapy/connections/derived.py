@@ -14,15 +14,15 @@ from petapy.weights.geometry import PatchGeometry
 from petapy.weights.transpose import TransposedWeights
 from petapy.weights.weights import Weights
 
-_FOLLOWS = "Follows from the original. If given, it must agree."
+FOLLOWS = "Follows from the original. If given, it must agree."
 
 
 class Following(PatchConnection, abstract=True):
     """Takes its geometry from an original, turned round if `is_transposed`."""
 
     originalConnName = Reference(REQUIRED, "The connection that this one follows.", to="connections")
-    nxp = Integer(None, _FOLLOWS)
-    nyp = Integer(None, _FOLLOWS)
+    nxp = Integer(None, FOLLOWS)
+    nyp = Integer(None, FOLLOWS)
 
     is_transposed = False
 
@@ -67,8 +67,8 @@ class Following(PatchConnection, abstract=True):
 
 
 class DerivedConnection(Following, WeightedConnection, abstract=True):
-    sharedWeights = Flag(None, _FOLLOWS)
-    numAxonalArbors = Integer(None, _FOLLOWS)
+    sharedWeights = Flag(None, FOLLOWS)
+    numAxonalArbors = Integer(None, FOLLOWS)
 
     @cached_property
     def original(self) -> WeightedConnection:

@@ -124,8 +124,4 @@ class HebbianSums:
         has_own_synapses = connection.pre.extent.is_split or connection.post.extent.is_split
         team = ranks.everyone if has_own_synapses and not self.is_divided else ranks.batch
         ops = self.column.combine_ops(sums.view(), "sum", team)
-        if self.is_divided:
-            ny, nx, nf = connection.geometry.extended_shape
-            by_position = sums.view().reshape(connection.arbors, ny, nx, nf * connection.geometry.patch_size)
-            ops += self.column.exchange_ops(by_position, connection.geometry.pre_halo)
-        return ops
+        return ops + (connection.patch_exchange_ops(sums) if self.is_divided else [])

@@ -10,7 +10,7 @@ from petapy.layers.activity import Window
 from petapy.model.state import StateEntry
 from petapy.params.schema import Choice, Derived, Flag, Integer
 from petapy.program.delivery import Axis, Deliver, DeliverPatches, Filter
-from petapy.program.fields import View
+from petapy.program.fields import Field, View
 from petapy.program.ops import Op, assign
 from petapy.weights.geometry import PatchGeometry
 from petapy.weights.weights import Weights
@@ -137,6 +137,12 @@ class WeightedConnection(PatchConnection, abstract=True):
     def filters(self) -> list[Filter]:
         filters = [self.storage.weights.filter(arbor) for arbor in range(self.arbors)]
         return [weights.reversed() for weights in filters] if self.storage.transposed else filters
+
+    def patch_exchange_ops(self, field: Field) -> list[Op]:
+        """For a field shaped like non-shared weights: fetch the patches of other ranks' pre neurons."""
+        ny, nx, nf = self.geometry.extended_shape
+        by_position = field.view().reshape(self.arbors, ny, nx, nf * self.geometry.patch_size)
+        return self.column.exchange_ops(by_position, self.geometry.pre_halo)
 
     @cached_property
     def _partial_input(self) -> View:

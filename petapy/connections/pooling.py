@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any
 
-from petapy.connections.derived import Following
+from petapy.connections.derived import FOLLOWS, Following
 from petapy.connections.neighbours import around, whole
 from petapy.connections.patch import PatchConnection, placed_axes
 from petapy.layers.activity import Window
@@ -107,9 +107,7 @@ class PoolingConn(Windowed):
 class TransposePoolingConn(Following, Windowed):
     """Sends each value back over its window, or after max pooling to the window's winner."""
 
-    pvpatchAccumulateType = Choice(
-        None, "Follows from the original. If given, it must agree.", of=_TYPES, aliases=_SPELLINGS
-    )
+    pvpatchAccumulateType = Choice(None, FOLLOWS, of=_TYPES, aliases=_SPELLINGS)
 
     is_transposed = True
 
