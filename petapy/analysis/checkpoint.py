@@ -1,17 +1,14 @@
 """A checkpoint, opened for looking at."""
 
 import re
-import struct
 from pathlib import Path
 
 from petapy.analysis.folders import Catalogue, Output, arrays_in, parts
 from petapy.analysis.network import Network
 from petapy.analysis.spikes import MS_PER_SECOND
 from petapy.engine.checkpoints.folders import UNLISTED
-from petapy.engine.checkpoints.manifest import COMPLETION_MARK
-from petapy.errors import DataError
+from petapy.engine.checkpoints.store import read_clock
 
-_CLOCK = struct.Struct("<dq")
 _OWN_TIMER = re.compile(r"^(.+): ([\d.]+) s$", re.MULTILINE)
 _PETAVISION_TIMER = re.compile(
     r"^ *(.+): total time in \w+ +(\w+) *: processor cycle time == ([\d.]+(?:e[-+]\d+)?)$", re.MULTILINE
@@ -25,12 +22,7 @@ class Checkpoint:
 
     def __init__(self, path: Path, network: Network | None = None) -> None:
         self.path, self._network = path, network
-        mark = parts(path)[0] / COMPLETION_MARK
-        if len(stored := mark.read_bytes()) != _CLOCK.size:
-            raise DataError(f"{mark} is damaged: it has {len(stored)} bytes, not {_CLOCK.size}")
-        self.time: float
-        self.step: int
-        self.time, self.step = _CLOCK.unpack(stored)
+        self.time, self.step = read_clock(parts(path)[0])
 
     def __repr__(self) -> str:
         return f"<Checkpoint {self.path} at t = {self.time:g}>"

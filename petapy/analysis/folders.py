@@ -15,6 +15,7 @@ from petapy.io.frames import LazyFrames
 from petapy.io.hdf5 import RUN_FILE, hdf5_names, read_hdf5
 from petapy.io.pvp import PvpFile, read_pvp
 from petapy.io.recording import HDF5_SUFFIXES, Recording, size_fields, split_member
+from petapy.paths import user_path
 
 log = logging.getLogger("petapy")
 
@@ -120,7 +121,7 @@ def _joined(blocks: dict[tuple[int, ...], Output], nbatch: int | None) -> Output
 def arrays_of_file(place: str) -> dict[str, Output]:
     """What a PVP or HDF5 file holds, by name. `run.h5:V1` picks one."""
     file_name, member = split_member(place)
-    path = Path(file_name).expanduser()
+    path = user_path(file_name)
     if path.suffix.lower() in HDF5_SUFFIXES:
         return {name: read_hdf5(path, name) for name in ([member] if member else hdf5_names(path))}
     try:

@@ -15,6 +15,7 @@ from petapy.analysis.probes import ProbeFiles
 from petapy.engine.checkpoints.folders import is_complete, numbered
 from petapy.errors import DataError, Findings, suggestion
 from petapy.params.reading import read_model
+from petapy.paths import user_path
 
 log = logging.getLogger("petapy")
 
@@ -108,7 +109,7 @@ class Run:
         )
         if not written:
             return []
-        folder, output = Path(written).expanduser(), Path(self._setting("outputPath")).expanduser()
+        folder, output = user_path(written), user_path(self._setting("outputPath"))
         if folder.is_relative_to(output):
             return [self.folder / folder.relative_to(output)]
         here = self.folder.absolute()
@@ -132,10 +133,10 @@ def open_run(folder: str | os.PathLike[str], model: str | os.PathLike[str] | Non
 
     `model` stands in for the folder's pv.params, if that is lost.
     """
-    path = Path(folder).expanduser()
+    path = user_path(folder)
     if not path.is_dir():
         raise DataError(f"{path} is not a folder; name a run's outputPath")
-    run = Run(path, None if model is None else Path(model).expanduser())
+    run = Run(path, None if model is None else user_path(model))
     if not (run.network or run.outputs or run.probes or run.checkpoints):
         inner = sorted(record.parent for record in path.glob(f"*/{_RECORD}"))
         hint = f"; did you mean {inner[0]}?" if inner else ""

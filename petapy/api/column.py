@@ -6,7 +6,6 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,14 +15,11 @@ from petapy.api.interrupts import deferring_interrupts
 from petapy.api.members import Member
 from petapy.backends.host import HostBackend
 from petapy.engine import column as engine
-from petapy.engine.running import Requests, run_to_end
+from petapy.engine.running import MOST_STEPS_UNATTENDED, Requests, run_to_end, steps_unattended
 from petapy.errors import PetapyError
 from petapy.layers.inputs.keywords import ArrayLayer
+from petapy.paths import user_path
 from petapy.weights.weights import Weights
-
-# Ctrl-C is heeded about this often.
-_PATIENCE_SECONDS = 0.5
-_MOST_STEPS_UNATTENDED = 1 << 16
 
 
 class _Callback(NamedTuple):
@@ -142,7 +138,7 @@ class HyPerCol:
 
     def checkpoint(self, folder: str | os.PathLike[str]) -> None:
         """Write the present state to a folder, from which `load(..., restart=folder)` goes on."""
-        self._open_engine.checkpoint(Path(folder).expanduser())
+        self._open_engine.checkpoint(user_path(folder))
 
     def close(self) -> None:
         if self._is_stepping:
@@ -184,11 +180,11 @@ class HyPerCol:
         if not ranks.is_alone:
             stop, seconds = ranks.combine(np.array([requests.stop, seconds]), "max")
             requests.stop = requests.stop or int(stop)
-        return max(1, min(int(steps * _PATIENCE_SECONDS / max(seconds, 1e-9)), _MOST_STEPS_UNATTENDED))
+        return steps_unattended(seconds / steps)
 
     def _steps_until_callback(self) -> int:
         waits = (period - self.steps_done % period for period, _ in self._callbacks.values())
-        return min(waits, default=_MOST_STEPS_UNATTENDED)
+        return min(waits, default=MOST_STEPS_UNATTENDED)
 
     def _call_back(self) -> None:
         """All that are due are called, even if one of them asks to stop."""

@@ -4,7 +4,6 @@ import functools
 import logging
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from petapy.api.arguments import whole_number
@@ -22,6 +21,7 @@ from petapy.params.document import Document
 from petapy.params.overrides import apply_overrides, override_nodes
 from petapy.params.reading import read_model
 from petapy.params.yaml_values import Vars
+from petapy.paths import user_path
 
 log = logging.getLogger("petapy")
 
@@ -74,11 +74,11 @@ def load(
             apply_overrides(document, override_nodes(set or {}, findings), Vars({}), findings)
             classes |= own_classes
         else:
-            document = read_model(Path(model).expanduser(), findings, set)
+            document = read_model(user_path(model), findings, set)
         options = RunOptions(
             backend=choice,
             writes_output=bool(output),
-            restart=Path(restart).expanduser() if restart else "latest if any" if resume else None,
+            restart=user_path(restart) if restart else "latest if any" if resume else None,
             overwrite=overwrite,
             arrange=functools.partial(world.arrange, LayoutRequest()),
             ranks_on_host=world.local_size,
@@ -118,5 +118,5 @@ def _only_run(document: Document, output: PathLike | bool | None) -> Document:
         raise PetapyError(
             f"{document.source} sweeps {swept}, but a column is one run. Choose values with `set`"
         )
-    folder = None if isinstance(output, bool | None) else str(Path(output).expanduser().absolute())
+    folder = None if isinstance(output, bool | None) else str(user_path(output).absolute())
     return runs_of(document, folder)[0]

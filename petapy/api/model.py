@@ -23,6 +23,7 @@ from petapy.params.reading import YAML_SUFFIXES
 from petapy.params.schema import InputPath, declared
 from petapy.params.structure import check_structure
 from petapy.params.yaml_writer import yaml_text
+from petapy.paths import user_path
 
 log = logging.getLogger("petapy")
 
@@ -57,7 +58,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Check the model, and write it as YAML. The files that define your own classes become its plugins."""
-        path, findings = Path(path).expanduser(), Findings()
+        path, findings = user_path(path), Findings()
         if path.suffix.lower() not in YAML_SUFFIXES:
             raise ValueError(f"{path}: a model is saved as a .yaml file")
         document, classes = contents_of(self, findings)

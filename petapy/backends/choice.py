@@ -31,7 +31,7 @@ class BackendChoice:
         ]:
             if value not in known:
                 raise PetapyError(
-                    f"unknown {what} {value!r}{suggestion(value, known)} Use {', '.join(known)}"
+                    f"unknown {what} {value!r}{suggestion(value, known) or '.'} Use {', '.join(known)}"
                 )
         if self.name.startswith("cuda"):
             return self._open_gpu()

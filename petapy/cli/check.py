@@ -6,6 +6,7 @@ from pathlib import Path
 
 from petapy.cli.console import shown_findings
 from petapy.cli.run_arguments import add_set_argument
+from petapy.paths import user_path
 
 log = logging.getLogger("petapy")
 
@@ -26,7 +27,7 @@ def main(arguments: argparse.Namespace) -> int:
     from petapy.params.reading import read_model
 
     with shown_findings() as findings:
-        for document in runs_of(read_model(arguments.model.expanduser(), findings, dict(arguments.set))):
+        for document in runs_of(read_model(user_path(arguments.model), findings, dict(arguments.set))):
             model = build_model(document, findings, runs_plugins=arguments.plugins)
             if model.is_whole and (message := shortage(model, free_host_memory())):
                 model.column.settings.warn(f"on this machine alone, {message}")

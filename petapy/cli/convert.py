@@ -6,6 +6,7 @@ from pathlib import Path
 
 from petapy.cli.console import shown_findings
 from petapy.errors import PetapyError
+from petapy.paths import user_path
 
 log = logging.getLogger("petapy")
 
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from petapy.io.conversion import convert, is_data_file
 
-    source, target = arguments.source.expanduser(), arguments.target.expanduser()
+    source, target = user_path(arguments.source), user_path(arguments.target)
     if source.exists() and target.exists() and source.samefile(target):
         raise PetapyError(f"{target} is the source itself; choose another name")
     if target.exists() and not arguments.overwrite:

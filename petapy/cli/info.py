@@ -7,6 +7,7 @@ from pathlib import Path
 from petapy.cli.console import shown_findings
 from petapy.cli.run_arguments import add_set_argument
 from petapy.errors import PetapyError
+from petapy.paths import user_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from petapy.params.reading import MODEL_SUFFIXES
 
-    path = arguments.path.expanduser()
+    path = user_path(arguments.path)
     is_model = path.suffix.lower() in MODEL_SUFFIXES and not path.is_dir()
     if not is_model and (arguments.set or arguments.plugins):
         raise PetapyError(f"--set and --plugins apply to a model, and {path} is not one")

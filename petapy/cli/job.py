@@ -30,6 +30,7 @@ from petapy.parallel.launch import JobFailed, World, join_world, launched_rank
 from petapy.parallel.layout import LayoutRequest
 from petapy.params.document import Document
 from petapy.params.reading import read_model
+from petapy.paths import user_path
 
 log = logging.getLogger("petapy")
 
@@ -75,14 +76,14 @@ class Job:
         arguments = self.arguments
         run_arguments.complete(arguments)
         if arguments.log:
-            path = Path(arguments.log).expanduser()
+            path = user_path(arguments.log)
             path = path.with_stem(f"{path.stem}_{self.world.rank}") if self.world.rank else path
             console().log_to(path, append=bool(arguments.checkpoint or arguments.restart or arguments.resume))
         if arguments.require_return and self.speaks:
             with contextlib.suppress(EOFError):
                 input("Press return to begin. ")
         documents = self._read()
-        with contextlib.chdir(Path(arguments.directory or ".").expanduser()):
+        with contextlib.chdir(user_path(arguments.directory or ".")):
             if len(documents) > 1:
                 for document in documents:
                     self._build(document).close()
@@ -93,7 +94,7 @@ class Job:
         arguments, outcome = self.arguments, None
         if self.world.rank == 0:
             try:
-                document = read_model(Path(arguments.params).expanduser(), self.findings, dict(arguments.set))
+                document = read_model(user_path(arguments.params), self.findings, dict(arguments.set))
                 if arguments.shuffle:
                     others = document.groups[1:]
                     document.groups[1:] = random.Random(arguments.shuffle).sample(others, len(others))
@@ -116,7 +117,7 @@ class Job:
         restart: Any = "latest" if arguments.restart else "latest if any" if arguments.resume else None
         return RunOptions(
             backend=BackendChoice(arguments.backend, threads, device, world.local_rank, arguments.precision),
-            restart=Path(arguments.checkpoint).expanduser() if arguments.checkpoint else restart,
+            restart=user_path(arguments.checkpoint) if arguments.checkpoint else restart,
             overwrite=arguments.overwrite,
             arrange=functools.partial(world.arrange, layout),
             ranks_on_host=world.local_size,
@@ -174,7 +175,7 @@ class Job:
                     raise
         self._conclude(column, ending)
         if column.settings.savePictures and self.speaks and not ending.stopped_by:
-            self._draw(Path(column.settings.outputPath).expanduser())
+            self._draw(column.settings.output_folder)
         return ending
 
     def _draw(self, folder: Path) -> None:

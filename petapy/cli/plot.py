@@ -5,6 +5,7 @@ import logging
 from pathlib import Path
 
 from petapy.errors import PetapyError
+from petapy.paths import user_path
 
 log = logging.getLogger("petapy")
 
@@ -40,7 +41,7 @@ def main(arguments: argparse.Namespace) -> int:
     arrays = arrays_of_file(arguments.file)
     name = choose_member(Path(arguments.file), None, list(arrays))
     source = arrays[name].path
-    path = (arguments.output or source.with_name(f"{name.replace('/', '.')}.png")).expanduser()
+    path = user_path(arguments.output or source.with_name(f"{name.replace('/', '.')}.png"))
     if (file_format := path.suffix.lower().removeprefix(".")) not in _FORMATS:
         raise PetapyError(f"{path}: the picture's name must end in .png, .svg or .pdf")
     picture = picture_of(arrays[name], name, arguments.frame)

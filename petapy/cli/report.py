@@ -5,6 +5,7 @@ import logging
 from pathlib import Path
 
 from petapy.errors import PetapyError
+from petapy.paths import user_path
 
 log = logging.getLogger("petapy")
 
@@ -23,7 +24,7 @@ def main(arguments: argparse.Namespace) -> int:
     from petapy.io.replacing import replacing
 
     survey = Survey(open_run(arguments.folder, arguments.model))
-    path = (arguments.output or survey.run.folder / "report.html").expanduser()
+    path = user_path(arguments.output or survey.run.folder / "report.html")
     if path.suffix.lower() not in (".html", ".htm"):
         raise PetapyError(f"{path}: the report is a web page, so its name must end in .html")
     page = report_page(survey)

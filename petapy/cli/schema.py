@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from petapy.errors import Findings
+from petapy.paths import user_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +22,7 @@ def main(arguments: argparse.Namespace) -> int:
     keywords = dict(built_in_keywords())
     if arguments.plugins:
         findings = Findings()
-        keywords |= plugin_keywords(read_model(arguments.plugins.expanduser(), findings), findings)
+        keywords |= plugin_keywords(read_model(user_path(arguments.plugins), findings), findings)
         findings.raise_errors()
     print(json.dumps(json_schema(keywords), indent=1))
     return 0

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import ClassVar
 
+from petapy.layers.activity import MOST_DELAY_STEPS
 from petapy.layers.base import Layer
 from petapy.layers.channels import CHANNELS, ReceivingLayer
 from petapy.model.component import Component
@@ -10,8 +11,6 @@ from petapy.model.schedules import Due
 from petapy.params.schema import REQUIRED, Derived, Flag, Integer, Numbers, Reference
 from petapy.program.fields import View
 from petapy.program.ops import Op
-
-MOST_DELAY_STEPS = 1000
 
 
 def _from_name(end: int) -> Derived:

@@ -1,6 +1,7 @@
 """Connections that start from an initialiser and may learn on a schedule."""
 
 import math
+import sys
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -101,7 +102,8 @@ class PlasticConnection(OwningConnection, abstract=True):
 
     def _raise_next_update_time(self, above: float) -> None:
         if (period := self.weightUpdatePeriod or 0) > 0 and self.next_update_time <= above:
-            self.next_update_time += period * (math.floor((above - self.next_update_time) / period) + 1)
+            periods = (above - self.next_update_time) / period
+            self.next_update_time += period * (math.floor(min(periods, sys.float_info.max)) + 1)
 
     def schedules(self) -> list[Schedule]:
         return [*super().schedules(), self.schedule]

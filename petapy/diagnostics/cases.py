@@ -50,7 +50,7 @@ def _float_functions(samples: Samples, dtype: str) -> list[Op]:
     one, other = (samples.random.standard_normal(shape).astype(dtype) for _ in range(2))
     one[0, 0, 0, :4], other[0, 0, 0, :4] = [np.nan, np.inf, 0, 2.5], [1, 1, 0, np.nan]
     operands = [load(holding("one", one)), load(holding("other", other))]
-    functions = [getattr(np, name) for name in sorted(UFUNCS - {"remainder"})]
+    functions = [getattr(np, name) for name in sorted(UFUNCS)]
     usable = [function for function in functions if any(kinds[0] == "f" for kinds in function.types)]
     return [_map_of(shape, {function.__name__: function(*operands[: function.nin]) for function in usable})]
 
@@ -62,7 +62,7 @@ def _whole_functions(samples: Samples, dtype: str) -> list[Op]:
     binary = ["add", "subtract", "multiply", "minimum", "less", "power", "left_shift", "right_shift"]
     values = {name: getattr(np, name)(large, small) for name in binary}
     values |= {"bits": ~(large & 90) ^ (small | 3), "size": abs(large), "negative": -large}
-    values |= {"remainder": (large & 127) % small, "logic": ~(large > small) | (small == 3)}
+    values |= {"remainder": large % small, "logic": ~(large > small) | (small == 3)}
     return [_map_of(shape, values)]
 
 

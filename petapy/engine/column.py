@@ -144,7 +144,7 @@ class HyPerCol:
     def _restore(self) -> None:
         context, folder = self.context, self.restarted_from
         assert folder
-        context.time, context.step = store.read_clock(context, folder)
+        context.time, context.step = store.read_clock(folder / context.ranks.cell_folder)
         self.restart_step = context.step
         store.load(context, self._entries(), folder)
         for component in self.model.components:

@@ -10,18 +10,16 @@ from pathlib import Path
 
 from petapy.errors import Findings
 from petapy.model.component import Component, defined_in, defined_under
-from petapy.params.document import Document
+from petapy.params.document import GROUP_SECTIONS, Document
 
 log = logging.getLogger("petapy")
-
-SECTIONS = ("layers", "connections", "probes")
 
 
 @cache
 def built_in_keywords() -> dict[str, type[Component]]:
     return {
         name: cls
-        for section in SECTIONS
+        for section in GROUP_SECTIONS
         for name, cls in defined_under(f"petapy.{section}", Component).items()
     }
 

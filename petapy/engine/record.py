@@ -7,6 +7,7 @@ from petapy.engine.locking import FolderLocks
 from petapy.io.durable import writing
 from petapy.io.replacing import replacing
 from petapy.params.writers import lua_text, params_text
+from petapy.paths import user_path
 from petapy.version import __version__
 
 
@@ -29,7 +30,7 @@ def write_record(model: Model) -> None:
 def lock_and_write_record(model: Model, locks: FolderLocks) -> None:
     settings = model.column.settings
     locks.take(settings.output_folder)
-    folder = (settings.output_folder / Path(settings.printParamsFilename).expanduser()).parent
+    folder = (settings.output_folder / user_path(settings.printParamsFilename)).parent
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
     for name, text in record_texts(model).items():

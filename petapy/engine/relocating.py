@@ -8,6 +8,7 @@ from petapy.errors import DataError, Findings
 from petapy.io.lists import read_list
 from petapy.io.recording import split_member
 from petapy.params.document import Document, Entry
+from petapy.paths import user_path
 
 _LIST_ENTRIES_COMPARED = 100
 
@@ -19,7 +20,7 @@ def relocated(entry: Entry, here: Document, there: Document, findings: Findings)
         return entry
     root = _root(path, here)
     moves = here.folder.resolve() != there.folder.resolve()
-    if not Path(path).expanduser().is_absolute():
+    if not user_path(path).is_absolute():
         if root is None and moves:
             findings.warn(
                 entry.location, "", f"{path} was not found, so it is not adjusted to the new folder"

@@ -13,7 +13,7 @@ from petapy.errors import PetapyError
 
 # Between looks at signals and the clock, the steps are left alone for about this long.
 _PATIENCE_SECONDS = 0.5
-_MOST_STEPS_UNATTENDED = 1 << 16
+MOST_STEPS_UNATTENDED = 1 << 16
 
 
 @dataclass
@@ -31,11 +31,16 @@ class Ending:
     stopped_by: signal.Signals | None = None
 
 
+def steps_unattended(seconds_per_step: float) -> int:
+    """How many steps to take before looking at signals and the clock again."""
+    return max(1, min(int(_PATIENCE_SECONDS / max(seconds_per_step, 1e-9)), MOST_STEPS_UNATTENDED))
+
+
 def run_to_end(
     column: HyPerCol,
     requests: Requests | None = None,
     progress: Callable[[HyPerCol], None] = lambda column: None,
-    steps_until_callback: Callable[[], int] = lambda: _MOST_STEPS_UNATTENDED,
+    steps_until_callback: Callable[[], int] = lambda: MOST_STEPS_UNATTENDED,
 ) -> Ending:
     """`progress` is called every so often, and no later than `steps_until_callback` says."""
     requests, policy = requests or Requests(), column.checkpoints
@@ -48,13 +53,11 @@ def run_to_end(
         written = _write(column, is_scheduled) if is_scheduled or asked or stop else None
         if stop:
             return Ending(written, signal.Signals(int(stop)))
-        allowance = int(
-            np.clip(_PATIENCE_SECONDS / seconds_per_step, 1, min(8 * allowance, _MOST_STEPS_UNATTENDED))
-        )
+        allowance = min(steps_unattended(seconds_per_step), 8 * allowance)
         steps = policy.steps_until_due(column.coming_times(min(allowance, steps_until_callback())))
         began = time.perf_counter()
         column.step(steps)
-        seconds_per_step = max(time.perf_counter() - began, 1e-9) / steps
+        seconds_per_step = (time.perf_counter() - began) / steps
         progress(column)
     column.flush()
     failures = column.context.failures

@@ -11,6 +11,7 @@ from petapy.program.expressions import take
 from petapy.program.fields import Field, Shape, View, table
 from petapy.program.ops import Op, assign
 
+MOST_DELAY_STEPS = 1000
 NO_MARGIN = (0, 0)
 
 

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from petapy.layers.activity import MOST_DELAY_STEPS
 from petapy.layers.derived import DerivedLayer
 from petapy.params.schema import Flag, Integer, Real
 from petapy.program.expressions import load, take
 from petapy.program.fields import Field, View, table
 from petapy.program.ops import Op, assign, reduce
-
-_MOST_DELAY_STEPS = 1000
 
 
 class RecodingLayer(DerivedLayer, abstract=True):
@@ -67,7 +66,7 @@ class BinningLayer(RecodingLayer):
 
     binMin = Real(0.0, "Where the first bin begins. Lower values count as this.")
     binMax = Real(1.0, "Where the last bin ends. Higher values count as this.")
-    delay = Integer(0, "In steps.", at_least=0, at_most=_MOST_DELAY_STEPS)
+    delay = Integer(0, "In steps.", at_least=0, at_most=MOST_DELAY_STEPS)
     binSigma = Real(0.0, "The width of a Gaussian response, in bins. 0: one bin is 1, and the rest are off.")
     zeroNeg = Flag(True, "Off is 0. If false, it is -1.")
     zeroDCR = Flag(False, "All bins are off where the value is 0.")

@@ -18,6 +18,7 @@ from petapy.params.schema import (
     off,
     on,
 )
+from petapy.paths import user_path
 
 # Stands as the location of a seed that was not given.
 THE_CLOCK = Location("the clock")
@@ -96,7 +97,7 @@ class ColumnSettings(Configured):
 
     @property
     def output_folder(self) -> Path:
-        return Path(self.outputPath).expanduser()
+        return user_path(self.outputPath)
 
     @property
     def seed_is_from_clock(self) -> bool:

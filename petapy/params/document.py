@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from petapy.errors import Location
+from petapy.paths import user_path
 
 # What `infinity` means in a model file: the largest float32.
 INFINITY = 3.4028234663852886e38
+GROUP_SECTIONS = ("layers", "connections", "probes")
 # Where a value from the command line was written.
 OVERRIDE_LOCATION = Location("--set")
 
@@ -59,7 +61,7 @@ class Document:
 
         If it exists nowhere, return the place that was tried first.
         """
-        candidates = [folder / Path(path).expanduser() for folder in self.search_folders(beside)]
+        candidates = [folder / user_path(path) for folder in self.search_folders(beside)]
         return next((candidate for candidate in candidates if candidate.exists()), candidates[0])
 
     def search_folders(self, beside: Path | None = None) -> list[Path]:

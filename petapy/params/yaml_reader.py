@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from petapy.errors import Findings, Location, suggestion
-from petapy.params.document import OVERRIDE_LOCATION, Document, Entry, Group, Sweep
+from petapy.params.document import GROUP_SECTIONS, OVERRIDE_LOCATION, Document, Entry, Group, Sweep
 from petapy.params.overrides import SHORT_FORMS, apply_overrides, find_target
 from petapy.params.sweeps import check_sweeps, collapse, one_run
 from petapy.params.text import BadValueError, fatal, quoted, read_text
 from petapy.params.yaml_nodes import Mapping, Node, Scalar, Sequence, parse_yaml
 from petapy.params.yaml_values import Vars
 
-GROUP_SECTIONS = ("layers", "connections", "probes")
 SECTIONS = ("vars", "column", *GROUP_SECTIONS, "order", "sweeps", "plugins")
 # Each run of such a sweep computes the whole model again.
 MAX_VAR_SWEEP_RUNS = 1000

@@ -4,10 +4,9 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 
-from petapy.params.document import Document, Group, Value
+from petapy.params.document import GROUP_SECTIONS, Document, Group, Value
 from petapy.params.overrides import SHORT_FORMS
 from petapy.params.text import BadValueError, value_text
-from petapy.params.yaml_reader import GROUP_SECTIONS
 from petapy.params.yaml_values import unquoted_value
 
 LINE_WIDTH = 110

@@ -105,7 +105,6 @@ class Apply(Expression):
     """A function of operands that already have the types that it needs.
 
     As in NumPy, `minimum` and `maximum` pass NaN on. A cast from float to integer truncates.
-    `remainder` is for integers that are not negative.
     """
 
     def __init__(self, function: str, operands: tuple[Expression, ...], dtype: DTypeLike) -> None:

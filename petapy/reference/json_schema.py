@@ -7,11 +7,10 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from petapy.engine.keywords import SECTIONS
 from petapy.model.component import Component
 from petapy.model.settings import ColumnSettings
 from petapy.params import schema
-from petapy.params.document import INFINITY
+from petapy.params.document import GROUP_SECTIONS, INFINITY
 from petapy.params.overrides import SHORT_FORMS
 from petapy.params.schema import REQUIRED, Choice, Derived, Param, Variant, documented
 from petapy.reference.wording import default_text, description, meaning
@@ -129,7 +128,7 @@ def json_schema(keywords: Mapping[str, type[Component]]) -> Schema:
     definitions = _Definitions()
     by_section = {
         section: {name: cls for name, cls in sorted(keywords.items()) if cls.section == section}
-        for section in SECTIONS
+        for section in GROUP_SECTIONS
     }
     known_types = {
         section: {"additionalProperties": {"properties": {"type": {"anyOf": [{"enum": list(x)}, _COMPUTED]}}}}

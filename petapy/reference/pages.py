@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from petapy.engine.keywords import SECTIONS, built_in_keywords
+from petapy.engine.keywords import built_in_keywords
 from petapy.model.settings import ColumnSettings
+from petapy.params.document import GROUP_SECTIONS
 from petapy.params.schema import REQUIRED, Choice, Derived, Param, Reference, Variant, documented
 from petapy.reference.wording import default_text, description, meaning
 
@@ -116,6 +117,6 @@ def reference_pages() -> dict[str, str]:
     """The text of each page, by file name."""
     pages = {
         "reference.md": _index(),
-        **{f"reference-{section}.md": _section(section) for section in SECTIONS},
+        **{f"reference-{section}.md": _section(section) for section in GROUP_SECTIONS},
     }
     return {name: "\n\n".join(filter(None, [*blocks, _NOTICE])) + "\n" for name, blocks in pages.items()}

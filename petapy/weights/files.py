@@ -95,6 +95,8 @@ def load(
         raise DataError(
             f"the model has {needed}, {path} has {_describe(is_shared, arbors, patches, patch_shape)}"
         )
+    if not (is_shared or weights.shared):
+        _check_grid(file, whole[1:4], spread.margin)
     frame %= len(file.times)
     values = file.values[frame][: weights.num_arbors]
     with weights.edit(file.times[frame] if keep_time else None) as data:
@@ -104,6 +106,17 @@ def load(
             mine, spread = _by_position(weights, data, everything)
             data[...] = 0
             mine[...] = values.reshape(whole)[team.region(mine.shape, spread)]
+
+
+def _check_grid(file: pvp.PvpFile, extended: tuple[int, ...], margin: tuple[int, int]) -> None:
+    """Old files count the margin in their size, and a plain list of patches fits any layer."""
+    stated = tuple(int(file.header[name]) for name in ("ny", "nx", "nf"))
+    ny, nx, nf = extended[0] - 2 * margin[0], extended[1] - 2 * margin[1], extended[2]
+    if stated not in ((ny, nx, nf), extended) and max(stated) < math.prod(stated):
+        raise DataError(
+            f"the model's pre layer is {nx} x {ny} x {nf}, "
+            f"but {file.path} is for one of {stated[1]} x {stated[0]} x {stated[2]}"
+        )
 
 
 def _describe(shared: bool, arbors: int, patches: int, patch_shape: Any) -> str:

@@ -251,6 +251,14 @@ def test_integer_operations_wrap_as_in_numpy(backend, dtype):
     np.testing.assert_array_equal(as_float, a.astype(np.float32))
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int8, np.int64, np.uint8])
+def test_a_remainder_has_the_sign_of_the_divisor(backend, dtype):
+    numbers = [0, 1, -1, 2, -2, 7.5, -7.5, -128, *([np.inf, np.nan] if np.dtype(dtype).kind == "f" else [])]
+    with np.errstate(all="ignore"):
+        a, b = np.array(list(itertools.product(numbers, numbers))).T.astype(dtype)
+        np.testing.assert_array_equal(evaluate(backend, np.remainder, a, b), a % b)
+
+
 def test_every_float16_is_read_exactly(backend):
     halves = np.arange(2**16).astype(np.uint16).view(np.float16)
     np.testing.assert_array_equal(evaluate(backend, lambda x: cast(x, np.float32), halves), halves)

@@ -128,3 +128,13 @@ def test_nan_says_when_and_where(is_error, backend_name, tmp_path, capsys):
     assert status == is_error
     assert 'HyPerLayer "Wild": values became NaN at t = 4, in batch element 0' in capsys.readouterr().err
     assert (tmp_path / "output/Last").exists() != is_error
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_name(tmp_path, capsys):
+    write_model(
+        tmp_path, {"column": {"nx": 1, "ny": 1, "stopTime": 1}, "layers": {"A": {"type": "HyPerLayer"}}}
+    )
+    assert petapy(tmp_path, *RUN, "-o", "~no-such-user") == 0
+    assert (tmp_path / "~no-such-user/A.pvp").exists()
+    assert petapy(tmp_path, "check", "~no-such-user/model.yaml") == 1
+    assert "~no-such-user/model.yaml" in capsys.readouterr().err

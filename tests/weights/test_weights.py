@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from petapy.errors import DataError
+from petapy.io.pvp import write_pvp
 from petapy.weights.geometry import PatchGeometry
 from petapy.weights.transpose import TransposedWeights
 from petapy.weights.weights import Weights
@@ -113,6 +114,18 @@ def test_save_and_load(seed, shared, compressed, tmp_path):
     header, frames = checker.pvpread.read(tmp_path / "w.pvp")
     assert (header["fileType"], frames[0].time, copy.timestamp) == (5 if shared else 3, 1.0, 1.0)
     np.testing.assert_allclose(matrix(copy), matrix(weights), rtol=0, atol=1.01 * frames[0].quantum)
+
+
+def test_a_file_for_a_layer_of_another_shape_is_refused(tmp_path):
+    weights = Weights(PatchGeometry((4, 6, 2), (4, 6, 1), nxp=3, nyp=3), shared=False)
+    values = np.ones((1, *weights.shape), np.float32)
+    for grid, margin in [((4, 6, 2), (1, 1)), ((6, 8, 2), (0, 0)), ((1, 1, 96), (0, 0))]:
+        write_pvp(tmp_path / "w.pvp", values, kind="local weights", grid=grid, margin=margin)
+        weights.load(tmp_path / "w.pvp")
+        assert weights.data.any()
+    write_pvp(tmp_path / "w.pvp", values, kind="local weights", grid=(6, 4, 2), margin=(1, 1))
+    with pytest.raises(DataError, match=r"pre layer is 6 x 4 x 2, but .* is for one of 4 x 6 x 2"):
+        weights.load(tmp_path / "w.pvp")
 
 
 def test_data_is_a_read_only_view_and_halos_freeze(tmp_path):

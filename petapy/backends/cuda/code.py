@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from petapy.backends.sizes import ceil_divide
 from petapy.errors import PetapyError
 from petapy.program.delivery import Axis
 from petapy.program.fields import Field, Shape, View
@@ -39,10 +40,6 @@ def c_type(dtype: np.dtype) -> str:
     if dtype.name not in C_TYPES:
         raise PetapyError(f"the GPU cannot compute with {dtype.name}; use one of {', '.join(C_TYPES)}")
     return C_TYPES[dtype.name]
-
-
-def ceil_div(amount: int, unit: int) -> int:
-    return -(-amount // unit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,8 +160,8 @@ class KernelCode:
             "if (thread_number() >= points.size()) return;",
             "const Point at = points.point(thread_number());",
         ]
-        return self.launch(ceil_div(math.prod(shape), BLOCK), BLOCK, [*opening, *statements])
+        return self.launch(ceil_divide(math.prod(shape), BLOCK), BLOCK, [*opening, *statements])
 
     def launch_warps(self, warps: int, statements: Sequence[str]) -> Launch:
         """Run the statements in at least this many warps. They must send any further ones away."""
-        return self.launch(ceil_div(warps * WARP, BLOCK), BLOCK, statements)
+        return self.launch(ceil_divide(warps * WARP, BLOCK), BLOCK, statements)

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from petapy.backends.cuda.code import BLOCK, WARP, KernelCode, Launch, c_type, ceil_div
+from petapy.backends.cuda.code import BLOCK, WARP, KernelCode, Launch, c_type
 from petapy.backends.cuda.context import Context
 from petapy.backends.cuda.expressions import apply_text
+from petapy.backends.sizes import ceil_divide
 from petapy.program.delivery import Delivery
 from petapy.program.expressions import Apply, Constant, Expression, Load, Take
 from petapy.program.fields import Shape, View
@@ -144,7 +145,7 @@ def launch_map(
         return code.launch_per_point(kept, [loop, *equation.store_own_totals("at")])
 
     threads = WARP if points <= ONE_WARP_LIMIT else BLOCK
-    groups, parts = math.prod(kept), min(ceil_div(points, BLOCK), MOST_PARTS)
+    groups, parts = math.prod(kept), min(ceil_divide(points, BLOCK), MOST_PARTS)
     code.extent("kept", kept)
     code.sizes(parts=parts)
     statements = [

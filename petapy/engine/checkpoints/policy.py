@@ -15,6 +15,7 @@ from petapy.errors import PetapyError
 from petapy.model.context import Context
 from petapy.model.settings import SECONDS_PER_UNIT
 from petapy.model.state import StateEntry, attribute
+from petapy.paths import user_path
 
 log = logging.getLogger("petapy")
 
@@ -31,13 +32,13 @@ class CheckpointPolicy:
 
     @property
     def parent(self) -> Path:
-        return Path(self.settings.checkpointWriteDir).expanduser()
+        return user_path(self.settings.checkpointWriteDir)
 
     def folder(self) -> Path | None:
         """Where a checkpoint of the present step goes."""
         settings = self.settings
         if not self.mode:
-            return Path(settings.lastCheckpointDir).expanduser() if settings.lastCheckpointDir else None
+            return user_path(settings.lastCheckpointDir) if settings.lastCheckpointDir else None
         width = settings.checkpointIndexWidth
         if width < 0:
             width = len(str(max(0, round(settings.stopTime / settings.dt))))
@@ -106,7 +107,7 @@ class CheckpointPolicy:
         for candidate in candidates:
             try:
                 store.check(self.column, candidate)
-                store.read_clock(self.column, candidate)
+                store.read_clock(candidate / self.column.ranks.cell_folder)
             except Damaged as error:
                 damage.append((candidate, error))
                 continue

@@ -82,8 +82,8 @@ def check(column: Context, folder: Path) -> None:
         raise problems[0]
 
 
-def read_clock(column: Context, folder: Path) -> tuple[float, int]:
-    path = folder / column.ranks.cell_folder / COMPLETION_MARK
+def read_clock(cell_folder: Path) -> tuple[float, int]:
+    path = cell_folder / COMPLETION_MARK
     if len(stored := path.read_bytes()) != _CLOCK.size:
         raise Damaged(f"{path} is damaged: it has {len(stored)} bytes, not {_CLOCK.size}")
     return _CLOCK.unpack(stored)

@@ -60,6 +60,17 @@ def _right_shift(x: Value, count: Value) -> Value:
     return x.code.where(count.view(f"u{x.dtype.itemsize}") < width, x >> count, beyond)
 
 
+def _remainder(x: Value, divisor: Value) -> Value:
+    """It has the divisor's sign, where the processor's has the number's."""
+    code = x.code
+    if x.dtype.kind != "f":
+        # These would trap, and leave no remainder.
+        traps = divisor.equals(0) | divisor.equals(-1) if x.dtype.kind == "i" else divisor.equals(0)
+        divisor = code.where(traps, 1, divisor)
+    rest = x % divisor
+    return code.where(rest.differs(0) & ((rest > 0) ^ (divisor > 0)), rest + divisor, rest)
+
+
 def _integer_power(base: Value, exponent: Value) -> Value:
     wide = np.dtype(np.float64)
     return cast(base.code.intrinsic("pow", cast(base, wide), cast(exponent, wide)), base.dtype)
@@ -100,7 +111,7 @@ _FOR_INTEGERS: dict[str, Callable[..., Any]] = _FOR_ALL | {
     "invert": lambda x: x ^ -1,
     "left_shift": _left_shift,
     "right_shift": _right_shift,
-    "remainder": lambda x, divisor: x % x.code.where(divisor > 0, divisor, 1),
+    "remainder": _remainder,
     "negative": lambda x: 0 - x,
     "absolute": lambda x: x.code.where(x < 0, 0 - x, x),
     "power": _integer_power,
@@ -111,7 +122,7 @@ _FOR_FLOAT64: dict[str, Callable[..., Any]] = _FOR_ALL | {
     "negative": lambda x: x.code.emit(f"fneg {x}", x.dtype, x.lanes),
     "absolute": _intrinsic("fabs"),
     "power": _intrinsic("pow"),
-    "remainder": operator.mod,
+    "remainder": _remainder,
     "log1p": _log1p,
     "multiply_add": elementary.multiply_add,
     **{name: _intrinsic(name) for name in ("sqrt", "exp", "log", "sin", "cos", "floor", "rint")},

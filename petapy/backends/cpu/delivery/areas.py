@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from petapy.backends.cpu.delivery.geometry import Reach, Shapes, ceil_divide, power_of_two_up_to, round_up
+from petapy.backends.cpu.delivery.geometry import Reach, Shapes, power_of_two_up_to
+from petapy.backends.sizes import ceil_divide, round_up
 
 # A shorter task is not worth handing to another thread.
 SHORTEST_TASK_CYCLES = 25_000

@@ -5,17 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from petapy.backends.cpu.delivery.areas import Grid
-from petapy.backends.cpu.delivery.geometry import (
-    Fold,
-    Shapes,
-    round_up,
-    spread_stride,
-    target_taps,
-)
+from petapy.backends.cpu.delivery.geometry import Fold, Shapes, spread_stride, target_taps
 from petapy.backends.cpu.delivery.panels import entries, in_parts, padded
 from petapy.backends.cpu.delivery.tiles import Tile
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Scratch
+from petapy.backends.sizes import round_up
 from petapy.program.delivery import Filter
 
 

@@ -10,7 +10,6 @@ from petapy.backends.cpu.delivery.blocks import Blocking, Blocks, copying_cycles
 from petapy.backends.cpu.delivery.geometry import (
     Fold,
     Shapes,
-    ceil_divide,
     even_part,
     fold,
     offsets,
@@ -21,6 +20,7 @@ from petapy.backends.cpu.delivery.panels import Panels, entries, packed_field, p
 from petapy.backends.cpu.delivery.tiles import TILES, best_tile, streaming_cycles
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Stage
+from petapy.backends.sizes import ceil_divide
 from petapy.program.delivery import Axis, Filter
 from petapy.program.fields import Field
 

@@ -7,19 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from petapy.backends.cpu.delivery.areas import Areas
-from petapy.backends.cpu.delivery.geometry import (
-    Shapes,
-    ceil_divide,
-    even_part,
-    offsets,
-    round_up,
-    spread_stride,
-    vectors_in,
-)
+from petapy.backends.cpu.delivery.geometry import Shapes, even_part, offsets, spread_stride, vectors_in
 from petapy.backends.cpu.delivery.panels import Panels, entries, in_parts, packed_field, packing_stage, padded
 from petapy.backends.cpu.delivery.tiles import LONGEST_CHUNK
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Pointer, Scratch, Stage
+from petapy.backends.sizes import ceil_divide, round_up
 from petapy.program.delivery import Filter
 from petapy.program.fields import Field, View
 

@@ -5,17 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from petapy.backends.cpu.machine import LANES
+from petapy.backends.sizes import ceil_divide
 from petapy.program.delivery import Axis, Correlation, Delivery
 
 FLOATS_PER_LINE = 16
-
-
-def ceil_divide(count: int, size: int) -> int:
-    return -(-count // size)
-
-
-def round_up(count: int, size: int) -> int:
-    return ceil_divide(count, size) * size
 
 
 def even_part(count: int, most: int) -> int:

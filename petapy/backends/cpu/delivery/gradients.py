@@ -11,12 +11,10 @@ from petapy.backends.cpu.delivery.events import SIFT, Canvas, Keys, Sample
 from petapy.backends.cpu.delivery.geometry import (
     Fold,
     Shapes,
-    ceil_divide,
     even_part,
     fold,
     offsets,
     power_of_two_up_to,
-    round_up,
     source_taps,
     spread_stride,
     target_taps,
@@ -25,6 +23,7 @@ from petapy.backends.cpu.delivery.panels import Panels, entries, in_parts, padde
 from petapy.backends.cpu.delivery.tiles import TILES, Tile, best_tile
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Loop, Scratch, Stage
+from petapy.backends.sizes import ceil_divide, round_up
 from petapy.program.delivery import Correlation, Filter, Gradient
 from petapy.program.fields import Field, View, table
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from petapy.backends.cpu.delivery.geometry import round_up
 from petapy.backends.cpu.stages import Loop, Packing, Scratch, Stage, once
+from petapy.backends.sizes import round_up
 from petapy.program.delivery import Filter
 from petapy.program.fields import Field
 

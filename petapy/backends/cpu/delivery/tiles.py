@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from petapy.backends.cpu.delivery.geometry import ceil_divide, round_up
 from petapy.backends.cpu.machine import LANES, REGISTERS
+from petapy.backends.sizes import ceil_divide, round_up
 
 # Two multiply-adds or two loads start in each cycle, and a multiply-add takes four. A tile with just
 # enough sums to cover that cannot catch up after a late load, so a little is added.

@@ -15,11 +15,9 @@ from petapy.backends.cpu.delivery.blocks import Blocking, Blocks, copying_cycles
 from petapy.backends.cpu.delivery.geometry import (
     Fold,
     Shapes,
-    ceil_divide,
     even_part,
     fold,
     offsets,
-    round_up,
     source_taps,
     spread_stride,
     vectors_in,
@@ -29,6 +27,7 @@ from petapy.backends.cpu.delivery.tiles import TILES, best_tile, streaming_cycle
 from petapy.backends.cpu.delivery.toom_cook import OUTPUTS, expected_error
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Loop, Packing, Scratch, Stage
+from petapy.backends.sizes import ceil_divide, round_up
 from petapy.program.delivery import Filter
 from petapy.program.fields import Field
 

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from petapy.backends.cpu.delivery.geometry import even_part, round_up
+from petapy.backends.cpu.delivery.geometry import even_part
 from petapy.backends.cpu.delivery.panels import Panels, entries, packed_field, packing_stage, padded
 from petapy.backends.cpu.delivery.tiles import TILES, best_tile
 from petapy.backends.cpu.stages import Loop, Receiver, Scratch, Stage
 from petapy.backends.registry import kernel
+from petapy.backends.sizes import round_up
 from petapy.program.fields import View
 from petapy.program.shifting import CopyShifted, DeliverShifted, ShiftAxis, ShiftedReading
 

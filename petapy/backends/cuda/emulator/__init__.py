@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from petapy.backends.base import free_host_memory
-from petapy.backends.cuda.code import Launch, ceil_div
+from petapy.backends.cuda.code import Launch
 from petapy.backends.cuda.device import Buffer, Device, Start
 from petapy.backends.cuda.emulator.building import BuiltKernel, build_kernel, launcher
 from petapy.backends.cuda.presence import choose_device
+from petapy.backends.sizes import ceil_divide
 
 # Memory on both sides of a buffer that no kernel may touch.
 GUARD_BYTES = 2**20
@@ -39,7 +40,7 @@ class EmulatedDevice(Device):
     def allocate(self, nbytes: int) -> Buffer:
         if nbytes > self.free_memory():
             raise MemoryError
-        span = ceil_div(nbytes, mmap.PAGESIZE) * mmap.PAGESIZE
+        span = ceil_divide(nbytes, mmap.PAGESIZE) * mmap.PAGESIZE
         region = np.frombuffer(mmap.mmap(-1, span + 2 * GUARD_BYTES, mmap.MAP_PRIVATE), np.uint8)
         for guard in (region, region[GUARD_BYTES + span :]):
             if self._libc.mprotect(ctypes.c_void_p(guard.ctypes.data), ctypes.c_size_t(GUARD_BYTES), 0):

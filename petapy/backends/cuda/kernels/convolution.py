@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from petapy.backends.cuda.code import KernelCode, Launch, ceil_div
+from petapy.backends.cuda.code import KernelCode, Launch
 from petapy.backends.cuda.context import Context
 from petapy.backends.cuda.kernels.gather import as_rows
 from petapy.backends.cuda.pointwise import Equation, final_map, totals
 from petapy.backends.registry import kernel
+from petapy.backends.sizes import ceil_divide
 from petapy.program.delivery import Axis, Deliver
 from petapy.program.fields import Shape, View
 
@@ -27,7 +28,7 @@ def tile_width(columns: int) -> int:
 def whole_tiles(depth: int, columns: int) -> Shape:
     """The shape in which a kernel wants a matrix of weights."""
     width = tile_width(columns)
-    return (1, 1, ceil_div(depth, TILE_DEPTH) * TILE_DEPTH, ceil_div(columns, width) * width)
+    return (1, 1, ceil_divide(depth, TILE_DEPTH) * TILE_DEPTH, ceil_divide(columns, width) * width)
 
 
 def padded(indices: np.ndarray, shape: Shape) -> np.ndarray:
@@ -54,7 +55,7 @@ class CellAxis:
 
     @property
     def window(self) -> int:
-        return ceil_div(self.axis.taps, self.sites)
+        return ceil_divide(self.axis.taps, self.sites)
 
     @property
     def shift(self) -> int:
@@ -62,7 +63,7 @@ class CellAxis:
         return self.axis.offset % self.sites
 
     def cells(self, targets: int) -> int:
-        return ceil_div(targets + self.shift, self.sites)
+        return ceil_divide(targets + self.shift, self.sites)
 
     def taps(self) -> np.ndarray:
         """The tap between each source of the window and each site. The highest may not exist."""
@@ -110,7 +111,7 @@ class Convolution:
         """`op` gives the target and the epilogue, whose totals must be over whole batch elements."""
         width = tile_width(self.columns)
         groups = 1 if self.tiles_span_batch else self.target_shape[0]
-        tiles = (groups, 1, ceil_div(math.prod(self.cells), TILE_ROWS), ceil_div(self.columns, width))
+        tiles = (groups, 1, ceil_divide(math.prod(self.cells), TILE_ROWS), ceil_divide(self.columns, width))
         features = self.source.shape[3]
         code = KernelCode("convolution", "tile_product.cuh", "convolution.cuh")
         code.view("source", as_rows(self.source))

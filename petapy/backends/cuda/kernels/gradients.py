@@ -3,11 +3,12 @@
 import math
 from dataclasses import replace
 
-from petapy.backends.cuda.code import KernelCode, Launch, ceil_div
+from petapy.backends.cuda.code import KernelCode, Launch
 from petapy.backends.cuda.context import Context, flat, offsets
 from petapy.backends.cuda.kernels.convolution import TILE_ROWS, TILE_THREADS, tile_width
 from petapy.backends.cuda.kernels.patches import declare_patches
 from petapy.backends.registry import kernel
+from petapy.backends.sizes import ceil_divide
 from petapy.program.delivery import Correlation, Gradient, PatchGradient
 from petapy.program.fields import View
 
@@ -32,7 +33,7 @@ def gradient(op: Gradient, context: Context) -> list[Launch]:
         y, x, sums = op.y.reversed(), op.x.reversed(), op.sums.reversed()
         op = replace(op, source=op.target, target=op.source, y=y, x=x, sums=sums)
     batch, height, width, features = op.source.shape
-    one_element = (ceil_div(height * width, STRETCH), features, op.y.taps * op.x.taps * op.target.shape[3])
+    one_element = (ceil_divide(height * width, STRETCH), features, op.y.taps * op.x.taps * op.target.shape[3])
     at_once = min(max(MOST_PARTIAL_SUMS // max(math.prod(one_element), 1), 1), batch)
     workspace = context.workspace("partial gradients", (at_once, *one_element))
     launches = []
@@ -48,7 +49,7 @@ def gradient(op: Gradient, context: Context) -> list[Launch]:
 def _correlate(op: Gradient, parts: View) -> Launch:
     batch, stretches, features, patch = parts.shape
     width = tile_width(patch)
-    tiles = (batch, stretches, ceil_div(features, TILE_ROWS), ceil_div(patch, width))
+    tiles = (batch, stretches, ceil_divide(features, TILE_ROWS), ceil_divide(patch, width))
     code = KernelCode("correlation", "tile_product.cuh", "correlation.cuh")
     code.view("source", op.source)
     code.view("target", op.target)

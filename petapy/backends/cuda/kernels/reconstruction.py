@@ -9,11 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from petapy.backends.cuda.code import BLOCK, WARP, KernelCode, Launch, ceil_div
+from petapy.backends.cuda.code import BLOCK, WARP, KernelCode, Launch
 from petapy.backends.cuda.context import Context
 from petapy.backends.cuda.kernels.convolution import TILE_COLUMNS, CellAxis, Convolution, padded
 from petapy.backends.cuda.pointwise import deliver_by_point
 from petapy.backends.registry import kernel
+from petapy.backends.sizes import ceil_divide
 from petapy.program.delivery import Axis, Deliver
 from petapy.program.fields import View
 
@@ -44,7 +45,7 @@ def _has_narrow_cells(op: Deliver) -> bool:
 
 def _pointwise(op: Deliver, context: Context) -> tuple[Convolution, View, View, Launch]:
     """The first half, which is a 1 x 1 convolution: its shapes, result and weights, and their packing."""
-    shape = (*op.source.shape[:3], ceil_div(_patch_size(op), VECTOR) * VECTOR)
+    shape = (*op.source.shape[:3], ceil_divide(_patch_size(op), VECTOR) * VECTOR)
     shapes = Convolution(op.source, shape, ONE_TO_ONE, ONE_TO_ONE)
 
     def indices() -> np.ndarray:
@@ -71,14 +72,14 @@ def _overlap(op: Deliver, sent: View, context: Context) -> list[Launch]:
 )
 def sparse_reconstruction(op: Deliver, context: Context) -> list[Launch]:
     _, sent, weights, packing = _pointwise(op, context)
-    vectors_per_lane = ceil_div(sent.shape[3], VECTOR * WARP)
-    pieces = (*sent.shape[:3], ceil_div(vectors_per_lane, MOST_VECTORS))
+    vectors_per_lane = ceil_divide(sent.shape[3], VECTOR * WARP)
+    pieces = (*sent.shape[:3], ceil_divide(vectors_per_lane, MOST_VECTORS))
     code = KernelCode("send_active", "active_lists.cuh")
     code.view("source", op.source)
     code.view("weights", weights)
     code.output("sent", sent)
     code.extent("pieces", pieces)
-    vectors = ceil_div(vectors_per_lane, pieces[3])
+    vectors = ceil_divide(vectors_per_lane, pieces[3])
     statement = f"send_active_patches<{BLOCK // WARP}, {vectors}>(source, weights, sent, pieces);"
     sending = code.launch_warps(math.prod(pieces), [statement])
     return [packing, sending, *_overlap(op, sent, context)]

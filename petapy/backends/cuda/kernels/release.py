@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from petapy.backends.cuda.code import KernelCode, Launch, ceil_div
+from petapy.backends.cuda.code import KernelCode, Launch
 from petapy.backends.cuda.context import Context, flat, offsets
 from petapy.backends.registry import kernel
+from petapy.backends.sizes import ceil_divide
 from petapy.program.release import Release, ReleaseBySource, ReleaseByTarget
 
 _WORD_BITS = 32
@@ -46,7 +47,7 @@ def release_by_source(op: ReleaseBySource, context: Context) -> list[Launch]:
     """The sources draw, and then the targets collect, so that no two threads add to one place."""
     patch = (1, op.y.taps // op.y.target_step, op.x.taps // op.x.target_step, op.target.shape[3])
     *sites, features = op.source.shape
-    shape = (*sites, features * ceil_div(math.prod(patch), _WORD_BITS))
+    shape = (*sites, features * ceil_divide(math.prod(patch), _WORD_BITS))
     outcomes = context.workspace("released synapses", shape, np.uint32)
 
     drawing = _code("draw_releases", op)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from petapy.backends.cuda.code import KernelCode, Launch, ceil_div
+from petapy.backends.cuda.code import KernelCode, Launch
 from petapy.backends.cuda.context import Context
 from petapy.backends.cuda.kernels.convolution import (
     TILE_ROWS,
@@ -17,6 +17,7 @@ from petapy.backends.cuda.kernels.convolution import (
 )
 from petapy.backends.cuda.pointwise import Equation, deliver_by_point, final_map, totals
 from petapy.backends.registry import kernel
+from petapy.backends.sizes import ceil_divide
 from petapy.program.fields import Field
 from petapy.program.shifting import CopyShifted, DeliverShifted, ShiftedReading
 
@@ -56,5 +57,7 @@ def shift_convolution(op: DeliverShifted, context: Context) -> list[Launch]:
     code.extent("target", op.target.shape)
     Equation(code, final_map(op), op)
     product = f"convolve_shifted<{sums_type(columns, context)}>(shifted, weights, target, fetch, finish);"
-    blocks = ceil_div(math.prod(op.target.shape[:3]), TILE_ROWS) * ceil_div(columns, tile_width(columns))
+    blocks = ceil_divide(math.prod(op.target.shape[:3]), TILE_ROWS) * ceil_divide(
+        columns, tile_width(columns)
+    )
     return [packing, code.launch(blocks, TILE_THREADS, [product])]

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from petapy.backends.cuda.code import BLOCK, WARP, KernelCode, Launch, ceil_div
+from petapy.backends.cuda.code import BLOCK, WARP, KernelCode, Launch
 from petapy.backends.cuda.context import Context
 from petapy.backends.registry import kernel
+from petapy.backends.sizes import ceil_divide
 from petapy.program.fields import View
 from petapy.program.sparse import DeliverSparse, PairSparse
 
@@ -28,7 +29,7 @@ def _code(name: str, read: Mapping[str, View], written: Mapping[str, View]) -> K
 def deliver_sparse(op: DeliverSparse, context: Context) -> list[Launch]:
     batch = op.source.shape[0]
     sources, targets = op.source.size // batch, op.target.size // batch
-    counts = context.workspace("spikes per chunk", (batch, 1, 1, ceil_div(sources, CHUNK)), np.int32)
+    counts = context.workspace("spikes per chunk", (batch, 1, 1, ceil_divide(sources, CHUNK)), np.int32)
     lists = {
         "spikes": context.workspace("spikes", (batch, 1, 1, sources), np.int32),
         "values": context.workspace("spike values", (batch, 1, 1, sources)),
@@ -40,7 +41,7 @@ def deliver_sparse(op: DeliverSparse, context: Context) -> list[Launch]:
         statement = f"find_spikes<{makes_lists}>(source, {CHUNK}, counts, spikes, values, totals);"
         return code.launch_warps(counts.size, [statement])
 
-    tiles = (batch, 1, 1, ceil_div(targets, TILE))
+    tiles = (batch, 1, 1, ceil_divide(targets, TILE))
     target = op.target.reshape(batch, 1, 1, targets)
     code = _code("scatter_listed", lists | op.synapses._asdict(), {"target": target})
     code.extent("tiles", tiles)

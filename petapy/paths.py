@@ -1,0 +1,9 @@
+"""Paths as users write them."""
+
+import os
+from pathlib import Path
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """With `~` and `~user` expanded. `Path.expanduser` raises for a name like `~draft`; this keeps it."""
+    return Path(os.path.expanduser(path))
