@@ -19,7 +19,7 @@ from petapy.program.ops import Map, Output
 # Long enough to hide the cost of starting a task, and short enough to share out evenly.
 _CYCLES_PER_TASK = 8000
 _NEURONS_PER_TASK = 2048
-# A map of no more data finds it in a cache, so prefetching would only cost instructions.
+# A map of no more data finds it in a cache, so prefetching its loads would only cost instructions.
 _CACHED_BYTES = 4 << 20
 
 
@@ -169,11 +169,11 @@ def map_stages(op: Map, split: bool = True) -> list[Generated]:
         replace(view, shape=shape, strides=own) for view, own in zip(walked.values(), strides, strict=True)
     ]
     bound = BoundMap(op, dict(zip(walked, views, strict=True)))
+    nbytes = sum(view.size * view.dtype.itemsize for view in {*op.reads(), *op.writes()})
     style = {
         "width": 1 if shape[-1] == 1 else machine.LANES,
         "kept": sum(not axis.is_reduced for axis in axes[1:]),
-        "prefetches": sum(view.size * view.dtype.itemsize for view in {*op.reads(), *op.writes()})
-        > _CACHED_BYTES,
+        "is_cached": nbytes <= _CACHED_BYTES,
     }
     settings = (bound.block.add(shape[1:]).items, bound.block.add(share), bool(combining), style)
     return [Generated("stage_function", bound, settings, elements.length, tasks, work + 50), *combining]

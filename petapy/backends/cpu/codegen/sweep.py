@@ -48,7 +48,7 @@ class Sweep:
     """Writes the loops. `operands` has an entry for the id of each Load, Take and Output.
 
     Reductions start anew inside the first `kept` loops. If they are `partial`, they are combined with what
-    their targets hold.
+    their targets hold. If the data `is_cached`, only what is written without being read is prefetched.
     """
 
     def __init__(
@@ -60,11 +60,11 @@ class Sweep:
         width: int,
         kept: int = 0,
         partial: bool = False,
-        prefetches: bool = True,
+        is_cached: bool = False,
     ) -> None:
         self.call, self.code, self.bound = call, call.block.code, bound
         self.nodes, self.outputs, self.operands = bound.op.nodes, bound.op.outputs, operands
-        self.width, self.kept, self.partial, self.prefetches = width, kept, partial, prefetches
+        self.width, self.kept, self.partial, self.is_cached = width, kept, partial, is_cached
         self.values: dict[int, Value] = {}
         self.totals: dict[Output, Variable] = {}
         self.frequencies: dict[int, int] = {}
@@ -128,7 +128,7 @@ class Sweep:
                         buffers[id(node)].offset(index, dtype).store(value)
 
     def _body(self, part: Pass, point: list[Value], lanes: Lanes) -> None:
-        if self.prefetches and lanes.width > 1 and lanes.mask is None:
+        if lanes.width > 1 and lanes.mask is None:
             self._prefetch(part, point)
         for step in part.steps:
             self.values[id(step.node)] = self._step(step, point, lanes)
@@ -156,14 +156,18 @@ class Sweep:
         return elementary.mended(usual.spread(lanes.width), condition, with_branch)
 
     def _prefetch(self, part: Pass, point: list[Value]) -> None:
-        """The processor does not foresee many streams that advance in bursts."""
+        """The processor does not foresee many streams that advance in bursts, or stores that follow no load."""
+        read = {node.view.field for node in self.nodes if isinstance(node, Load)}
+        written = {output.target.field for output in self.outputs}
         loads = [step.node for step in part.steps if isinstance(step.node, Load)]
         walked: dict[View, Expression | Output] = {load.view: load for load in loads}
         walked |= {output.target: output for output in part.outputs if not output.reduction}
         for view, owner in walked.items():
-            if self.operands[id(owner)].spacing == "dense":
+            if self.operands[id(owner)].spacing == "dense" and not (self.is_cached and view.field in read):
                 ahead = self._address(owner, view.dtype, [*point[:-1], point[-1] + _NEURONS_AHEAD])
-                hints = [self.code.constant(hint, np.int32) for hint in (0, 3, 1)]  # read, keep, data
+                # A line that was fetched for reading may be shared, and a store would then wait to own it.
+                to_write, keep, is_data = view.field in written, 3, 1
+                hints = [self.code.constant(hint, np.int32) for hint in (to_write, keep, is_data)]
                 self.code.call("llvm.prefetch.p0", [ahead, *hints], None)
 
     def _finish(self, output: Output, point: list[Value]) -> None:
