@@ -12,7 +12,6 @@ from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Plane, Pointer
 from petapy.program.pooling import NO_WINNER
 
-# The processor does not foresee reads that alternate between the rows of a window.
 PREFETCH_FLOATS = 1024
 
 
@@ -20,6 +19,8 @@ class _Sum:
     """A rule: what one vector of a target's features makes of the sources that it visits."""
 
     start = 0.0
+    # A quick rule keeps the processor's own prefetcher busy, and further hints only slow that down.
+    is_quick = True
 
     def __init__(self, code: Code, lanes: int) -> None:
         self.code, self.lanes = code, lanes
@@ -61,7 +62,7 @@ class _MeanOfSources(_Mean):
 
 
 class _Maximum(_Sum):
-    start = float("-inf")
+    start, is_quick = float("-inf"), False
 
     def visit(self, values: Value, cell: Value, source_winners: Value) -> None:
         best = self.total.value
@@ -96,6 +97,8 @@ class _NonzeroWinner(_Winner):
 
 
 class _RoutedSum(_Sum):
+    is_quick = False
+
     def visit(self, values: Value, cell: Value, source_winners: Value) -> None:
         is_sent = self.holds(self.code.load(source_winners, self.lanes), "==", cell)
         self.take(self.where(is_sent, values, self.constant(0)))
@@ -143,6 +146,7 @@ def _row_routine(rule_type: type[_Sum], chunks: tuple[int, ...]) -> Any:
         left: Value,
         right: Value,
         out: Value,
+        spreads: Value,
     ) -> None:
         top, height, row_cell = rows.firsts[y], rows.counts[y], rows.target_cells[y]
         for size in code.cases(chunk, chunks):
@@ -164,15 +168,16 @@ def _row_routine(rule_type: type[_Sum], chunks: tuple[int, ...]) -> Any:
                             values, theirs = (
                                 _neuron(view, source_y, source_x, start) for view in (source, winners)
                             )
-                            for line in range(0, size, FLOATS_PER_LINE):
+                            for line in () if rule_type.is_quick else range(0, size, FLOATS_PER_LINE):
                                 code.prefetch(values + line + PREFETCH_FLOATS)
                             for index, (_, rule) in enumerate(rules):
                                 rule.visit(
                                     code.load(values + index * lanes, lanes), cell, theirs + index * lanes
                                 )
                     results = out + (x - left) * source.nf
-                    for line in range(0, size, FLOATS_PER_LINE):
-                        code.prefetch(results + start + line + PREFETCH_FLOATS)
+                    with code.when(spreads.compare("!=", 0)):
+                        for line in range(0, size, FLOATS_PER_LINE):
+                            code.prefetch(results + start + line + PREFETCH_FLOATS)
                     for feature, rule in rules:
                         own = _neuron(winners, y, x, feature)
                         code.store(results + feature, rule.finish(own, divisors, has_sources))
@@ -205,7 +210,7 @@ def pool(rule: str) -> Any:
             out = at(target.data, y * target.y_stride) if is_direct else tile
             for left in range(0, nx, tile_columns):
                 right = min(nx, left + tile_columns)
-                pool_row(source, winners, divisor, rows, columns, chunk, y, left, right, out)
+                pool_row(source, winners, divisor, rows, columns, chunk, y, left, right, out, nx > source.nx)
                 if not is_direct:
                     receive(receiver, tile, y, left, 0, 1, right - left, source.nf, 0, source.nf)
 
