@@ -13,7 +13,7 @@ from petapy.backends.cpu.delivery.tiles import LONGEST_CHUNK
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Pointer, Scratch, Stage
 from petapy.backends.sizes import ceil_divide, round_up
-from petapy.program.delivery import Filter
+from petapy.program.delivery import Deliver, Filter
 from petapy.program.fields import Field, View
 
 SAMPLES = 128
@@ -23,6 +23,8 @@ MANY_FEATURES = 8
 QUICK_POSITION_FEATURES = 64
 # Neurons are sifted so many at a time. A list of active ones needs room for that many more.
 SIFT = 8
+# Stretches of this many neurons are skipped if all are silent.
+STRETCH = 32
 
 
 class Sample(NamedTuple):
@@ -93,6 +95,7 @@ class Events(NamedTuple):
     active_indices: Pointer
     active_values: Pointer
     # For each busy position: the end of its neurons, its place in a row, and the key of index 0.
+    # With few features, three numbers for each busy stretch instead.
     positions: Pointer
     # For each source row, the end of its positions.
     row_ends: Pointer
@@ -136,6 +139,13 @@ def _column_step(shapes: Shapes) -> int:
     return ceil_divide(shapes.x.taps, shapes.x.source_step) + 1
 
 
+def can_add_in_place(op: Deliver, areas: Areas) -> bool:
+    """Whether patches can go straight into the target, with the same bits as by way of a canvas."""
+    narrowest = min(area.right - area.left for area in areas.tasks) * areas.features
+    is_only_stored = not op.accumulate and op.epilogue is None
+    return is_only_stored and op.source.shape[3] < MANY_FEATURES and areas.parts == 1 and narrowest >= LANES
+
+
 def plan(weights: Filter, shapes: Shapes, areas: Areas) -> tuple[Events, Stage]:
     """The loop's argument, and the stage that packs its weights."""
     canvas = Canvas.of(shapes, areas.features)
@@ -147,8 +157,10 @@ def plan(weights: Filter, shapes: Shapes, areas: Areas) -> tuple[Events, Stage]:
         weights, rows, padded(columns.reshape(areas.parts, -1, 3), chunk * LANES), chunk * LANES
     )
     packed = packed_field(weights, ("events", shapes, areas.features), panels.size)
-    source_rows = max(1, *(area.end_row - area.first_row for area in areas.tasks)) if by_position else 1
-    neurons = source_rows * shapes.source.nx * shapes.source.nf + SIFT
+    source_rows = max(1, *(area.end_row - area.first_row for area in areas.tasks))
+    row = shapes.source.nx * shapes.source.nf
+    neurons = source_rows * row + SIFT if by_position else 0
+    records = source_rows * (shapes.source.nx if by_position else ceil_divide(row, STRETCH))
     events = Events(
         weights=packed,
         patches=panels.depth,
@@ -161,7 +173,7 @@ def plan(weights: Filter, shapes: Shapes, areas: Areas) -> tuple[Events, Stage]:
         sums=Scratch(areas.height * canvas.stride),
         active_indices=Scratch(neurons, np.int32),
         active_values=Scratch(neurons),
-        positions=Scratch(3 * (source_rows * shapes.source.nx + 2), np.int64),
+        positions=Scratch(3 * (records + 2), np.int64),
         row_ends=Scratch(source_rows + 1, np.int64),
     )
     return events, packing_stage(weights, panels, packed)

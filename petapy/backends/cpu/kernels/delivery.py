@@ -28,7 +28,8 @@ def _stages(op: Deliver, method: ModuleType, name: str) -> list[Stage]:
     sparse, pack_sparse = events.plan(op.weights, shapes, areas)
     arguments = {
         "source": op.source,
-        "all_features": shapes.target.nf,
+        "target": op.target,
+        "in_place": events.can_add_in_place(op, areas),
         "receiver": Receiver(op.target, op.accumulate, op.epilogue),
         "areas": areas.table(),
         "pixel": areas.features,

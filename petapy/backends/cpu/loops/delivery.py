@@ -5,15 +5,17 @@ from typing import Any
 from petapy.backends.cpu.delivery.areas import Area
 from petapy.backends.cpu.delivery.blocks import Blocks
 from petapy.backends.cpu.delivery.direct import Direct
-from petapy.backends.cpu.delivery.events import Events, Sample
+from petapy.backends.cpu.delivery.events import MANY_FEATURES, Events, Sample
 from petapy.backends.cpu.delivery.geometry import Fold
 from petapy.backends.cpu.loops.areas import area_of, clear_area, receive_area
 from petapy.backends.cpu.loops.calling import compiled, inlined, receive
-from petapy.backends.cpu.loops.events import is_sparse, scatter
+from petapy.backends.cpu.loops.events import is_sparse, scatter_positions
 from petapy.backends.cpu.loops.products import multiply
+from petapy.backends.cpu.loops.spikes import scatter_neurons
 from petapy.backends.cpu.loops.vectors import at
-from petapy.backends.cpu.loops.windows import copy_runs, copy_window
+from petapy.backends.cpu.loops.windows import clear_runs, copy_runs, copy_window
 from petapy.backends.cpu.loops.winograd import winograd_block
+from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Plane, Pointer
 
 
@@ -76,6 +78,29 @@ def _positions(fold: Fold, first_target: int, end_target: int) -> tuple[int, int
     return (first_target + fold.shift) // fold.group, (end_target + fold.shift - 1) // fold.group + 1
 
 
+@inlined
+def _scatter_in_place(source: Plane, plan: Events, area: Area, target: Plane) -> None:
+    out, left, right = (
+        at(target.data, area.top * target.y_stride),
+        area.left * target.nf,
+        area.right * target.nf,
+    )
+    clear_runs(at(out, left), target.y_stride, area.bottom - area.top, right - left)
+    scatter_neurons(source, plan, plan.weights, area, out, target.y_stride, left, right)
+
+
+@inlined
+def _scatter_on_canvas(source: Plane, plan: Events, area: Area, pixel: int) -> None:
+    canvas = plan.canvas
+    weights = at(plan.weights, area.part * plan.chunks * plan.patches * plan.chunk_vectors * LANES)
+    clear_area(plan.sums, canvas, area, pixel)
+    if source.nf >= MANY_FEATURES:
+        scatter_positions(source, plan, weights, area)
+    else:
+        out, right = at(plan.sums, canvas.margin), canvas.stride - canvas.margin
+        scatter_neurons(source, plan, weights, area, out, canvas.stride, -canvas.margin, right)
+
+
 def deliver(method: str) -> Any:
     compute_block = {"direct": direct_block, "winograd": winograd_block}[method]
 
@@ -83,10 +108,11 @@ def deliver(method: str) -> Any:
     def deliver_area(
         task: int,
         source: Plane,
+        target: Plane,
+        in_place: int,
         receiver: Pointer,
         areas: Pointer,
         pixel: int,
-        all_features: int,
         sample: Sample,
         events: Events,
         blocks: Blocks,
@@ -94,11 +120,13 @@ def deliver(method: str) -> Any:
     ) -> None:
         """A task computes `pixel` features of each target. In the last part, not all of them exist."""
         area = area_of(areas, task)
-        features = min(pixel, all_features - area.part * pixel)
+        features = min(pixel, target.nf - area.part * pixel)
         if is_sparse(source.data, sample):
-            clear_area(events.sums, events.canvas, area, pixel)
-            scatter(source, events, area)
-            receive_area(receiver, events.sums, events.canvas, area, pixel, features)
+            if in_place:
+                _scatter_in_place(source, events, area, target)
+            else:
+                _scatter_on_canvas(source, events, area, pixel)
+                receive_area(receiver, events.sums, events.canvas, area, pixel, features)
             return
         first_row, end_row = _positions(blocks.y, area.top, area.bottom)
         first_column, end_column = _positions(blocks.x, area.left, area.right)

@@ -6,7 +6,7 @@ import numpy as np
 from llvmlite import ir
 
 from petapy.backends.cpu.delivery.areas import Area
-from petapy.backends.cpu.delivery.events import MANY_FEATURES, SAMPLES, SIFT, Events
+from petapy.backends.cpu.delivery.events import SAMPLES, SIFT, STRETCH, Events
 from petapy.backends.cpu.delivery.geometry import FLOATS_PER_LINE
 from petapy.backends.cpu.delivery.tiles import LONGEST_CHUNK
 from petapy.backends.cpu.loops.calling import inlined
@@ -16,8 +16,6 @@ from petapy.backends.cpu.stages import Plane, Pointer
 
 # For each byte, the numbers of its set bits, and then the others.
 _SET_BITS = np.argsort(1 - (np.arange(256)[:, None] >> np.arange(SIFT) & 1), kind="stable").astype(np.uint8)
-# Stretches of this many neurons are skipped if all are silent.
-STRETCH = 32
 # Branches on the neurons keep the processor from reading ahead by itself.
 PREFETCH_FLOATS = 512
 
@@ -53,13 +51,17 @@ class _ActiveList:
             values[place] = self.neurons[self.indices[place].resized()]
 
 
+def prefetch_stretch(code: Code, present: Value) -> None:
+    for line in range(0, STRETCH, FLOATS_PER_LINE):
+        code.prefetch(present + line + PREFETCH_FLOATS)
+
+
 @routine
 def find_active(code: Code, neurons: Value, count: Value, indices: Value, values: Value) -> Value:
     """List the neurons that are not zero, and return how many there are."""
     active, whole = _ActiveList(code, neurons, indices, code.integer(0)), count & -STRETCH
     for first in code.range(0, whole, STRETCH):
-        for line in range(0, STRETCH, FLOATS_PER_LINE):
-            code.prefetch(neurons + first + line + PREFETCH_FLOATS)
+        prefetch_stretch(code, neurons + first)
         with code.when(code.nonzero_bits(code.load(neurons + first, STRETCH)).compare("!=", 0)):
             active.sift(first, code.integer(STRETCH))
     active.sift(whole, count - whole)
@@ -124,10 +126,15 @@ def add_patch(
     out_stride: Value,
     rows: Value,
     run: Value,
+    room: Value,
 ) -> None:
-    """out += value * patch, for rows of `run` values. Each row of `out` is rewritten in whole vectors."""
+    """out += value * patch, for rows of `run` values.
+
+    Each row of `out` is rewritten in whole vectors. The last is moved back if it would end beyond `room`.
+    """
     factor, whole = code.splat(value), run & -LANES
-    rest = code.first_lanes(run - whole)
+    last = code.smaller(whole, room - LANES)
+    rest = code.first_lanes(run - last) ^ code.first_lanes(whole - last)
     for row in code.range(0, rows):
         origin, place = patch + row * patch_stride, out + row * out_stride
         for index in code.range(0, whole, LANES):
@@ -135,8 +142,8 @@ def add_patch(
                 place + index, code.multiply_add(factor, code.load(origin + index), code.load(place + index))
             )
         with code.when(whole.compare("<", run)):
-            last = code.load_part(origin + whole, rest)
-            code.store(place + whole, code.multiply_add(factor, last, code.load(place + whole)))
+            weights = code.load_part(origin + last, rest)
+            code.store(place + last, code.multiply_add(factor, weights, code.load(place + last)))
 
 
 @routine
@@ -148,25 +155,8 @@ def is_sparse(code: Code, neurons: Value, sample: Any) -> Value:
 
 
 @inlined
-def _scatter_neurons(source: Plane, plan: Events, weights: Pointer, area: Area) -> None:
-    canvas, top, rows = plan.canvas, area.top, area.bottom - area.top
-    run = (canvas.run + LANES - 1) // LANES * LANES
-    for y in range(area.first_row, area.end_row):
-        row = at(source.data, y * source.y_stride + area.first_column * source.nf)
-        length = (area.end_column - area.first_column) * source.nf
-        start = canvas.tops[y] - top
-        first, end = max(0, -start), min(canvas.patch_rows, rows - start)
-        for neuron in range(find_active(row, length, plan.active_indices, plan.active_values)):
-            column, feature = divmod(plan.active_indices[neuron], source.nf)
-            x = area.first_column + column
-            key = plan.keys.rows[y] + plan.keys.columns[x] + feature
-            patch = at(weights, (key * canvas.patch_rows + first) * run)
-            place = at(plan.sums, (start + first) * canvas.stride + canvas.places[x])
-            add_patch(plan.active_values[neuron], patch, run, place, canvas.stride, end - first, run)
-
-
-@inlined
-def _scatter_positions(source: Plane, plan: Events, weights: Pointer, area: Area) -> None:
+def scatter_positions(source: Plane, plan: Events, weights: Pointer, area: Area) -> None:
+    """Add to `plan.sums` what a source with many features sends to the area."""
     canvas, top, rows = plan.canvas, area.top, area.bottom - area.top
     source_rows = area.end_row - area.first_row
     plan.positions[0] = plan.row_ends[0] = 0
@@ -195,13 +185,3 @@ def _scatter_positions(source: Plane, plan: Events, weights: Pointer, area: Area
                 at(plan.vector_places, first),
                 at(plan.sums, start * canvas.stride),
             )
-
-
-@inlined
-def scatter(source: Plane, plan: Events, area: Area) -> None:
-    """Add to `plan.sums` what the active neurons send to the area."""
-    weights = at(plan.weights, area.part * plan.chunks * plan.patches * plan.chunk_vectors * LANES)
-    if source.nf < MANY_FEATURES:
-        _scatter_neurons(source, plan, weights, area)
-    else:
-        _scatter_positions(source, plan, weights, area)

@@ -181,7 +181,7 @@ def correlate_sparse(
                     key = keys.rows[y] + keys.columns[left + column] + feature
                     under = at(window, (top + first) * canvas.stride + canvas.places[left + column])
                     patch = at(partial, key * panels.width + first * run)
-                    add_patch(values[neuron], under, canvas.stride, patch, run, end - first, run)
+                    add_patch(values[neuron], under, canvas.stride, patch, run, end - first, run, run)
         if rounded:
             _move_to_totals(partial, totals, size, scale.data[0], True, taken == 0)
         taken += 1

@@ -60,7 +60,16 @@ def scatter_area(
             number = table.data[y * table.y_stride + x * table.x_stride + feature * table.f_stride]
             patch = at(stored, offset + (number * canvas.patch_rows + first) * canvas.run)
             place = at(sums, (start + first) * canvas.stride + canvas.places[x])
-            add_patch(values[neuron], patch, canvas.run, place, canvas.stride, end - first, canvas.run)
+            add_patch(
+                values[neuron],
+                patch,
+                canvas.run,
+                place,
+                canvas.stride,
+                end - first,
+                canvas.run,
+                canvas.stride,
+            )
     receive_area(receiver, sums, canvas, area, features, features)
 
 

@@ -59,6 +59,9 @@ class Value:
     def __or__(self, other: Any) -> "Value":
         return self._apply("or_", other)
 
+    def __xor__(self, other: Any) -> "Value":
+        return self._apply("xor", other)
+
     def compare(self, relation: str, other: Any) -> "Value":
         right = self.code.llvm(other, self.llvm.type)
         return Value(self.code, self.code.builder.icmp_signed(relation, self.llvm, right))
@@ -209,6 +212,9 @@ class Code:
         """Bit i is set where lane i is not zero."""
         lanes = self.builder.fcmp_unordered("!=", vector.llvm, vector.llvm.type(None))
         return Value(self, self.builder.bitcast(lanes, ir.IntType(vector.llvm.type.count))).resized()
+
+    def smaller(self, first: Value, second: Value) -> Value:
+        return Value(self, self.builder.select(first.compare("<", second).llvm, first.llvm, second.llvm))
 
     def count_bits(self, bits: Value) -> Value:
         return Value(self, self.builder.ctpop(bits.llvm))

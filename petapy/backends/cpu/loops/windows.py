@@ -17,6 +17,16 @@ def clear(code: Code, values: Value, count: Value) -> None:
 
 
 @routine
+def clear_runs(code: Code, out: Value, stride: Value, runs: Value, run: Value) -> None:
+    """It writes no further than each run, which must be at least a vector long."""
+    for number in code.range(0, runs):
+        place = out + number * stride
+        for index in code.range(0, run - LANES, LANES, unroll=2):
+            code.store(place + index, code.vector(0))
+        code.store(place + (run - LANES), code.vector(0))
+
+
+@routine
 def copy_runs(
     code: Code, source: Value, source_stride: Value, out: Value, out_stride: Value, runs: Value, run: Value
 ) -> None:
