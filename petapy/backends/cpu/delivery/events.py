@@ -95,7 +95,7 @@ class Events(NamedTuple):
     active_indices: Pointer
     active_values: Pointer
     # For each busy position: the end of its neurons, its place in a row, and the key of index 0.
-    # With few features, three numbers for each busy stretch instead.
+    # With few features, two numbers for each busy stretch instead.
     positions: Pointer
     # For each source row, the end of its positions.
     row_ends: Pointer
@@ -159,7 +159,7 @@ def plan(weights: Filter, shapes: Shapes, areas: Areas) -> tuple[Events, Stage]:
     packed = packed_field(weights, ("events", shapes, areas.features), panels.size)
     source_rows = max(1, *(area.end_row - area.first_row for area in areas.tasks))
     row = shapes.source.nx * shapes.source.nf
-    neurons = source_rows * row + SIFT if by_position else 0
+    neurons = (source_rows * row if by_position else STRETCH) + SIFT
     records = source_rows * (shapes.source.nx if by_position else ceil_divide(row, STRETCH))
     events = Events(
         weights=packed,

@@ -51,18 +51,14 @@ class _ActiveList:
             values[place] = self.neurons[self.indices[place].resized()]
 
 
-def prefetch_stretch(code: Code, present: Value) -> None:
-    for line in range(0, STRETCH, FLOATS_PER_LINE):
-        code.prefetch(present + line + PREFETCH_FLOATS)
-
-
 @routine
 def find_active(code: Code, neurons: Value, count: Value, indices: Value, values: Value) -> Value:
     """List the neurons that are not zero, and return how many there are."""
     active, whole = _ActiveList(code, neurons, indices, code.integer(0)), count & -STRETCH
     for first in code.range(0, whole, STRETCH):
-        prefetch_stretch(code, neurons + first)
-        with code.when(code.nonzero_bits(code.load(neurons + first, STRETCH)).compare("!=", 0)):
+        for line in range(0, STRETCH, FLOATS_PER_LINE):
+            code.prefetch(neurons + first + line + PREFETCH_FLOATS)
+        with code.when(code.any_nonzero(code.load(neurons + first, STRETCH))):
             active.sift(first, code.integer(STRETCH))
     active.sift(whole, count - whole)
     active.gather(values)

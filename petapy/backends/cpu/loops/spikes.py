@@ -5,7 +5,7 @@ from typing import Any
 from petapy.backends.cpu.delivery.areas import Area
 from petapy.backends.cpu.delivery.events import STRETCH, Events
 from petapy.backends.cpu.loops.calling import inlined
-from petapy.backends.cpu.loops.events import add_patch, prefetch_stretch
+from petapy.backends.cpu.loops.events import add_patch, find_active
 from petapy.backends.cpu.loops.vectors import Code, Value, Variable, at, routine
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Plane, Pointer
@@ -13,29 +13,22 @@ from petapy.backends.cpu.stages import Plane, Pointer
 
 @routine
 def _list_stretches(code: Code, source: Any, area: Any, busy: Value) -> Value:
-    """List (row, first neuron, a bit for each active one) of the busy stretches, without branching."""
+    """List the row and the first neuron of each stretch that is not silent, without branching."""
     first, length = area.first_column * source.nf, (area.end_column - area.first_column) * source.nf
     whole, count = length & -STRETCH, Variable(code.integer(0))
     rest = code.first_lanes(length - whole, STRETCH)
 
     def append(y: Value, start: Value, neurons: Value) -> None:
-        record, bits = busy + count.value * 3, code.nonzero_bits(neurons)
-        record[0], record[1], record[2] = y, start, bits
-        count.value += bits.compare("!=", 0).resized()
+        busy[count.value * 2], busy[count.value * 2 + 1] = y, start
+        count.value += code.any_nonzero(neurons).resized()
 
     for y in code.range(area.first_row, area.end_row):
         row = source.data + y * source.y_stride
         for start in code.range(first, first + whole, STRETCH):
-            prefetch_stretch(code, row + start)
             append(y, start, code.load(row + start, STRETCH))
         with code.when(whole.compare("<", length)):
             append(y, first + whole, code.load_part(row + first + whole, rest))
     return count.value
-
-
-@routine
-def _lowest_bit(code: Code, bits: Value) -> Value:
-    return code.count_bits((bits & code.integer(0) - bits) - 1)
 
 
 @inlined
@@ -52,18 +45,19 @@ def scatter_neurons(
     """`out` is the area's first row, from the layer's left edge. Only values `left` to `right` are touched."""
     canvas, rows = plan.canvas, area.bottom - area.top
     run = (canvas.run + LANES - 1) // LANES * LANES
-    for record in range(0, 3 * _list_stretches(source, area, plan.positions), 3):
-        y, bits = plan.positions[record], plan.positions[record + 2]
+    for record in range(_list_stretches(source, area, plan.positions)):
+        y, start = plan.positions[2 * record], plan.positions[2 * record + 1]
+        stretch, length = at(source.data, y * source.y_stride + start), area.end_column * source.nf - start
         top = canvas.tops[y] - area.top
         first_row, end_row = max(0, -top), min(canvas.patch_rows, rows - top)
-        while bits:
-            neuron = plan.positions[record + 1] + _lowest_bit(bits)
-            bits &= bits - 1
-            x, feature = divmod(neuron, source.nf)
+        for neuron in range(
+            find_active(stretch, min(STRETCH, length), plan.active_indices, plan.active_values)
+        ):
+            x, feature = divmod(start + plan.active_indices[neuron], source.nf)
             key, place = plan.keys.rows[y] + plan.keys.columns[x] + feature, canvas.places[x] - canvas.margin
             first, end = max(left, place), min(right, place + canvas.run)
             add_patch(
-                source.data[y * source.y_stride + neuron],
+                plan.active_values[neuron],
                 at(weights, (key * canvas.patch_rows + first_row) * run + first - place),
                 run,
                 at(out, (top + first_row) * stride + first),

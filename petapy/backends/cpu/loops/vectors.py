@@ -202,11 +202,20 @@ class Code:
 
     def lane_sum(self, vector: Value) -> Value:
         """In a fixed order: one half is added to the other until one lane is left."""
-        while (half := vector.llvm.type.count // 2) > 0:
+        return Value(self, self.builder.extract_element(self._folded(vector.llvm, 1, "fadd"), INT32(0)))
+
+    def _folded(self, vector: Any, lanes: int, instruction: str) -> Any:
+        while (half := vector.type.count // 2) >= lanes:
             masks = [ir.VectorType(INT32, half)(list(range(start, start + half))) for start in (0, half)]
-            low, high = (self.builder.shuffle_vector(vector.llvm, vector.llvm, mask) for mask in masks)
-            vector = Value(self, self.builder.fadd(low, high))
-        return Value(self, self.builder.extract_element(vector.llvm, INT32(0)))
+            halves = (self.builder.shuffle_vector(vector, vector, mask) for mask in masks)
+            vector = getattr(self.builder, instruction)(*halves)
+        return vector
+
+    def any_nonzero(self, vector: Value) -> Value:
+        """For several vectors in one. Joining their bits first leaves a single comparison."""
+        words = self.builder.bitcast(vector.llvm, ir.VectorType(INT32, vector.llvm.type.count))
+        joined = self.builder.bitcast(self._folded(words, LANES, "or_"), ir.VectorType(FLOAT, LANES))
+        return self.nonzero_bits(Value(self, joined)).compare("!=", 0)
 
     def nonzero_bits(self, vector: Value) -> Value:
         """Bit i is set where lane i is not zero."""
