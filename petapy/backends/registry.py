@@ -1,12 +1,11 @@
 """The kernels of all back ends, and the rule that picks one for an op."""
 
-import importlib
-import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
+from petapy.discovery import modules_with
 from petapy.errors import PetapyError
 from petapy.program.ops import Op
 
@@ -55,15 +54,21 @@ def kernel(
 
 @cache
 def kernels(backend: str) -> list[Kernel]:
-    package = importlib.import_module(f"petapy.backends.{backend}.kernels")
-    for module in pkgutil.iter_modules(package.__path__):
-        importlib.import_module(f"{package.__name__}.{module.name}")
+    list(modules_with(f"petapy.backends.{backend}.kernels", r"kernel\("))
     return sorted((k for k in _KERNELS if k.backend == backend), key=lambda k: k.name)
+
+
+@cache
+def _kernels_of(operator: type[Op], backend: str) -> list[Kernel]:
+    list(modules_with(f"petapy.backends.{backend}.kernels", rf"kernel\(\s*{operator.__name__}\b"))
+    return sorted(
+        (k for k in _KERNELS if (k.operator, k.backend) == (operator, backend)), key=lambda k: k.name
+    )
 
 
 def select(op: Op, backend: str) -> Kernel:
     """The cheapest kernel that fits. Of equals, the first by name."""
-    registered = [k for k in kernels(backend) if k.operator is type(op)]
+    registered = _kernels_of(type(op), backend)
     fitting = [k for k in registered if k.accepts(op)]
     if not fitting:
         arguments = ", ".join(f"{view.dtype.name}{list(view.shape)}" for view in op.reads() + op.writes())

@@ -24,7 +24,6 @@ from petapy.engine.record import write_record
 from petapy.engine.running import Ending, Requests, run_to_end
 from petapy.engine.sweeps import runs_of
 from petapy.errors import Findings, PetapyError
-from petapy.layers.inputs.keywords import ArrayLayer
 from petapy.parallel.grid import Grid
 from petapy.parallel.launch import JobFailed, World, join_world, launched_rank
 from petapy.parallel.layout import LayoutRequest
@@ -155,7 +154,7 @@ class Job:
                 self.say(f"The model is valid. Its parameters are in {column.settings.outputPath}")
                 return None
             for layer in column.model.layers:
-                if isinstance(layer, ArrayLayer):
+                if layer.is_fed_by_program:
                     raise layer.mistake("only a Python program can feed it. For a .npy file, use a PvpLayer")
             try:
                 column.start(before_writing=lambda: self._leave_if_asked(column))

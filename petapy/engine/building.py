@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from petapy.connections.base import Connection
-from petapy.engine.keywords import built_in_keywords, describe_failure, plugin_keywords
+from petapy.engine.keywords import describe_failure, keywords_for, plugin_keywords
 from petapy.errors import Findings, ModelError, PetapyError, suggestion
 from petapy.layers.base import Layer
 from petapy.model.component import Component
@@ -86,7 +86,7 @@ def build_model(
     extra_keywords: Mapping[str, type[Component]] | None = None,
 ) -> Model:
     """Check a model and declare its fields. No data file is read, nothing is written and no memory is taken."""
-    keywords = built_in_keywords() | dict(extra_keywords or {})
+    keywords = keywords_for(document) | dict(extra_keywords or {})
     keywords |= plugin_keywords(document, findings) if runs_plugins else {}
     model = _read_groups(
         document, findings, keywords, may_lack_keywords=bool(document.plugins) and not runs_plugins

@@ -3,11 +3,13 @@
 import hashlib
 import importlib.util
 import logging
+import re
 import sys
 import traceback
 from functools import cache
 from pathlib import Path
 
+from petapy.discovery import modules_with
 from petapy.errors import Findings
 from petapy.model.component import Component, defined_in, defined_under
 from petapy.params.document import GROUP_SECTIONS, Document
@@ -22,6 +24,17 @@ def built_in_keywords() -> dict[str, type[Component]]:
         for section in GROUP_SECTIONS
         for name, cls in defined_under(f"petapy.{section}", Component).items()
     }
+
+
+def keywords_for(document: Document) -> dict[str, type[Component]]:
+    """At least the built-in keywords that a model uses. All of them if it has another, which may be a slip."""
+    used = {group.keyword for group in document.groups[1:]}
+    definition = rf"class ({'|'.join(map(re.escape, used))})\("
+    found: dict[str, type[Component]] = {}
+    for section in GROUP_SECTIONS:
+        for module in modules_with(f"petapy.{section}", definition):
+            found |= defined_in(module, Component)
+    return found if used <= found.keys() else built_in_keywords()
 
 
 def plugin_keywords(document: Document, findings: Findings) -> dict[str, type[Component]]:

@@ -1,7 +1,6 @@
 """Write a file under another name first, so that nobody ever sees half of it."""
 
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +11,7 @@ from petapy.errors import DataError
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a temporary path, whose file takes the place of `path` if the block succeeds."""
-    temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     try:
         yield temporary
         with temporary.open("rb+") as file:

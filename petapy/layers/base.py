@@ -77,6 +77,7 @@ class Layer(Component, abstract=True):
     # Whether checkpoints hold `_A.pvp` and `_lastUpdateTime`.
     saves_activity: ClassVar[bool] = True
     saves_update_time: ClassVar[bool] = True
+    is_fed_by_program: ClassVar[bool] = False
 
     @cached_property
     def size(self) -> tuple[int, int, int]:

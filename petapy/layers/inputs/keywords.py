@@ -58,5 +58,7 @@ class PvpListLayer(FileInputLayer):
 class ArrayLayer(InputLayer):
     """Shows what a Python program gives to its `feed` method."""
 
+    is_fed_by_program = True
+
     def open_source(self) -> None:
         return None
