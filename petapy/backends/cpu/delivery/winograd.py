@@ -5,6 +5,7 @@ What is left has stride 1 and at most 5 taps an axis, and needs one matrix produ
 """
 
 import itertools
+import math
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
@@ -105,15 +106,17 @@ class Winograd(NamedTuple):
     halfway: Scratch
 
 
+@cache
 def _cut(y: Fold, x: Fold, features: int) -> tuple[Pieces, Pieces]:
-    for most_taps in (5, 4, 3, 2):
-        down, across = Pieces.of(y, most_taps), Pieces.of(x, most_taps)
-        if (
-            expected_error(down.taps, across.taps, down.channels * across.channels * features)
-            <= LARGEST_ERROR
-        ):
-            break
-    return down, across
+    """The fewest products that are accurate enough, or else the shortest transforms."""
+    options = ([Pieces.of(folded, most_taps) for most_taps in (5, 4, 3, 2)] for folded in (y, x))
+    cuts = list(itertools.product(*options))
+    accurate = [
+        (down, across)
+        for down, across in cuts
+        if expected_error(down.taps, across.taps, down.channels * across.channels * features) <= LARGEST_ERROR
+    ]
+    return min(accurate or cuts[-1:], key=lambda cut: math.prod(axis.points * axis.pieces for axis in cut))
 
 
 def _blocking(shapes: Shapes, y: Fold, x: Fold, most_squares: int, most_columns: int) -> Blocking:
