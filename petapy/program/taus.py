@@ -19,23 +19,29 @@ def _stepped(name: str, word: Any) -> Any:
     return ((word & mask) << k) ^ (((word << q) ^ word) >> r)
 
 
-def _stepped_again(name: str, word: Any) -> Any:
-    """After a first step, the bits that the mask clears equal the feedback that would replace them."""
-    _, k, q, r = COMPONENTS[name]
-    return (word << k) | (((word << q) ^ word) >> r)
-
-
-def next_word(state: Any, when: Any = None, *, is_seeded: bool = False) -> Any:
-    """The next 32-bit output. Generators for which `when` is false stay as they are.
-
-    Those that have been seeded, and so have stepped before, can take a shorter way to the same bits.
-    """
+def next_word(state: Any, when: Any = None) -> Any:
+    """The next 32-bit output. Generators for which `when` is false stay as they are."""
     words = []
     for name in COMPONENTS:
         word = getattr(state, name)
-        words.append((_stepped_again if is_seeded else _stepped)(name, word))
+        words.append(_stepped(name, word))
         setattr(state, name, words[-1] if when is None else np.where(when, words[-1], word))
     return words[0] ^ words[1] ^ words[2]
+
+
+def coming_words(name: str, word: Any, draws: int) -> list[Any]:
+    """One state word after each of the next draws, of generators that have been seeded.
+
+    Those have stepped before, so the bits that the mask clears equal the feedback that would replace them.
+    """
+    _, k, q, r = COMPONENTS[name]
+    words: list[Any] = []
+    while len(words) < draws:
+        # It has r + k - q new bits, which for z2 are enough for six draws.
+        feedback = (word << q) ^ word
+        words += [(word << k + extra) | (feedback >> r - extra) for extra in range(0, r - q + 1, k)]
+        word = words[-1]
+    return words[:draws]
 
 
 def skipped(name: str, words: np.ndarray, draws: np.ndarray) -> np.ndarray:

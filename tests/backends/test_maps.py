@@ -151,6 +151,10 @@ def test_rarely_chooses_as_where_does(backend, share, length):
                 chance > 0.99, late, 0.5
             )
             x = np.clip(choose(chance < share, shared * 2, x), -9, 9)
+            # One condition for nodes that share their rare work, and for one that needs them.
+            seldom, root = chance < share, np.sqrt(abs(x))
+            first, second = choose(seldom, root + 1, x), choose(seldom, root / 2, late / 9)
+            x = choose(seldom, first - second, first) - second
         return x
 
     arrays = np.random.default_rng(0).random((2, 1003), np.float32)

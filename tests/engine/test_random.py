@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from petapy.model.random import Generators
-from petapy.program.taus import next_word
+from petapy.program.taus import COMPONENTS, coming_words, next_word
 
 FIRST_WORDS = {
     1: [802792108, 4084684829, 2342628799, 320516809],
@@ -20,7 +20,9 @@ def test_the_first_outputs():
 @pytest.mark.parametrize("count", [3, 1000])
 def test_all_ways_of_drawing_give_the_same_bits(count):
     seeds = np.random.default_rng(0).integers(2**32, size=count)
-    plain, shorter, at_once = Generators(seeds), Generators(seeds), Generators(seeds)
-    for words in np.concatenate([at_once.words(draws) for draws in (1, 129, 64, 7)]):
+    plain, at_once = Generators(seeds), Generators(seeds)
+    coming = {name: coming_words(name, getattr(plain, name), 201) for name in COMPONENTS}
+    for draw, words in enumerate(np.concatenate([at_once.words(draws) for draws in (1, 129, 64, 7)])):
         np.testing.assert_array_equal(next_word(plain), words)
-        np.testing.assert_array_equal(next_word(shorter, is_seeded=True), words)
+        for name in COMPONENTS:
+            np.testing.assert_array_equal(coming[name][draw], getattr(plain, name))

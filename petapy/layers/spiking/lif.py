@@ -1,6 +1,5 @@
 """The conductance-based leaky integrate-and-fire neuron."""
 
-import bisect
 import math
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,9 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from petapy.layers.spiking.neuron import Neuron
-from petapy.model.random import WORDS, next_word
+from petapy.layers.spiking.noise import draw_events, with_noise
 from petapy.params.schema import Real, Text, unread
-from petapy.program.expressions import cast, multiply_add, polynomial, rarely
+from petapy.program.expressions import multiply_add, polynomial, rarely
 
 LARGEST_CONDUCTANCE = 10.0
 # The conductances that channels 0, 1 and 2 feed.
@@ -19,11 +18,6 @@ KINDS = ("E", "I", "IB")
 _METHODS = {"a": "arma", "b": "beginning", "o": "original"}
 # About the root of float32's precision: nearer than this to its pole, arma's f2 is taken from its limit.
 _NEAR_POLE = 3e-4
-
-
-def _words_below(probability: float) -> int:
-    """How many outputs of a generator make a uniform number below this one."""
-    return bisect.bisect_left(range(WORDS - 1), probability * WORDS, key=lambda word: float(np.float32(word)))
 
 
 def _clipped(conductances: Sequence[Any]) -> list[Any]:
@@ -93,7 +87,7 @@ class LIF(Neuron):
                 setattr(self, name, most)
 
     def equation(self, s: Any) -> None:
-        inputs = [self._noisy(s, getattr(s, f"G{channel}"), kind) for channel, kind in enumerate(KINDS)]
+        inputs = self._inputs(s)
         integrate = {"arma": self._arma, "beginning": self._beginning, "original": self._original}
         s.G_E, s.G_I, s.G_IB = integrate[self.integration](s, [s.G_E, s.G_I, s.G_IB], inputs)
         s.Vth = multiply_add(s.Vth - self.VthRest, self._decay(self.tauVth), self.VthRest)
@@ -103,19 +97,14 @@ class LIF(Neuron):
         s.Vth = multiply_add(s.A, self.deltaVth, s.Vth)
         s.G_IB = multiply_add(s.A, self.deltaGIB, s.G_IB)
 
-    def _noisy(self, s: Any, received: Any, kind: str) -> Any:
-        """A channel's input with its noise. The numbers are drawn even if the amplitude is 0."""
-        frequency, amplitude = getattr(self, f"noiseFreq{kind}"), getattr(self, f"noiseAmp{kind}")
-        probability = np.float32(0.001) * np.float32(s.dt) * np.float32(frequency)
-        # Comparing words saves a conversion. The limit comes as a float, so that a new rate compiles nothing.
-        limit = cast(_words_below(float(probability)), np.float64).astype(np.uint32)
-        happens = next_word(s, is_seeded=True) < limit
-        size = next_word(s, happens, is_seeded=True)
-        if not amplitude:
-            return received
-        # A float32 has no room for the last bit, and without it the conversion is a single instruction.
-        half_size = ((size >> 1) * happens).astype(np.int32).astype(np.float32)
-        return multiply_add(half_size, 2 * amplitude / WORDS, received)
+    def _inputs(self, s: Any) -> list[Any]:
+        """Each channel with its noise. The numbers are drawn even if the amplitude is 0."""
+        seconds = np.float32(0.001) * np.float32(s.dt)
+        chances = [float(seconds * np.float32(getattr(self, f"noiseFreq{kind}"))) for kind in KINDS]
+        return [
+            with_noise(getattr(s, f"G{channel}"), size, getattr(self, f"noiseAmp{KINDS[channel]}"))
+            for channel, size in enumerate(draw_events(s, chances))
+        ]
 
     def _decay(self, tau: float) -> float:
         return math.exp(-self.column.dt / tau) if tau else 0.0

@@ -5,6 +5,7 @@ Scalars and vectors take the same steps, so a value does not depend on which of 
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -40,12 +41,18 @@ def _power_of_two(exponent: Value) -> Value:
     return ((exponent << _FRACTION_BITS) + _ONE).view(np.float32)
 
 
-def mended(usual: Value, is_unusual: Value, careful: Callable[[], Value]) -> Value:
+def seldom(condition: Value) -> AbstractContextManager[Any]:
+    """A branch that is taken if the condition holds in any lane."""
+    code = condition.code
+    if condition.lanes > 1:
+        condition = code.call(f"llvm.vector.reduce.or.{overload(condition)}", [condition], bool)
+    return code.when(code.intrinsic("expect", condition, False))
+
+
+def _mended(usual: Value, is_unusual: Value, careful: Callable[[], Value]) -> Value:
     """The careful way gives the same bits in the usual lanes, and is taken only if there are others."""
-    code, result = usual.code, Variable(usual)
-    if is_unusual.lanes > 1:
-        is_unusual = code.call(f"llvm.vector.reduce.or.{overload(is_unusual)}", [is_unusual], bool)
-    with code.when(code.intrinsic("expect", is_unusual, False)):
+    result = Variable(usual)
+    with seldom(is_unusual):
         result.set(careful())
     return result.get()
 
@@ -72,7 +79,7 @@ def exp(x: Value) -> Value:
 
     near_one, exponent = _exp_in_parts(x)
     usual = (near_one.view(np.int32) + (exponent << _FRACTION_BITS)).view(np.float32)
-    return mended(usual, (code.intrinsic("fabs", x) < 86.0) ^ 1, near_the_limits)
+    return _mended(usual, (code.intrinsic("fabs", x) < 86.0) ^ 1, near_the_limits)
 
 
 def _log_of_normal(x: Value, extra_exponent: Value | None, correction: Value | None) -> Value:
@@ -110,14 +117,14 @@ def log(x: Value) -> Value:
         normal = code.where(subnormal, x * 2.0**24, x)
         return _with_special_cases(x, _log_of_normal(normal, extra_exponent, None))
 
-    return mended(_log_of_normal(x, None, None), _is_not_normal(x), of_any_number)
+    return _mended(_log_of_normal(x, None, None), _is_not_normal(x), of_any_number)
 
 
 def log1p(x: Value) -> Value:
     total = x + 1.0
     lost_in_rounding = x - (total - 1.0)
     usual = _log_of_normal(total, None, lost_in_rounding / total)
-    return mended(usual, _is_not_normal(total), lambda: _with_special_cases(total, usual))
+    return _mended(usual, _is_not_normal(total), lambda: _with_special_cases(total, usual))
 
 
 def round_to_half(x: Value) -> Value:

@@ -95,7 +95,7 @@ class Sweep:
         self._hoist(PER_RUN, point)
         whole = length & -self.width
         nodes = [node for node in self.nodes if self.frequencies[id(node)] == PER_VECTOR]
-        everything = Pass([Step(node, {}, []) for node in nodes], [], [], list(self.outputs))
+        everything = Pass([Step([node], {}, []) for node in nodes], [], [], list(self.outputs))
         passes = plan_passes(nodes, self.outputs) if self.width > 1 else [everything]
         if len(passes) > 1:
             self._strips(passes, whole, point)
@@ -131,7 +131,7 @@ class Sweep:
         if lanes.width > 1 and lanes.mask is None:
             self._prefetch(part, point)
         for step in part.steps:
-            self.values[id(step.node)] = self._step(step, point, lanes)
+            self._step(step, point, lanes)
         for output in part.outputs:
             value, dtype = self.values[id(output.value)], output.target.dtype
             if output.reduction is None:
@@ -144,22 +144,23 @@ class Sweep:
             total = self.totals[output]
             total.set(_COMBINE[output.reduction](value, total.get()))
 
-    def _step(self, step: Step, point: list[Value], lanes: Lanes) -> Value:
-        def with_branch() -> Value:
+    def _step(self, step: Step, point: list[Value], lanes: Lanes) -> None:
+        if not step.branch:
+            self.values |= {id(node): self._value(node, point, lanes) for node in step.nodes}
+            return
+        results = [Variable(self.values[id(node.operands[2])].spread(lanes.width)) for node in step.nodes]
+        with elementary.seldom(self.values[id(step.nodes[0].operands[0])]):
             for node in step.branch:
                 self.values[id(node)] = self._value(node, point, lanes)
-            return self._value(step.node, point, lanes)
-
-        if not step.branch:
-            return with_branch()
-        condition, usual = (self.values[id(operand)] for operand in step.node.operands[::2])
-        return elementary.mended(usual.spread(lanes.width), condition, with_branch)
+            for node, result in zip(step.nodes, results, strict=True):
+                result.set(self._value(node, point, lanes))
+        self.values |= {id(node): result.get() for node, result in zip(step.nodes, results, strict=True)}
 
     def _prefetch(self, part: Pass, point: list[Value]) -> None:
         """The processor does not foresee many streams that advance in bursts, or stores that follow no load."""
         read = {node.view.field for node in self.nodes if isinstance(node, Load)}
         written = {output.target.field for output in self.outputs}
-        loads = [step.node for step in part.steps if isinstance(step.node, Load)]
+        loads = [node for step in part.steps for node in step.nodes if isinstance(node, Load)]
         walked: dict[View, Expression | Output] = {load.view: load for load in loads}
         walked |= {output.target: output for output in part.outputs if not output.reduction}
         for view, owner in walked.items():
