@@ -125,6 +125,29 @@ def test_the_smallest_tasks(force, monkeypatch, algorithm):
         check(random_deliver_patches(rng, 25))
 
 
+@pytest.mark.parametrize("fewest_tasks", [1, 1000])
+def test_spikes_added_in_place_keep_to_their_area(force, monkeypatch, fewest_tasks):
+    """The margin around a target is NaN, which a stray sum would leave as it is, so it is set to 7."""
+    force("events")
+    monkeypatch.setattr(areas, "SHORTEST_TASK_CYCLES", 1e-9)
+    monkeypatch.setattr(areas, "FEWEST_TASKS", fewest_tasks)
+    rng, allowed, in_place = np.random.default_rng(7), events.can_add_in_place, []
+
+    def decide(op, shares):
+        in_place.append(allowed(op, shares))
+        return in_place[-1]
+
+    for _ in range(25):
+        op = replace(random_deliver(rng, 90, (1, 1, 2, 3)), accumulate=False)
+        np.nan_to_num(op.target.field.contents(), copy=False, nan=7)
+        monkeypatch.setattr(events, "can_add_in_place", lambda *_: False)
+        on_canvas = result_of(op, "cpu")
+        monkeypatch.setattr(events, "can_add_in_place", decide)
+        np.testing.assert_array_equal(result_of(op, "cpu"), on_canvas)
+        assert_close(on_canvas, result_of(op, "numpy"))
+    assert sum(in_place) >= 5
+
+
 def test_patches_of_many_features():
     rng = np.random.default_rng(4)
     for _ in range(6):

@@ -109,8 +109,7 @@ class Winograd(NamedTuple):
 @cache
 def _cut(y: Fold, x: Fold, features: int) -> tuple[Pieces, Pieces]:
     """The fewest products that are accurate enough, or else the shortest transforms."""
-    options = ([Pieces.of(folded, most_taps) for most_taps in (5, 4, 3, 2)] for folded in (y, x))
-    cuts = list(itertools.product(*options))
+    cuts = [(Pieces.of(y, ny), Pieces.of(x, nx)) for ny, nx in itertools.product((5, 4, 3, 2), repeat=2)]
     accurate = [
         (down, across)
         for down, across in cuts
