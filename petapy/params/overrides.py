@@ -77,6 +77,9 @@ def apply_overrides(document: Document, nodes: dict[str, Node], variables: Vars,
         if parameter == "type":
             group.keyword = str(entry.value)
             continue
+        if parameter == "name" and group.keyword == "HyPerCol":
+            group.name = entry.spelling or str(entry.value or "")
+            continue
         group.entries[parameter] = entry
         for sweep in list(document.sweeps):
             if (sweep.group, sweep.parameter) == (group.name, parameter):

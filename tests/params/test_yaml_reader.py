@@ -193,6 +193,10 @@ def test_an_overridden_var_reaches_what_uses_it(read):
     assert (model.values["world"], model.values["A"]["nf"]) == ({"stopTime": 500}, 5)
 
 
+def test_an_override_names_the_column(read):
+    assert read(MODEL, ".yaml", {"column.name": "007"}).document.groups[0].name == "007"
+
+
 def test_an_override_replaces_a_sweep(read):
     model = read(MODEL + "sweeps: {A.nf: [1, 2]}", ".yaml", {"A.nf": 7})
     assert (model.values["A"]["nf"], model.sweeps, len(model.warnings)) == (7, {}, 1)
