@@ -11,7 +11,7 @@ from petapy.io.durable import writing
 from petapy.io.hdf5 import RUN_FILE, Hdf5Writer, hdf5_names, read_hdf5
 from petapy.io.pvp.encoding import compress, decompress, extremes
 from petapy.io.pvp.header import Kind
-from petapy.model.outputs import ActivityFile, Outputs, WeightFile, warn_of_fresh_start
+from petapy.model.outputs import ActivityFile, Outputs, WeightFile, replaced_file, warn_of_fresh_start
 from petapy.model.state import StateEntry, attribute
 from petapy.parallel.team import Ranks
 
@@ -106,8 +106,10 @@ class Hdf5Outputs(Outputs):
             return
         names = hdf5_names(path)
         for series in begun:
-            found = len(read_hdf5(path, series.name)) if series.name in names else 0
-            if found < series.frames:
+            times = read_hdf5(path, series.name).times if series.name in names else np.empty(0)
+            if (times[: series.frames] > time).any():
+                raise replaced_file(path)
+            if (found := len(times)) < series.frames:
                 raise DataError(
                     f"{path} has {found} frames of {series.name}, but had {series.frames} at the checkpoint. "
                     "Restore it, or move it away to start it afresh"
@@ -129,8 +131,8 @@ class Hdf5Outputs(Outputs):
             series.length = 0  # of a PVP file, which a checkpoint of the other format may have given
             series.begin(self._writer)
 
-    def sync(self) -> None:
-        super().sync()
+    def sync(self, time: float) -> None:
+        super().sync(time)
         self.close()
 
     def close(self) -> None:

@@ -26,6 +26,13 @@ def warn_of_fresh_start(path: Path) -> None:
     log.warning("%s %s, so it starts afresh at the checkpoint's time", path, reason)
 
 
+def replaced_file(path: Path) -> DataError:
+    return DataError(
+        f"{path} was started afresh after the checkpoint had measured it. "
+        "Restore the original, or move it away to start it afresh again"
+    )
+
+
 class OutputFile:
     """A file that is only appended to. `path` is None on ranks that do not write it.
 
@@ -46,7 +53,12 @@ class OutputFile:
         return not self.path.exists() or (began is not None and began >= time)
 
     def check_resumable(self, time: float) -> None:
-        if self.path and self.length and not self._is_lost(time) and self.path.stat().st_size < self.length:
+        if not (self.path and self.length) or self._is_lost(time):
+            return
+        late_start = LateStart(self.path, len(self.header))
+        if late_start.time() is not None and not late_start.was_measured(time, self.length):
+            raise replaced_file(self.path)
+        if self.path.stat().st_size < self.length:
             raise DataError(
                 f"{self.path} has {self.path.stat().st_size} bytes, but had {self.length} at the checkpoint. "
                 "Restore it, or move it away to start it afresh"
@@ -84,11 +96,14 @@ class OutputFile:
             self.length += sum(map(file.write, chunks))
         self._is_synced = False
 
-    def sync(self) -> None:
-        if self.path and not self._is_synced:
+    def sync(self, time: float) -> None:
+        if self.path is None:
+            return
+        if not self._is_synced:
             with writing(self.path), self.path.open("ab") as file:
                 os.fsync(file.fileno())
             self._is_synced = True
+        LateStart(self.path, len(self.header)).note_checkpoint(time, self.length)
 
     def state(self, name: str) -> Iterator[StateEntry]:
         for stream in ("Read", "Write"):
@@ -223,10 +238,10 @@ class Outputs:
         for file in self._files:
             file.open(restart_time)
 
-    def sync(self) -> None:
+    def sync(self, time: float) -> None:
         """Make all that a checkpoint is about to record survive a crash of the machine."""
         for file in self._files:
-            file.sync()
+            file.sync(time)
 
     def close(self) -> None:
         """Nothing stays open between writes."""

@@ -173,6 +173,19 @@ def test_output_that_started_afresh_does_so_again(output_format, work):
     assert written("again") == written("once")
 
 
+@pytest.mark.parametrize(("output_format", "name"), [("pvp", "Recon.pvp"), ("hdf5", "run.h5")])
+def test_a_later_checkpoint_of_a_lost_file_does_not_cut_its_successor(output_format, name, work, capsys):
+    words = [*RUN, *sets(column__outputFormat=output_format, column__stopTime=48)]
+    assert petapy(work, *words, *every(12)) == 0
+    (work / "output" / name).unlink()
+    assert petapy(work, *words, *every(18), "-c", "output/checkpoints/Checkpoint12") == 0
+    before = contents(work / "output")[name]
+    assert petapy(work, *words, *every(18), "-c", "output/checkpoints/Checkpoint24") == 1
+    assert f"{name} was started afresh after the checkpoint had measured it" in capsys.readouterr().err
+    assert contents(work / "output")[name] == before
+    assert petapy(work, *words, *every(18), "-c", "output/checkpoints/Checkpoint36") == 0
+
+
 def test_an_original_that_is_put_back_is_continued(finished, tmp_path):
     shutil.copytree(finished, tmp_path / "before")
     words, names = [*RUN, *every(10), "-c", "output/checkpoints/Checkpoint10"], ["V1.pvp", "Dictionary.pvp"]

@@ -26,7 +26,7 @@ def save(column: Context, entries: Entries, texts: dict[str, str], timers: str, 
         workshop.new_draft()
     ranks.everyone.meet()
     try:
-        column.outputs.sync()
+        column.outputs.sync(column.time)
         if ranks.cell.leads:
             _write_folder(folder, _files(column, entries, texts), timers)
         else:
