@@ -1,7 +1,8 @@
 """What every connection has: two layers, a channel and delays."""
 
+import copy
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from petapy.layers.activity import MOST_DELAY_STEPS
 from petapy.layers.base import Layer
@@ -87,6 +88,12 @@ class Connection(Component, abstract=True):
     def deliver_ops(self, target: View, accumulate: bool) -> list[Op]:
         """Set `target`, a channel of the post layer, to this connection's input, or add that to it."""
         raise NotImplementedError
+
+    def stand_in(self, pre: Layer) -> Self:
+        """The same synapses from another layer of the same shape. It draws no random numbers."""
+        twin = copy.copy(self)
+        twin.pre = pre
+        return twin
 
     # After the last phase, each of these is asked of all connections before the next.
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 from petapy.connections.base import Connection
 from petapy.connections.stochastic import PostPerspective, PrePerspective, StochasticDelivery
 from petapy.layers.activity import Window
+from petapy.layers.base import Layer
 from petapy.model.state import StateEntry
 from petapy.params.schema import Choice, Derived, Flag, Integer
 from petapy.program.delivery import Axis, Deliver, DeliverPatches, Filter
@@ -125,6 +126,11 @@ class WeightedConnection(PatchConnection, abstract=True):
         yield from super().state()
         if self._stochastic:
             yield from self._stochastic.state()
+
+    def stand_in(self, pre: Layer) -> Self:
+        twin = super().stand_in(pre)
+        twin._stochastic = None
+        return twin
 
     def weighted_source(self, arbor: int) -> Window:
         """The pre neurons that have weights."""

@@ -45,10 +45,7 @@ class LIFGap(LIF):
         """The gap strength is what channel 3 would get if all presynaptic activity were 1."""
         ops: list[Op] = []
         for junction in self._junctions:
-            stand_in = copy.copy(junction)
-            # Without stochastic release, every weight counts and no random number is used up.
-            stand_in.pre, stand_in._stochastic = _fully_active(junction.pre), None
-            ops += stand_in.deliver_ops(self._strength, bool(ops))
+            ops += junction.stand_in(_fully_active(junction.pre)).deliver_ops(self._strength, bool(ops))
         return ops
 
     @cached_property
