@@ -21,12 +21,12 @@ from pathlib import Path
 import numpy as np
 import turns
 
-from petapy.backends.choice import available_cores
 from petapy.backends.cpu import CpuBackend, machine
 from petapy.backends.cpu.delivery import winograd
 from petapy.backends.cpu.delivery.events import SAMPLES
 from petapy.backends.cpu.delivery.geometry import Shapes
 from petapy.backends.registry import select
+from petapy.parallel.resources import available_cores
 from petapy.program.delivery import Axis, Deliver, DeliverPatches, Filter, Gradient, Patches, PatchGradient
 from petapy.program.fields import Field, dense_strides
 

@@ -9,7 +9,7 @@ from typing import Any
 from petapy.api.arguments import whole_number
 from petapy.api.column import HyPerCol
 from petapy.api.model import Model, contents_of, keyword_of
-from petapy.backends.choice import BackendChoice, available_cores
+from petapy.backends.choice import BackendChoice
 from petapy.engine import column as engine
 from petapy.engine.options import RunOptions
 from petapy.engine.sweeps import runs_of
@@ -60,11 +60,9 @@ def load(
     _check_arguments(model, set, feed, output, restart, resume)
     world, findings = join_world() if mpi else World(), Findings()
     classes = {keyword_of(kind): kind for kind in keywords}
-    if threads is None:
-        threads = max(1, available_cores() // world.local_size)
     choice = BackendChoice(
         backend,
-        whole_number("threads", threads, 1),
+        world.cores() if threads is None else whole_number("threads", threads, 1),
         None if device is None else whole_number("device", device, 0),
         world.local_rank,
     )

@@ -1,10 +1,8 @@
 """The seam: what every back end does."""
 
 import itertools
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -87,11 +85,3 @@ def _host_program(calls: list[Any]) -> Program:
                 call.function(step)
 
     return run
-
-
-def free_host_memory() -> int:
-    """The machine's memory, or the container's limit if that is lower."""
-    limit = Path("/sys/fs/cgroup/memory.max")
-    stated = limit.read_text().strip() if limit.exists() else ""
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min(physical, int(stated)) if stated.isdigit() else physical

@@ -1,18 +1,14 @@
 """Open a back end by name."""
 
 import logging
-import os
 from dataclasses import dataclass
 
 from petapy.backends.base import Backend
 from petapy.backends.names import BACKENDS, PRECISIONS
 from petapy.errors import PetapyError, suggestion
+from petapy.parallel.resources import available_cores
 
 log = logging.getLogger("petapy")
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)

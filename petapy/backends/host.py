@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from petapy.backends.base import Backend, free_host_memory
+from petapy.backends.base import Backend
+from petapy.parallel.resources import free_host_memory
 from petapy.program.fields import Field, View
 
 CACHE_LINE = 64

@@ -20,10 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from petapy.backends.base import free_host_memory
     from petapy.engine.building import build_model
     from petapy.engine.memory import shortage
     from petapy.engine.sweeps import runs_of
+    from petapy.parallel.resources import free_host_memory
     from petapy.params.reading import read_model
 
     with shown_findings() as findings:

@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import functools
 import logging
-import os
 import random
 import shlex
 import signal
@@ -13,7 +12,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from petapy.backends.choice import BackendChoice, available_cores
+from petapy.backends.choice import BackendChoice
 from petapy.cli import run_arguments
 from petapy.cli.console import console, show_error, show_warnings
 from petapy.cli.progress import Progress
@@ -107,9 +106,7 @@ class Job:
 
     def _options(self) -> RunOptions:
         arguments, world = self.arguments, self.world
-        is_pinned = available_cores() < (os.cpu_count() or 1) and world.local_size > 1
-        share = min(available_cores(), (os.cpu_count() or 1) // world.local_size) if is_pinned else 0
-        threads = arguments.threads or max(1, share or available_cores() // world.local_size)
+        threads = arguments.threads or world.cores()
         device = run_arguments.device_of(arguments.devices, world.rank, world.size)
         cell = Grid(arguments.cell_batch or 0, arguments.cell_rows or 0, arguments.cell_columns or 0)
         layout = LayoutRequest(arguments.batchwidth or 0, arguments.rows or 0, arguments.columns or 0, cell)

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from petapy.backends.base import free_host_memory
 from petapy.connections.base import MOST_DELAY_STEPS
 from petapy.connections.sparse_store import SynapseStore
 from petapy.connections.sparse_wiring import Draws, Synapses, matrix_bytes, random_keys, read_matrix
@@ -19,6 +18,7 @@ from petapy.errors import DataError
 from petapy.model.context import Context
 from petapy.model.schedules import Due
 from petapy.model.state import Files, Frames, Numbers, StateEntry
+from petapy.parallel.resources import free_host_memory
 from petapy.parallel.team import Spread
 from petapy.params import schema
 from petapy.params.schema import INT32_MAX, REQUIRED, Flag, InputPath, Integer, Real, off, on

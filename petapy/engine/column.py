@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from petapy.backends.base import free_host_memory
 from petapy.backends.host import HostBackend
 from petapy.engine.building import Model, build_model
 from petapy.engine.checkpoints import store
@@ -26,6 +25,7 @@ from petapy.io.recording import split_member
 from petapy.model.records import RECORD_STEPS
 from petapy.model.schedules import START
 from petapy.model.state import Numbers, attribute
+from petapy.parallel.resources import free_host_memory
 from petapy.params.checking import parameters_of
 from petapy.params.document import Document
 from petapy.params.schema import InputPath

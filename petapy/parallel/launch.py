@@ -1,12 +1,13 @@
 """Finding out whether MPI started this process, without importing it otherwise."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 from petapy.parallel.layout import LayoutRequest, choose_grid
+from petapy.parallel.resources import available_cores
 from petapy.parallel.team import Ranks
 
 # Each launcher's variable for the number of ranks. PMIx alone gives only the rank.
@@ -34,6 +35,11 @@ class World:
     rank, size = 0, 1
     # Among the ranks of this host.
     local_rank, local_size = 0, 1
+    _cores_of_neighbours: Sequence[set[int]] = ()
+
+    def cores(self) -> int:
+        """This rank's share of the host."""
+        return available_cores(self._cores_of_neighbours)
 
     def broadcast(self, value: Any) -> Any:
         return value

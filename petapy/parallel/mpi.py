@@ -15,6 +15,7 @@ from petapy.errors import PetapyError
 from petapy.parallel.grid import Grid
 from petapy.parallel.launch import JobFailed, World, launched_size
 from petapy.parallel.layout import LayoutRequest, cell_of, choose_grid
+from petapy.parallel.resources import allowed_cores
 from petapy.parallel.team import Combination, Ranks, Team
 
 # How long a rank with an error waits to see whether the others have it too.
@@ -99,6 +100,8 @@ class MpiWorld(World):
         self.rank, self.size = self._everyone.rank, self._everyone.size
         host = self._everyone.Split_type(mpi.COMM_TYPE_SHARED)
         self.local_rank, self.local_size = host.rank, host.size
+        cores = host.allgather(allowed_cores())
+        self._cores_of_neighbours = cores[: host.rank] + cores[host.rank + 1 :]
         host.Free()
         self._traffic: dict[str, list[int]] = defaultdict(lambda: [0, 0])
         # Communicators are few, and a sweep asks for the same ones in every run.

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from petapy.backends.base import free_host_memory
 from petapy.backends.cuda.code import Launch
 from petapy.backends.cuda.device import Buffer, Device, Start
 from petapy.backends.cuda.emulator.building import BuiltKernel, build_kernel, launcher
 from petapy.backends.cuda.presence import choose_device
 from petapy.backends.sizes import ceil_divide
+from petapy.parallel.resources import free_host_memory
 
 # Memory on both sides of a buffer that no kernel may touch.
 GUARD_BYTES = 2**20
