@@ -8,11 +8,10 @@ import numpy as np
 
 from petapy.analysis.checkpoint import Checkpoint
 from petapy.analysis.diagnosis import failures
-from petapy.analysis.folders import Output, batch_size, parts
+from petapy.analysis.folders import NotJoinable, Output, batch_size, parts
 from petapy.analysis.network import Network
 from petapy.analysis.run import Run
 from petapy.analysis.survey import Survey
-from petapy.backends.base import free_host_memory
 from petapy.connections.base import Connection
 from petapy.connections.patch import PatchConnection, WeightedConnection
 from petapy.connections.sparse import SparseConn
@@ -21,6 +20,7 @@ from petapy.connections.written import OwningConnection
 from petapy.engine.building import Model
 from petapy.engine.checkpoints.manifest import MANIFEST, verify
 from petapy.engine.memory import needed_bytes, shortage, size_text
+from petapy.parallel.resources import free_host_memory
 from petapy.params.schema import Unavailable
 from petapy.weights.geometry import AxisGeometry
 
@@ -71,8 +71,14 @@ def describe_output(output: Output) -> Iterator[str]:
 
 
 def describe_outputs(outputs: Mapping[str, Output]) -> Iterator[str]:
-    rows = ([name, x.kind, _frame_text(x), len(x), _times_text(x)] for name, x in outputs.items())
-    return _table(["Name", "Kind", "Each frame", "Frames", "Times"], rows)
+    def row(name: str) -> list[object]:
+        try:
+            output, remark = outputs[name], ""
+        except NotJoinable as error:
+            output, remark = error.part, " in each block"
+        return [name, output.kind, _frame_text(output) + remark, len(output), _times_text(output)]
+
+    return _table(["Name", "Kind", "Each frame", "Frames", "Times"], map(row, outputs))
 
 
 def describe_file(outputs: Mapping[str, Output]) -> Iterator[str]:

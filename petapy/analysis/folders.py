@@ -9,7 +9,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from petapy.analysis.network import Network
+from petapy.analysis.network import Member, Network
+from petapy.connections.sparse import SparseConn
 from petapy.errors import DataError, suggestion
 from petapy.io.frames import LazyFrames
 from petapy.io.hdf5 import RUN_FILE, hdf5_names, read_hdf5
@@ -23,6 +24,12 @@ Output = PvpFile | Recording
 Item = TypeVar("Item")
 
 _BLOCK = re.compile(r"block_col(\d+)row(\d+)elem(\d+)")
+
+
+class NotJoinable(DataError):
+    def __init__(self, part: Output) -> None:
+        super().__init__(f"{part.path} cannot be joined with the other blocks; read each block's file")
+        self.part = part
 
 
 class Catalogue(Mapping[str, Item]):
@@ -77,12 +84,28 @@ def arrays_in(folder: Path, network: Network | None, output_format: str | None =
 
     def open_joined(name: str) -> Output:
         places = [place for place, found in blocks.items() if name in found]
-        if network and network.is_broadcast(name):  # every block of the image holds all of it
+        owner = network.owner_of_array(name) if network else None
+        if owner and owner.get("broadcastFlag"):  # every block of the image holds all of it
             places = [place for place in places if place[1:] == (0, 0)]
-        nbatch = network.column.get("nbatch") if network else None
-        return _joined({place: blocks[place][name]() for place in places}, nbatch)
+        opened = {place: blocks[place][name]() for place in places}
+        if owner and _may_overlap(opened, owner, blocks[places[0]]):
+            raise NotJoinable(opened[places[0]])
+        return _joined(opened, network.column.get("nbatch") if network else None)
 
     return Catalogue(folder, {name: partial(open_joined, name) for name in next(iter(blocks.values()))})
+
+
+def _may_overlap(
+    blocks: dict[tuple[int, ...], Output], owner: Member, beside: Mapping[str, Callable[[], Output]]
+) -> bool:
+    """Some state in a checkpoint has a margin, or is whole in each block."""
+    first, is_split_in_space = next(iter(blocks.values())), any(any(place[1:]) for place in blocks)
+    if first.kind.endswith("weights") or len(blocks) == 1:
+        return False
+    if owner.section == "connections":
+        return is_split_in_space or owner.is_a(SparseConn)
+    neurons = beside.get(f"{owner.name}_Delays")
+    return bool(is_split_in_space and neurons and neurons().values.shape[1:3] != first.values.shape[1:3])
 
 
 def batch_size(output: Output) -> int:
@@ -101,7 +124,7 @@ def _joined(blocks: dict[tuple[int, ...], Output], nbatch: int | None) -> Output
     ):
         return first
     if first.kind == "local weights" or len(blocks) != batches * rows * columns:
-        raise DataError(f"{first.path} cannot be joined with the other blocks; open each block's folder")
+        raise NotJoinable(first)
     per_block = nbatch // batches if nbatch else batch_size(first)
     writes = min(map(len, blocks.values())) // per_block
     ny, nx, *rest = first.values.shape[1:]

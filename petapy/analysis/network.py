@@ -109,10 +109,10 @@ class Network:
         ny, nx = (round(layer.get(f"{n}Scale", 1) * self.column.get(n, 1)) for n in ("ny", "nx"))
         return ny, nx, int(layer.get("nf", 1))
 
-    def is_broadcast(self, array: str) -> bool:
-        """Whether an output, or a checkpoint's array such as `V1_A`, belongs to a broadcast layer."""
+    def owner_of_array(self, array: str) -> Member | None:
+        """Whose output this is, or whose array in a checkpoint, such as `V1_A`."""
         owners = [name for name in self.members if f"{array}_".startswith(f"{name}_")]
-        return bool(owners and self.members[max(owners, key=len)].get("broadcastFlag"))
+        return self.members[max(owners, key=len)] if owners else None
 
     @property
     def display_period(self) -> float:

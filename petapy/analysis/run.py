@@ -33,7 +33,7 @@ class Run:
         self.folder = folder
         self.model_path = model or find_record(folder)
         # None if the folder has no record of the parameters.
-        self.network = Network(read_model(self.model_path, Findings())) if self.model_path else None
+        self.network = recorded_network(self.model_path)
 
     def __repr__(self) -> str:
         return f"<Run {self.folder}: outputs {list(self.outputs)}, probes {list(self.probes)}>"
@@ -126,6 +126,10 @@ def find_record(folder: Path) -> Path | None:
             if path.is_file() and path.suffix.lower() != ".lua":
                 return path
     return None
+
+
+def recorded_network(record: Path | None) -> Network | None:
+    return Network(read_model(record, Findings())) if record else None
 
 
 def open_run(folder: str | os.PathLike[str], model: str | os.PathLike[str] | None = None) -> Run:

@@ -35,11 +35,14 @@ def main(arguments: argparse.Namespace) -> int:
 def _data(path: Path) -> Iterator[str]:
     from petapy.analysis import describing, open_run
     from petapy.analysis.checkpoint import Checkpoint
-    from petapy.analysis.folders import arrays_of_file
+    from petapy.analysis.folders import arrays_of_file, parts
+    from petapy.analysis.run import find_record, recorded_network
     from petapy.engine.checkpoints.folders import is_complete
 
     if path.is_dir() and is_complete(path):
-        return describing.describe_checkpoint(Checkpoint(path))
+        is_in_blocks = parts(path) != [path]
+        network = recorded_network(find_record(path)) if is_in_blocks else None
+        return describing.describe_checkpoint(Checkpoint(path, network))
     if path.is_dir():
         return describing.describe_run(open_run(path))
     return describing.describe_file(arrays_of_file(str(path)))

@@ -161,6 +161,24 @@ def test_a_broadcast_layer_is_not_repeated_for_each_block(tmp_path):
             np.testing.assert_array_equal(output.values[-1], np.ones((1, nx, 3), np.float32), strict=True)
 
 
+@pytest.mark.skipif(not running.MPIEXEC, reason="needs mpiexec")
+def test_state_with_a_margin_is_not_joined(tmp_path, capsys):
+    layers = {"Eye": {"type": "Retina", "spikingFlag": True}, "Sum": {"type": "ANNLayer"}}
+    blur = {"type": "HyPerConn", "channelCode": 0, "nxp": 3, "nyp": 3, "weightInitType": "UniformWeight"}
+    blur |= {"normalizeMethod": "none", "plasticityFlag": False}
+    model = {"column": {"nx": 8, "ny": 4, "stopTime": 1}, "layers": layers, "connections": {"EyeToSum": blur}}
+    running.write_model(tmp_path, model)
+    (tmp_path / "options.txt").write_text("ParamsFile:model.yaml\nNumColumns:2\nCheckpointCellNumColumns:1\n")
+    done = running.petapy_process(tmp_path, "run", "options.txt", "--backend", "numpy", ranks=2)
+    assert done.returncode == 0, done.stderr
+    checkpoint = petapy.open_run(tmp_path / "output").checkpoints[0]
+    assert checkpoint["Eye_SinceLastSpike"].values.shape == (1, 4, 8, 1)
+    with pytest.raises(petapy.PetapyError, match="read each block's file"):
+        checkpoint["Eye_rand_state"]
+    assert running.petapy(tmp_path, "info", str(checkpoint.path)) == 0
+    assert capsys.readouterr().out.count("in each block") == 1
+
+
 def test_petavisions_output_opens_with_and_without_its_model():
     case = running.CASES["core/lca_learn_adaptive"]
     bare = petapy.open_run(case / "expected/output")
