@@ -1,1 +1,1 @@
-"""Each module here turns ops into stages. All are imported at start-up, so none may import Numba."""
+"""Each module here turns ops into stages. Runs with a warm cache import them too, so none may import Numba."""
