@@ -99,6 +99,7 @@ class Winograd(NamedTuple):
     point_stride: int
     squares: np.ndarray
     tiles: int
+    prefetch_pace: int
     # The output transform runs down each column of points as soon as it is multiplied, then across.
     column: Scratch
     output_down: Pass
@@ -209,7 +210,8 @@ def plan(weights: Filter, shapes: Shapes, blocks: Blocks, features: int) -> tupl
     strip_sources = offsets((rows, OUTPUTS * down.advance))[:, None] + down.sources(0)
     strip_points = offsets((rows, columns * square), (down.channels, across.pieces * run))
     stride = across.advance * pixel
-    products = round_up(rows * columns, tile.rows) * tile.width
+    tiles = ceil_divide(rows * columns, tile.rows)
+    products = tiles * tile.rows * tile.width
     half = spread_stride(products)
     packed, packing = _packing(weights, shapes, features)
     winograd = Winograd(
@@ -235,7 +237,8 @@ def plan(weights: Filter, shapes: Shapes, blocks: Blocks, features: int) -> tupl
         points=Scratch(across.points * down.points * point),
         point_stride=point,
         squares=tile.padded(offsets((rows * columns, square))),
-        tiles=ceil_divide(rows * columns, tile.rows),
+        tiles=tiles,
+        prefetch_pace=ceil_divide(tile.width, tiles),
         column=Scratch(down.points * products),
         output_down=Pass.of(
             down, (rows * columns * tile.vectors, LANES, LANES), steps=(products, across.points * half)

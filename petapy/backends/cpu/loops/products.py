@@ -4,9 +4,6 @@ from petapy.backends.cpu.delivery.tiles import TILES, Tile
 from petapy.backends.cpu.loops.vectors import Code, Value, Variable, routine
 from petapy.backends.cpu.machine import LANES
 
-# Weights too many for the cache are asked for this far ahead.
-PREFETCH_FLOATS = 256
-
 
 class TileSums:
     """A tile of the product, in registers."""
@@ -83,17 +80,24 @@ def multiply_points(
     rows: Value,
     depth: Value,
     panel: Value,
+    prefetch_pace: Value,
     out: Value,
 ) -> None:
-    """out[p, m, n] = the sum over k of left[p * point_stride + rows[m] + k] * panel[p, k, n]."""
+    """out[p, m, n] = the sum over k of left[p * point_stride + rows[m] + k] * panel[p, k, n].
+
+    Weights may be too many for the cache, so the tiles of one point share the fetching of the next one's.
+    """
     for number in code.cases(tile_number, range(len(TILES))):
         tile, place_of_tile = TILES[number], Variable(out)
         for point in code.range(0, points):
+            right = panel + point * depth * tile.width
+            ahead = Variable(right + depth * tile.width)
             for first in code.range(0, tiles * tile.rows, tile.rows):
-                sums, right = TileSums(code, tile), panel + point * depth * tile.width
+                sums = TileSums(code, tile)
                 left_rows = [left + point * point_stride + rows[first + row] for row in range(tile.rows)]
                 for index in code.range(0, depth, unroll=2):
-                    code.prefetch(right + index * tile.width + PREFETCH_FLOATS)
+                    code.prefetch(ahead.value)
+                    ahead.value += prefetch_pace
                     sums.add_products(left_rows, index, right + index * tile.width)
                 for place, total in sums.places(place_of_tile.value, tile.width):
                     code.store(place, total.value)

@@ -100,6 +100,7 @@ def winograd_block(plan: Winograd, blocks: Blocks, part: int, rows: int) -> None
                 plan.squares,
                 plan.depth,
                 weights,
+                plan.prefetch_pace,
                 plan.column,
             )
             weights = at(weights, y_points * plan.depth * plan.panel_width)
