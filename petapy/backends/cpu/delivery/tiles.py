@@ -11,6 +11,8 @@ from petapy.backends.sizes import ceil_divide, round_up
 # enough sums to cover that cannot catch up after a late load, so a little is added.
 PER_CYCLE = 2
 LATENCY = 4.1
+# What a load adds even where its port has room. Measured on Skylake with AVX-512, and on Zen 3.
+LOAD_CYCLES = 1 / 4 if LANES >= 16 else 1 / 16
 
 
 class Tile(NamedTuple):
@@ -26,7 +28,7 @@ class Tile(NamedTuple):
     def cycles(self, rows: int, columns: int, depth: int) -> float:
         """For a product of (rows, depth) and (depth, columns)."""
         sums, loads = self.rows * self.vectors, self.rows + self.vectors
-        step = max(sums / PER_CYCLE, loads / PER_CYCLE, LATENCY) + loads / 16 + self.vectors / 16
+        step = max(sums / PER_CYCLE, loads / PER_CYCLE, LATENCY) + loads * LOAD_CYCLES + self.vectors / 16
         return ceil_divide(rows, self.rows) * ceil_divide(columns, self.width) * (depth * step + sums / 2 + 8)
 
     def padded(self, row_offsets: np.ndarray) -> np.ndarray:
