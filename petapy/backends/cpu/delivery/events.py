@@ -143,7 +143,8 @@ def can_add_in_place(op: Deliver, areas: Areas) -> bool:
     """Whether patches can go straight into the target, with the same bits as by way of a canvas."""
     narrowest = min(area.right - area.left for area in areas.tasks) * areas.features
     is_only_stored = not op.accumulate and op.epilogue is None
-    return is_only_stored and op.source.shape[3] < MANY_FEATURES and areas.parts == 1 and narrowest >= LANES
+    has_targets_layout = areas.features == op.target.shape[3]
+    return is_only_stored and op.source.shape[3] < MANY_FEATURES and has_targets_layout and narrowest >= LANES
 
 
 def plan(weights: Filter, shapes: Shapes, areas: Areas) -> tuple[Events, Stage]:
