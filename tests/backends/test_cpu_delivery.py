@@ -113,6 +113,18 @@ def test_layers_that_are_split_by_features_or_positions(force, algorithm, shape)
         check(variant)
 
 
+@pytest.mark.parametrize("algorithm", ALGORITHMS[:2])
+@pytest.mark.parametrize("shape", [(29, 37, 20, 1), (202, 3, 5, 2, 2), (45, 7, 33, 3, 3)], ids=str)
+@pytest.mark.parametrize("offset", [0, 1])
+def test_patches_that_do_not_overlap(force, algorithm, shape, offset):
+    """The direct kernel reads them in place, except where the offset moves them over the edge."""
+    force(algorithm)
+    op = convolution(*shape)
+    op = replace(op, y=replace(op.y, offset=op.y.offset + offset))
+    check(op)
+    check(way_back(np.random.default_rng(3), op))
+
+
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_the_smallest_tasks(force, monkeypatch, algorithm):
     force(algorithm)

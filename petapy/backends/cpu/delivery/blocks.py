@@ -12,6 +12,7 @@ from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Scratch
 from petapy.backends.sizes import round_up
 from petapy.program.delivery import Filter
+from petapy.program.fields import View
 
 
 class Blocking(NamedTuple):
@@ -50,11 +51,15 @@ class Blocks(NamedTuple):
     unfolded: Scratch
 
     @classmethod
-    def of(cls, blocking: Blocking, source_features: int, features: int) -> "Blocks":
+    def of(cls, blocking: Blocking, source: View, features: int, *, reads_past_rows: bool) -> "Blocks":
         _, y, x, rows, columns, tile = blocking
-        stride = spread_stride(x.sources_for(columns) * source_features + LANES)
+        line, source_stride = x.sources_for(columns) * source.shape[3], source.strides[1]
+        # A copy hardly pays if each row serves one row of positions. With the source's own stride, a window
+        # that lies inside the source can be read in place.
+        is_like_source = y.span <= y.advance and line <= source_stride and not reads_past_rows
+        stride = source_stride if is_like_source else spread_stride(line + LANES)
         width = blocking.width(features)
-        window = Scratch(y.sources_for(rows) * stride)
+        window = Scratch(y.sources_for(rows) * stride + LANES)
         products = Scratch((rows * columns + tile.rows) * width + LANES)
         extent = y.sources_for(rows), x.sources_for(columns)
         return cls(y, x, rows, columns, window, *extent, stride, products, width, Scratch(products.count))

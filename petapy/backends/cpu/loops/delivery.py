@@ -20,8 +20,17 @@ from petapy.backends.cpu.stages import Plane, Pointer
 
 
 @inlined
-def direct_block(plan: Direct, blocks: Blocks, part: int, rows: int) -> None:
-    depth = blocks.y.span * plan.run
+def direct_block(
+    plan: Direct, blocks: Blocks, source: Plane, top: int, left: int, part: int, rows: int
+) -> None:
+    depth, bottom, window = blocks.y.span * plan.run, top + blocks.window_rows, blocks.window
+    is_inside = top >= 0 and bottom <= source.ny and left >= 0 and left + blocks.window_columns <= source.nx
+    if is_inside and blocks.window_stride == source.y_stride:
+        window = at(source.data, top * source.y_stride + left * source.nf)
+    else:
+        copy_window(
+            source, top, left, blocks.window_rows, blocks.window_columns, window, blocks.window_stride
+        )
     for feature in range(0, blocks.width, plan.panel_width):
         used = at(plan.used, 4 * (feature // plan.panel_width))
         first_row, patch_rows, first_value, run = used[0], used[1], used[2], used[3]
@@ -29,7 +38,7 @@ def direct_block(plan: Direct, blocks: Blocks, part: int, rows: int) -> None:
         multiply(
             plan.tile,
             (rows * blocks.columns + plan.tile_rows - 1) // plan.tile_rows,
-            at(blocks.window, first_value),
+            at(window, first_value),
             plan.positions,
             at(plan.segments, first_row),
             patch_rows,
@@ -130,13 +139,11 @@ def deliver(method: str) -> Any:
             return
         first_row, end_row = _positions(blocks.y, area.top, area.bottom)
         first_column, end_column = _positions(blocks.x, area.left, area.right)
-        height, width = blocks.window_rows, blocks.window_columns
         for row in range(first_row, end_row, blocks.rows):
             rows, top = min(blocks.rows, end_row - row), row * blocks.y.advance + blocks.y.first
             for column in range(first_column, end_column, blocks.columns):
                 left = column * blocks.x.advance + blocks.x.first
-                copy_window(source, top, left, height, width, blocks.window, blocks.window_stride)
-                compute_block(dense, blocks, area.part, rows)
+                compute_block(dense, blocks, source, top, left, area.part, rows)
                 _receive_block(receiver, blocks, area, row, column, rows, pixel, features)
 
     return deliver_area

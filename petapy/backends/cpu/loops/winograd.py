@@ -12,7 +12,8 @@ from petapy.backends.cpu.loops.calling import compiled, inlined
 from petapy.backends.cpu.loops.packing import pack_panel
 from petapy.backends.cpu.loops.products import multiply_points
 from petapy.backends.cpu.loops.vectors import Code, Value, at, routine
-from petapy.backends.cpu.stages import Pointer
+from petapy.backends.cpu.loops.windows import copy_window
+from petapy.backends.cpu.stages import Plane, Pointer
 
 
 def _combine(code: Code, factors: np.ndarray, vectors: list[Value]) -> Value:
@@ -83,7 +84,12 @@ def pack_points(
 
 
 @inlined
-def winograd_block(plan: Winograd, blocks: Blocks, part: int, rows: int) -> None:
+def winograd_block(
+    plan: Winograd, blocks: Blocks, source: Plane, top: int, left: int, part: int, rows: int
+) -> None:
+    copy_window(
+        source, top, left, blocks.window_rows, blocks.window_columns, blocks.window, blocks.window_stride
+    )
     for strip in range(plan.strip_count):
         transform_input(at(blocks.window, plan.strips[2 * strip]), plan.halfway, plan.input_down)
         transform_input(plan.halfway, at(plan.points, plan.strips[2 * strip + 1]), plan.input_across)
