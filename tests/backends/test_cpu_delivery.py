@@ -12,6 +12,7 @@ import pytest
 
 from petapy.backends.cpu import CpuBackend, lowering
 from petapy.backends.cpu.delivery import areas, direct, events, gradients, winograd
+from petapy.backends.cpu.delivery.geometry import Shapes
 from petapy.backends.cpu.delivery.tiles import TILES
 from petapy.backends.cpu.delivery.toom_cook import OUTPUTS, POINTS, matrices
 from petapy.backends.registry import kernels, select
@@ -111,6 +112,14 @@ def test_layers_that_are_split_by_features_or_positions(force, algorithm, shape)
     op = convolution(*shape)
     for variant in (op, way_back(np.random.default_rng(3), op), gradient_of(op)):
         check(variant)
+
+
+@pytest.mark.parametrize("shape", [(67, 1, 1, 7), (45, 2, 1, 5), (51, 1, 2, 9), (70, 1, 1, 6, 2)], ids=str)
+def test_gradients_with_few_features_fill_their_vectors_along_x(force, shape):
+    force("direct_convolution")
+    op = gradient_of(convolution(*shape))
+    assert gradients.product(Shapes.of(op)).x.group > 1
+    check(op)
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS[:2])

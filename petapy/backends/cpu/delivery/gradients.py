@@ -27,8 +27,8 @@ from petapy.backends.sizes import ceil_divide, round_up
 from petapy.program.delivery import Correlation, Filter, Gradient
 from petapy.program.fields import Field, View, table
 
-# So many positions at a time keep a tile's share of both factors in the first cache.
-BLOCK_POSITIONS = 96
+# So many positions at a time keep both factors in cache. Wider tiles have more sums to load and store.
+BLOCK_POSITIONS = 192 if LANES >= 16 else 96
 # A task has about these rows and columns of the weight matrix.
 TASK_ROWS, TASK_COLUMNS = 288, 128
 # If that leaves fewer tasks, the positions are split as well.
@@ -63,9 +63,8 @@ def _share(features: int, most: int, unit: int) -> int:
     return min(features, round_up(ceil_divide(features, max(1, round(features / max(1, most)))), unit))
 
 
-@cache
-def product(shapes: Shapes) -> Product:
-    y, x = fold(shapes.y, shapes.target.ny), fold(shapes.x, shapes.target.nx)
+def _product(shapes: Shapes, repeats: int) -> Product:
+    y, x = fold(shapes.y, shapes.target.ny), fold(shapes.x, shapes.target.nx, repeats)
     taps, group, positions = y.span * x.span, y.group * x.group, y.positions * x.positions
     near = _share(shapes.source.nf, min(TASK_ROWS // taps, TASK_COLUMNS), 1)
     far = _share(shapes.target.nf, TASK_COLUMNS // group, 2 * LANES)
@@ -78,6 +77,14 @@ def product(shapes: Shapes) -> Product:
     return Product(
         parts * (tile.cycles(taps * near, group * far, positions) + copying), y, x, near, far, tile
     )
+
+
+@cache
+def product(shapes: Shapes) -> Product:
+    """With few target features, neighbours along x may fill the rest of a vector. More of them do not pay."""
+    fewest = shapes.y.source_step * shapes.x.source_step * shapes.target.nf
+    options = (_product(shapes, repeats) for repeats in (1, max(1, LANES // fewest)))
+    return min(options, key=lambda option: option.cycles)
 
 
 def dense_cycles(shapes: Shapes) -> float:
@@ -144,7 +151,7 @@ def dense_stages(op: Gradient, sample: Sample) -> list[Stage]:
     blocks = ceil_divide(y.positions, down) * blocks_across
     size = y.span * x.span * near * panels.width
     worthwhile = int(cycles / parts / (SHORTEST_TASK_CYCLES + LEAST_CYCLES_PER_SUM * size))
-    slabs = power_of_two_up_to(min(blocks, FEWEST_TASKS // parts, worthwhile))
+    slabs = power_of_two_up_to(min(blocks, ceil_divide(FEWEST_TASKS, parts), worthwhile))
     sharing = Sharing(size // panels.width, parts, slabs, blocks, blocks_across)
     common = {
         "sums": weights.field,
