@@ -15,6 +15,7 @@ from petapy.backends.cpu.delivery import areas, direct, events, gradients, winog
 from petapy.backends.cpu.delivery.geometry import Shapes
 from petapy.backends.cpu.delivery.tiles import TILES
 from petapy.backends.cpu.delivery.toom_cook import OUTPUTS, POINTS, matrices
+from petapy.backends.cpu.machine import LANES
 from petapy.backends.registry import kernels, select
 from petapy.program.delivery import Axis, Deliver, Gradient
 from tests.support.deliveries import (
@@ -119,6 +120,15 @@ def test_gradients_with_few_features_fill_their_vectors_along_x(force, shape):
     force("direct_convolution")
     op = gradient_of(convolution(*shape))
     assert gradients.product(Shapes.of(op)).x.group > 1
+    check(op)
+
+
+@pytest.mark.parametrize("size", [60, 61])
+def test_gradients_pair_neighbours_where_the_features_end_in_half_a_vector(force, size):
+    force("direct_convolution")
+    features = 3 * LANES // 2
+    op = gradient_of(convolution(size, features, features, 11))
+    assert gradients.product(Shapes.of(op)).x.group == 2
     check(op)
 
 

@@ -30,7 +30,7 @@ from petapy.program.fields import Field, View, table
 # So many positions at a time keep both factors in cache. Wider tiles have more sums to load and store.
 BLOCK_POSITIONS = 192 if LANES >= 16 else 96
 # A task has about these rows and columns of the weight matrix.
-TASK_ROWS, TASK_COLUMNS = 288, 128
+TASK_ROWS, TASK_COLUMNS = 576 if LANES >= 16 else 288, 128
 # If that leaves fewer tasks, the positions are split as well.
 FEWEST_TASKS = 8
 # Each slab has sums of its own to clear and to add up, which should be a small share of its work.
@@ -47,7 +47,8 @@ def scaling(op: Correlation) -> dict[str, View | bool]:
 class Product(NamedTuple):
     """The gradient as (sources in a window, positions) times (positions, targets in a group).
 
-    A task has `near` features of the source and `far` features of the target.
+    A task has `near` features of the source and `far` features of the target, and one of at most `slabs`
+    shares of the positions.
     """
 
     cycles: float
@@ -56,6 +57,7 @@ class Product(NamedTuple):
     near: int
     far: int
     tile: Tile
+    slabs: int
 
 
 def _share(features: int, most: int, unit: int) -> int:
@@ -74,17 +76,20 @@ def _product(shapes: Shapes, repeats: int) -> Product:
     tile = best_tile(taps * near, group * far, positions)
     copying = positions * (y.advance * x.advance * near / LANES + group * (2 + far / LANES))
     parts = ceil_divide(shapes.source.nf, near) * ceil_divide(shapes.target.nf, far)
-    return Product(
-        parts * (tile.cycles(taps * near, group * far, positions) + copying), y, x, near, far, tile
-    )
+    cycles = tile.cycles(taps * near, group * far, positions) + copying
+    sums = taps * near * round_up(group * far, tile.width)
+    worthwhile = int(cycles / (SHORTEST_TASK_CYCLES + LEAST_CYCLES_PER_SUM * sums))
+    return Product(parts * cycles, y, x, near, far, tile, min(ceil_divide(FEWEST_TASKS, parts), worthwhile))
 
 
 @cache
 def product(shapes: Shapes) -> Product:
-    """With few target features, neighbours along x may fill the rest of a vector. More of them do not pay."""
+    """Neighbours along x may fill the vectors: a pair, or as many as fit in one. More of them do not pay."""
     fewest = shapes.y.source_step * shapes.x.source_step * shapes.target.nf
-    options = (_product(shapes, repeats) for repeats in (1, max(1, LANES // fewest)))
-    return min(options, key=lambda option: option.cycles)
+    alone, grouped = _product(shapes, 1), _product(shapes, max(2, LANES // fewest))
+    # A group has more sums, which may leave too little work for a second thread.
+    idles_threads = grouped.slabs < 2 <= alone.slabs
+    return grouped if grouped.cycles * (2 if idles_threads else 1) < alone.cycles else alone
 
 
 def dense_cycles(shapes: Shapes) -> float:
@@ -120,7 +125,9 @@ def _oriented(op: Gradient) -> tuple[Shapes, Filter, View, View]:
 
     def cycles(shapes: Shapes, weights: Filter, *_: View) -> float:
         scattered = len(weights.targets) > 1 and abs(weights.targets[1] - weights.targets[0]) > 1
-        return product(shapes).cycles * (1.1 if scattered else 1)
+        # Storing a sum out of order takes about a cycle more.
+        count = shapes.y.taps * shapes.x.taps * shapes.source.nf * shapes.target.nf
+        return product(shapes).cycles + (count if scattered else 0)
 
     as_given = Shapes.of(op), op.sums, op.source, op.target
     turned = Shapes.of(op).reversed(), op.sums.reversed(), op.target, op.source
@@ -129,7 +136,7 @@ def _oriented(op: Gradient) -> tuple[Shapes, Filter, View, View]:
 
 def dense_stages(op: Gradient, sample: Sample) -> list[Stage]:
     shapes, weights, near_view, far_view = _oriented(op)
-    cycles, y, x, near, far, tile = product(shapes)
+    cycles, y, x, near, far, tile, most_slabs = product(shapes)
     taps = source_taps(shapes.y, y, np.arange(y.span)), source_taps(shapes.x, x, np.arange(x.span))
     rows = in_parts(entries(*taps, weights.sources), near)
     columns = in_parts(entries(target_taps(shapes.y, y), target_taps(shapes.x, x), weights.targets), far)
@@ -150,8 +157,7 @@ def dense_stages(op: Gradient, sample: Sample) -> list[Stage]:
     parts, blocks_across = len(rows) * panels.panels, ceil_divide(x.positions, across)
     blocks = ceil_divide(y.positions, down) * blocks_across
     size = y.span * x.span * near * panels.width
-    worthwhile = int(cycles / parts / (SHORTEST_TASK_CYCLES + LEAST_CYCLES_PER_SUM * size))
-    slabs = power_of_two_up_to(min(blocks, ceil_divide(FEWEST_TASKS, parts), worthwhile))
+    slabs = power_of_two_up_to(min(blocks, most_slabs))
     sharing = Sharing(size // panels.width, parts, slabs, blocks, blocks_across)
     common = {
         "sums": weights.field,

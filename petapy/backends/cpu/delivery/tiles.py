@@ -36,8 +36,9 @@ class Tile(NamedTuple):
         return row_offsets[np.minimum(np.arange(round_up(len(row_offsets), self.rows)), len(row_offsets) - 1)]
 
 
+TILES: tuple[Tile, ...]
 if REGISTERS >= 32:
-    TILES = (Tile(6, 4), Tile(4, 4), Tile(8, 3), Tile(8, 2), Tile(8, 1), Tile(1, 8))
+    TILES = (Tile(5, 5), Tile(6, 4), Tile(4, 4), Tile(8, 3), Tile(8, 2), Tile(8, 1), Tile(1, 8))
 else:
     TILES = (Tile(6, 2), Tile(5, 2), Tile(4, 2), Tile(4, 3), Tile(8, 1), Tile(1, 8))
 
