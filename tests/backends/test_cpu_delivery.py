@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from petapy.backends.cpu import CpuBackend, lowering
-from petapy.backends.cpu.delivery import areas, direct, events, gradients, winograd
+from petapy.backends.cpu.delivery import areas, blocks, direct, events, gradients, winograd
 from petapy.backends.cpu.delivery.geometry import Shapes
 from petapy.backends.cpu.delivery.tiles import TILES
 from petapy.backends.cpu.delivery.toom_cook import OUTPUTS, POINTS, matrices
@@ -177,6 +177,33 @@ def test_spikes_added_in_place_keep_to_their_area(force, monkeypatch, fewest_tas
         np.testing.assert_array_equal(result_of(op, "cpu"), on_canvas)
         assert_close(on_canvas, result_of(op, "numpy"))
     assert sum(in_place) >= 5
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS[:2])
+@pytest.mark.parametrize("fewest_tasks", [1, 1000])
+def test_blocks_stored_in_place_keep_to_their_area(force, monkeypatch, algorithm, fewest_tasks):
+    force(algorithm)
+    monkeypatch.setattr(areas, "SHORTEST_TASK_CYCLES", 1e-9)
+    monkeypatch.setattr(areas, "FEWEST_TASKS", fewest_tasks)
+    method = direct if algorithm == "direct_convolution" else winograd
+    rng, plan, in_place = np.random.default_rng(8), method.plan, []
+
+    def watched_plan(*arguments):
+        dense, packing = plan(*arguments)
+        in_place.append(dense.in_place)
+        return dense, packing
+
+    monkeypatch.setattr(method, "plan", watched_plan)
+    ops = [random_deliver(rng, 70, (1, 2, LANES, 2 * LANES)) for _ in range(30)]
+    ops += [convolution(size, 3, 2 * LANES, 3) for size in (24, 45, 48, 96, 250)]
+    for op in (replace(op, accumulate=False) for op in ops):
+        np.nan_to_num(op.target.field.contents(), copy=False, nan=7)
+        monkeypatch.setattr(blocks, "is_only_stored", lambda *_: False)
+        received = result_of(op, "cpu")
+        monkeypatch.setattr(blocks, "is_only_stored", areas.is_only_stored)
+        np.testing.assert_array_equal(result_of(op, "cpu"), received)
+        assert_close(received, result_of(op, "numpy"))
+    assert sum(in_place) >= 3
 
 
 def test_patches_of_many_features():

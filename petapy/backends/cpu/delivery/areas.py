@@ -7,6 +7,7 @@ import numpy as np
 
 from petapy.backends.cpu.delivery.geometry import Reach, Shapes, power_of_two_up_to
 from petapy.backends.sizes import ceil_divide, round_up
+from petapy.program.delivery import Deliver
 
 # A shorter task is not worth handing to another thread.
 SHORTEST_TASK_CYCLES = 25_000
@@ -51,6 +52,11 @@ class Areas(NamedTuple):
 
     def table(self) -> np.ndarray:
         return np.array(self.tasks, np.int64)
+
+
+def is_only_stored(op: Deliver, features: int) -> bool:
+    """Whether a task with so many features could write its sums in the target itself."""
+    return not op.accumulate and op.epilogue is None and op.target.strides[2:] == (features, 1)
 
 
 def _stretches(reach: Reach, targets: int, grid: Grid, most: int, overlap: int) -> list[tuple[int, ...]]:

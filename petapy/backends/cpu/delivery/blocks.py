@@ -4,15 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from petapy.backends.cpu.delivery.areas import Grid
+from petapy.backends.cpu.delivery.areas import Grid, is_only_stored
 from petapy.backends.cpu.delivery.geometry import Fold, Shapes, spread_stride, target_taps
 from petapy.backends.cpu.delivery.panels import entries, in_parts, padded
 from petapy.backends.cpu.delivery.tiles import Tile
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Scratch
 from petapy.backends.sizes import round_up
-from petapy.program.delivery import Filter
-from petapy.program.fields import View
+from petapy.program.delivery import Deliver, Filter
 
 
 class Blocking(NamedTuple):
@@ -36,7 +35,10 @@ class Blocking(NamedTuple):
 
 
 class Blocks(NamedTuple):
-    """A blocking, for the loop. `products` holds `width` values for each position."""
+    """A blocking, for the loop. `products` holds `width` values for each position.
+
+    If those are just what the target is to hold, `is_like_target` lets a whole block go straight there.
+    """
 
     y: Fold
     x: Fold
@@ -49,11 +51,13 @@ class Blocks(NamedTuple):
     products: Scratch
     width: int
     unfolded: Scratch
+    is_like_target: bool
+    target_stride: int
 
     @classmethod
-    def of(cls, blocking: Blocking, source: View, features: int, *, reads_past_rows: bool) -> "Blocks":
+    def of(cls, blocking: Blocking, op: Deliver, features: int, *, reads_past_rows: bool) -> "Blocks":
         _, y, x, rows, columns, tile = blocking
-        line, source_stride = x.sources_for(columns) * source.shape[3], source.strides[1]
+        line, source_stride = x.sources_for(columns) * op.source.shape[3], op.source.strides[1]
         # A copy hardly pays if each row serves one row of positions. With the source's own stride, a window
         # that lies inside the source can be read in place.
         is_like_source = y.span <= y.advance and line <= source_stride and not reads_past_rows
@@ -61,8 +65,10 @@ class Blocks(NamedTuple):
         width = blocking.width(features)
         window = Scratch(y.sources_for(rows) * stride + LANES)
         products = Scratch((rows * columns + tile.rows) * width + LANES)
-        extent = y.sources_for(rows), x.sources_for(columns)
-        return cls(y, x, rows, columns, window, *extent, stride, products, width, Scratch(products.count))
+        source = window, y.sources_for(rows), x.sources_for(columns), stride
+        is_like_target = is_only_stored(op, features) and y.group == 1 and width == x.group * features
+        unfolded, target_stride = Scratch(products.count), op.target.strides[1]
+        return cls(y, x, rows, columns, *source, products, width, unfolded, is_like_target, target_stride)
 
 
 def copying_cycles(shapes: Shapes, y: Fold, x: Fold, rows: int, columns: int, tile: Tile) -> float:

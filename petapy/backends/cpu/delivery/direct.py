@@ -40,6 +40,7 @@ class Direct(NamedTuple):
     run: int
     # For each panel: its first row of the patch, how many, its first value in each, and how many.
     used: np.ndarray
+    in_place: bool
 
 
 @cache
@@ -97,6 +98,8 @@ def plan(weights: Filter, shapes: Shapes, blocks: Blocks, features: int) -> tupl
     packed = packed_field(weights, ("direct", shapes, features), panels.size)
     positions = offsets((rows, y.advance * blocks.window_stride), (columns, x.advance * shapes.source.nf))
     used, pixel = _used_patches(shapes, y, x, features, tile.width), shapes.source.nf
+    # Tiles store their positions one after the other, and the last tile must not pass the block's end.
+    is_one_run = rows == 1 or columns * blocks.width == blocks.target_stride
     direct = Direct(
         weights=packed,
         tile=TILES.index(tile),
@@ -106,5 +109,6 @@ def plan(weights: Filter, shapes: Shapes, blocks: Blocks, features: int) -> tupl
         segments=offsets((y.span, blocks.window_stride)),
         run=x.span * pixel,
         used=np.array([(a.start, len(a), b.start * pixel, len(b) * pixel) for a, b in used], np.int64),
+        in_place=blocks.is_like_target and is_one_run and rows * columns % tile.rows == 0,
     )
     return direct, packing_stage(weights, panels, packed)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from petapy.backends.cpu.delivery.areas import Areas
+from petapy.backends.cpu.delivery.areas import Areas, is_only_stored
 from petapy.backends.cpu.delivery.geometry import Shapes, even_part, offsets, spread_stride, vectors_in
 from petapy.backends.cpu.delivery.panels import Panels, entries, in_parts, packed_field, packing_stage, padded
 from petapy.backends.cpu.delivery.tiles import LONGEST_CHUNK
@@ -142,9 +142,7 @@ def _column_step(shapes: Shapes) -> int:
 def can_add_in_place(op: Deliver, areas: Areas) -> bool:
     """Whether patches can go straight into the target, with the same bits as by way of a canvas."""
     narrowest = min(area.right - area.left for area in areas.tasks) * areas.features
-    is_only_stored = not op.accumulate and op.epilogue is None
-    has_targets_layout = areas.features == op.target.shape[3]
-    return is_only_stored and op.source.shape[3] < MANY_FEATURES and has_targets_layout and narrowest >= LANES
+    return is_only_stored(op, areas.features) and op.source.shape[3] < MANY_FEATURES and narrowest >= LANES
 
 
 def plan(weights: Filter, shapes: Shapes, areas: Areas) -> tuple[Events, Stage]:

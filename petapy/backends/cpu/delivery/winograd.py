@@ -105,6 +105,8 @@ class Winograd(NamedTuple):
     output_down: Pass
     output_across: Pass
     halfway: Scratch
+    in_place: bool
+    output_in_place: Pass
 
 
 @cache
@@ -213,6 +215,17 @@ def plan(weights: Filter, shapes: Shapes, blocks: Blocks, features: int) -> tupl
     tiles = ceil_divide(rows * columns, tile.rows)
     products = tiles * tile.rows * tile.width
     half = spread_stride(products)
+
+    def output_across(row_stride: int) -> Pass:
+        return Pass.of(
+            across,
+            (rows, columns * tile.width, OUTPUTS * row_stride),
+            (OUTPUTS, across.points * half, row_stride),
+            (columns, tile.width, OUTPUTS * blocks.width),
+            (tile.vectors, LANES, LANES),
+            steps=(half, blocks.width),
+        )
+
     packed, packing = _packing(weights, shapes, features)
     winograd = Winograd(
         weights=packed,
@@ -243,14 +256,9 @@ def plan(weights: Filter, shapes: Shapes, blocks: Blocks, features: int) -> tupl
         output_down=Pass.of(
             down, (rows * columns * tile.vectors, LANES, LANES), steps=(products, across.points * half)
         ),
-        output_across=Pass.of(
-            across,
-            (rows, columns * tile.width, OUTPUTS * blocks.columns * blocks.width),
-            (OUTPUTS, across.points * half, blocks.columns * blocks.width),
-            (columns, tile.width, OUTPUTS * blocks.width),
-            (tile.vectors, LANES, LANES),
-            steps=(half, blocks.width),
-        ),
+        output_across=output_across(blocks.columns * blocks.width),
         halfway=Scratch(max(OUTPUTS * across.points * half, down.points * line)),
+        in_place=blocks.is_like_target,
+        output_in_place=output_across(blocks.target_stride),
     )
     return winograd, packing

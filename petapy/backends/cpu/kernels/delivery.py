@@ -22,7 +22,7 @@ def _stages(op: Deliver, method: ModuleType, name: str) -> list[Stage]:
     if op.expect_sparse:
         cycles = min(cycles, events.cycles(shapes, USUAL_SPARSE_DENSITY))
     areas = share_out(shapes, cycles, op.expect_sparse, *blocking.grids, panel_width=blocking.tile.width)
-    blocks = Blocks.of(blocking, op.source, areas.features, reads_past_rows=method is winograd)
+    blocks = Blocks.of(blocking, op, areas.features, reads_past_rows=method is winograd)
     sample = Sample.of(op.source, partial(events.cycles, shapes), blocking.cycles)
     dense, pack_dense = method.plan(op.weights, shapes, blocks, areas.features)
     sparse, pack_sparse = events.plan(op.weights, shapes, areas)

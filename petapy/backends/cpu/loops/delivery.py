@@ -21,7 +21,15 @@ from petapy.backends.cpu.stages import Plane, Pointer
 
 @inlined
 def direct_block(
-    plan: Direct, blocks: Blocks, source: Plane, top: int, left: int, part: int, rows: int
+    plan: Direct,
+    blocks: Blocks,
+    source: Plane,
+    top: int,
+    left: int,
+    part: int,
+    rows: int,
+    out: Pointer,
+    in_place: bool,
 ) -> None:
     depth, bottom, window = blocks.y.span * plan.run, top + blocks.window_rows, blocks.window
     is_inside = top >= 0 and bottom <= source.ny and left >= 0 and left + blocks.window_columns <= source.nx
@@ -47,7 +55,7 @@ def direct_block(
             at(panel, (first_row * plan.run + first_value) * plan.panel_width),
             plan.panel_width,
             (plan.run - run) * plan.panel_width,
-            at(blocks.products, feature),
+            at(out, feature),
             blocks.width,
             False,
         )
@@ -80,6 +88,19 @@ def _receive_block(
     nx = min(area.right, block_left + width) - left
     values = at(values, ((top - block_top) * width + left - block_left) * pixel)
     receive(receiver, values, top, left, area.part * pixel, ny, nx, features, width * pixel, pixel)
+
+
+@inlined
+def _lies_in_area(blocks: Blocks, area: Area, row: int, column: int) -> bool:
+    """For a block whose rows of positions are rows of targets."""
+    left = column * blocks.x.group - blocks.x.shift
+    right = left + blocks.columns * blocks.x.group
+    return row + blocks.rows <= area.bottom and left >= area.left and right <= area.right
+
+
+@inlined
+def _place_in_target(blocks: Blocks, target: Plane, row: int, column: int) -> Pointer:
+    return at(target.data, row * target.y_stride + (column * blocks.x.group - blocks.x.shift) * target.nf)
 
 
 @inlined
@@ -143,7 +164,10 @@ def deliver(method: str) -> Any:
             rows, top = min(blocks.rows, end_row - row), row * blocks.y.advance + blocks.y.first
             for column in range(first_column, end_column, blocks.columns):
                 left = column * blocks.x.advance + blocks.x.first
-                compute_block(dense, blocks, source, top, left, area.part, rows)
-                _receive_block(receiver, blocks, area, row, column, rows, pixel, features)
+                is_in_place = dense.in_place and _lies_in_area(blocks, area, row, column)
+                out = _place_in_target(blocks, target, row, column) if is_in_place else blocks.products
+                compute_block(dense, blocks, source, top, left, area.part, rows, out, is_in_place)
+                if not is_in_place:
+                    _receive_block(receiver, blocks, area, row, column, rows, pixel, features)
 
     return deliver_area

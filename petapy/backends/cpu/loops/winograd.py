@@ -85,7 +85,15 @@ def pack_points(
 
 @inlined
 def winograd_block(
-    plan: Winograd, blocks: Blocks, source: Plane, top: int, left: int, part: int, rows: int
+    plan: Winograd,
+    blocks: Blocks,
+    source: Plane,
+    top: int,
+    left: int,
+    part: int,
+    rows: int,
+    out: Pointer,
+    in_place: bool,
 ) -> None:
     copy_window(
         source, top, left, blocks.window_rows, blocks.window_columns, blocks.window, blocks.window_stride
@@ -112,4 +120,6 @@ def winograd_block(
             weights = at(weights, y_points * plan.depth * plan.panel_width)
             halfway = at(plan.halfway, x_point * plan.output_across.from_step)
             transform_output(plan.column, halfway, plan.output_down)
-        transform_output(plan.halfway, at(blocks.products, feature), plan.output_across)
+        transform_output(
+            plan.halfway, at(out, feature), plan.output_in_place if in_place else plan.output_across
+        )
