@@ -28,9 +28,9 @@ from petapy.program.delivery import Correlation, Filter, Gradient
 from petapy.program.fields import Field, View, table
 
 # So many positions at a time keep both factors in cache. Wider tiles have more sums to load and store.
-BLOCK_POSITIONS = 192 if LANES >= 16 else 96
+BLOCK_POSITIONS = 128 if LANES >= 16 else 96
 # A task has about these rows and columns of the weight matrix.
-TASK_ROWS, TASK_COLUMNS = 576 if LANES >= 16 else 288, 128
+TASK_ROWS, TASK_COLUMNS = 288, 128
 # If that leaves fewer tasks, the positions are split as well.
 FEWEST_TASKS = 8
 # Each slab has sums of its own to clear and to add up, which should be a small share of its work.
