@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from petapy.backends.cpu.delivery.areas import FEWEST_TASKS
 from petapy.backends.cpu.delivery.blocks import Blocking, Blocks, copying_cycles, target_columns
 from petapy.backends.cpu.delivery.geometry import (
     Fold,
@@ -27,6 +28,8 @@ from petapy.program.fields import Field
 # A block's targets should fit the first cache, but each weight should serve many positions once it is loaded.
 BLOCK_FLOATS = 4096
 FEWEST_POSITIONS = 96
+# So many weights come from far for each block. It then grows to fit the second cache, if enough tasks remain.
+MANY_WEIGHTS, LARGE_BLOCK_FLOATS = 32_768, 65_536
 
 
 class Direct(NamedTuple):
@@ -65,7 +68,12 @@ def _used_patches(shapes: Shapes, y: Fold, x: Fold, features: int, width: int) -
 
 def _blocking(shapes: Shapes, y: Fold, x: Fold) -> Blocking:
     depth, width = y.span * x.span * shapes.source.nf, y.group * x.group * shapes.target.nf
-    positions = max(FEWEST_POSITIONS, BLOCK_FLOATS // max(width, y.advance * x.advance * shapes.source.nf))
+    floats = max(width, y.advance * x.advance * shapes.source.nf)
+    positions = max(FEWEST_POSITIONS, BLOCK_FLOATS // floats)
+    if depth * width > MANY_WEIGHTS:
+        positions = max(
+            positions, min(LARGE_BLOCK_FLOATS // floats, y.positions * x.positions // FEWEST_TASKS)
+        )
     columns = even_part(x.positions, positions)
     rows = even_part(y.positions, round(positions / columns))
     tile = best_tile(rows * columns, width, depth)

@@ -39,7 +39,8 @@ BLOCK_SIZES = ((6, 6), (12, 4), (12, 6), (16, 4), (16, 8), (24, 6), (24, 12))
 HANDICAP_CYCLES = 20_000
 # Sums over many channels get shorter transforms, which round less, to stay under this.
 LARGEST_ERROR = 1e-5
-CYCLES_PER_TRANSFORMED_VECTOR = 1.6
+# Vectors as long as a cache line overflow the first cache, and come from the second.
+CYCLES_PER_TRANSFORMED_VECTOR = 5 if LANES >= 16 else 1.6
 
 
 class Pieces(NamedTuple):
