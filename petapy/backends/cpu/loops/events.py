@@ -17,7 +17,7 @@ from petapy.backends.cpu.stages import Plane, Pointer
 # For each byte, the numbers of its set bits, and then the others.
 _SET_BITS = np.argsort(1 - (np.arange(256)[:, None] >> np.arange(SIFT) & 1), kind="stable").astype(np.uint8)
 # Branches on the neurons keep the processor from reading ahead by itself.
-PREFETCH_FLOATS = 512
+PREFETCH_FLOATS = 2048
 
 
 class _ActiveList:

@@ -228,8 +228,8 @@ class Code:
     def count_bits(self, bits: Value) -> Value:
         return Value(self, self.builder.ctpop(bits.llvm))
 
-    def prefetch(self, pointer: Value) -> None:
-        self.call("llvm.prefetch.p0", ir.VoidType(), pointer.llvm, INT32(0), INT32(3), INT32(1))
+    def prefetch(self, pointer: Value, cache_level: int = 1) -> None:
+        self.call("llvm.prefetch.p0", ir.VoidType(), pointer.llvm, INT32(0), INT32(4 - cache_level), INT32(1))
 
 
 def routine(body: Callable[..., Value | None]) -> Any:

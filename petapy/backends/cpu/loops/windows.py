@@ -1,5 +1,6 @@
 """Copies of parts of a layer, with zeros where the layer ends."""
 
+from petapy.backends.cpu.delivery.geometry import FLOATS_PER_LINE
 from petapy.backends.cpu.loops.calling import inlined
 from petapy.backends.cpu.loops.vectors import Code, Value, at, routine
 from petapy.backends.cpu.machine import LANES
@@ -24,6 +25,13 @@ def clear_runs(code: Code, out: Value, stride: Value, runs: Value, run: Value) -
         for index in code.range(0, run - LANES, LANES, unroll=2):
             code.store(place + index, code.vector(0))
         code.store(place + (run - LANES), code.vector(0))
+
+
+@routine
+def prefetch_runs(code: Code, values: Value, stride: Value, runs: Value, run: Value) -> None:
+    for number in code.range(0, runs):
+        for index in code.range(0, run, FLOATS_PER_LINE):
+            code.prefetch(values + number * stride + index, cache_level=2)
 
 
 @routine

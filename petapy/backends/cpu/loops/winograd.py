@@ -12,7 +12,7 @@ from petapy.backends.cpu.loops.calling import compiled, inlined
 from petapy.backends.cpu.loops.packing import pack_panel
 from petapy.backends.cpu.loops.products import multiply_points
 from petapy.backends.cpu.loops.vectors import Code, Value, at, routine
-from petapy.backends.cpu.loops.windows import copy_window
+from petapy.backends.cpu.loops.windows import copy_window, prefetch_runs
 from petapy.backends.cpu.stages import Plane, Pointer
 
 
@@ -105,6 +105,11 @@ def winograd_block(
     weights = at(plan.weights, part * blocks.width * x_points * y_points * plan.depth)
     for feature in range(0, blocks.width, plan.panel_width):
         for x_point in range(x_points):
+            if in_place:
+                # A large target is in no cache, and the last transform would wait for each of its lines.
+                for row in range(x_point * blocks.rows // x_points, (x_point + 1) * blocks.rows // x_points):
+                    line = at(out, row * blocks.target_stride + feature)
+                    prefetch_runs(line, blocks.width, blocks.columns, plan.panel_width)
             multiply_points(
                 plan.tile,
                 plan.tiles,
