@@ -40,6 +40,10 @@ class Backend(ABC):
     def read_steps(self, field: Field, first_step: int, count: int) -> np.ndarray:
         """What a ring holds for `count` steps in a row: shape (count, *field.shape)."""
 
+    def borrow_steps(self, field: Field, first_step: int, count: int) -> list[np.ndarray]:
+        """`read_steps` in pieces that need not be copies: use them before the next step, and only read them."""
+        return [self.read_steps(field, first_step, count)]
+
     @abstractmethod
     def write_steps(self, field: Field, first_step: int, values: np.ndarray) -> None: ...
 

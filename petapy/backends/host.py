@@ -48,6 +48,11 @@ class HostBackend(Backend):
         slots = np.arange(first_step, first_step + count) % field.slots
         return self.storage(field).reshape(field.slots, *field.shape)[slots]
 
+    def borrow_steps(self, field: Field, first_step: int, count: int) -> list[np.ndarray]:
+        ring, first = self.storage(field).reshape(field.slots, *field.shape), first_step % field.slots
+        wrapped = first + count - field.slots
+        return [ring[first:], ring[:wrapped]] if wrapped > 0 else [ring[first : first + count]]
+
     def write_steps(self, field: Field, first_step: int, values: np.ndarray) -> None:
         slots = np.arange(first_step, first_step + len(values)) % field.slots
         self.storage(field).reshape(field.slots, *field.shape)[slots] = values

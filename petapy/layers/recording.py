@@ -44,10 +44,15 @@ class Recording:
             self._write([(self.column.time, self.column.read(self.layer.published.interior()))])
 
     def flush(self, steps: Steps) -> None:
-        if not (self.history and self.file):
+        if not self.history:
             return
         times = steps.times
-        values = self.column.backend.read_steps(self.history, steps.first, len(times))
+        for values in self.column.backend.borrow_steps(self.history, steps.first, len(times)):
+            self._write_due_steps(times[: len(values)], values)
+            times = times[len(values) :]
+
+    def _write_due_steps(self, times: np.ndarray, values: np.ndarray) -> None:
+        assert self.file
         if not all(is_due := [self.clock.take(time) for time in times.tolist()]):
             times, values = times[is_due], values[is_due]
         if self.column.ranks.cell.is_alone:

@@ -302,3 +302,6 @@ def test_a_ring_carries_values_from_step_to_step(backend):
     program(0, 7)
     program(7, 2)
     assert backend.read_steps(ring, 5, 4)[:, 3, 0, 0, 2].tolist() == [21, 34, 55, 89]
+    for first, count in [(5, 4), (4, 5), (6, 2)]:
+        pieces = backend.borrow_steps(ring, first, count)
+        np.testing.assert_array_equal(np.concatenate(pieces), backend.read_steps(ring, first, count))
