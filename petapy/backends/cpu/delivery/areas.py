@@ -56,7 +56,8 @@ class Areas(NamedTuple):
 
 def is_only_stored(op: Deliver, features: int) -> bool:
     """Whether a task with so many features could write its sums in the target itself."""
-    return not op.accumulate and op.epilogue is None and op.target.strides[2:] == (features, 1)
+    has_targets_layout = features == op.target.shape[3] and op.target.strides[2:] == (features, 1)
+    return not op.accumulate and op.epilogue is None and has_targets_layout
 
 
 def _stretches(reach: Reach, targets: int, grid: Grid, most: int, overlap: int) -> list[tuple[int, ...]]:
