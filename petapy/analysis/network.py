@@ -17,7 +17,7 @@ from petapy.layers.spiking.neuron import Neuron
 from petapy.layers.spiking.retina import Retina
 from petapy.model.settings import ColumnSettings
 from petapy.params.document import Document, Group
-from petapy.params.schema import Derived, Fixed, Param
+from petapy.params.schema import Derived, Fixed, Param, TwoDefaults
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +54,7 @@ class Member:
             value = declared.convert(entry) if entry and not isinstance(declared, Fixed) else declared.default
         except ValueError:
             value = declared.default
+        value = value.petavision if isinstance(value, TwoDefaults) else value
         return otherwise if value is None or isinstance(value, Derived) else value
 
     @property

@@ -15,7 +15,6 @@ from petapy.model.state import StateEntry, attribute
 from petapy.params.schema import REQUIRED, Flag, InputPath, Integer, Real, Reference, Variant, When, on
 from petapy.weights import files
 from petapy.weights.initializers import Initializer
-from petapy.weights.initializers.random import RandomWeight
 from petapy.weights.weights import Weights
 
 PLASTIC = on("plasticityFlag")
@@ -78,21 +77,9 @@ class PlasticConnection(OwningConnection, abstract=True):
             self.report("give either triggerLayerName or weightUpdatePeriod, not both", "weightUpdatePeriod")
         if self.plastic and not self.triggerLayerName and self.weightUpdatePeriod <= 0:
             self.warn("weightUpdatePeriod is not positive, so the weights never learn", "weightUpdatePeriod")
-        if self._is_lost_on_restart:
-            self.warn(
-                "checkpoints leave out these random weights, and the seed comes from the clock, so a restart "
-                "would draw others. Set randomSeed, or turn suppressNonplasticCheckpoints off"
-            )
         if self.shared and self.post.broadcastFlag:
             self.warn("weights onto a broadcast layer should have sharedWeights = false", "sharedWeights")
         _ = self.schedule
-
-    @property
-    def _is_lost_on_restart(self) -> bool:
-        settings = self.column.settings
-        is_random = isinstance(self.weightInitType, RandomWeight) and not self.initWeightsFile
-        is_left_out = settings.suppressNonplasticCheckpoints and not self.plastic
-        return is_random and is_left_out and settings.seed_is_from_clock
 
     def allocate(self) -> None:
         super().allocate()

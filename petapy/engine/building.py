@@ -14,7 +14,6 @@ from petapy.layers.base import Layer
 from petapy.model.component import Component
 from petapy.model.context import Context
 from petapy.model.outputs import Outputs
-from petapy.model.random import LEAST_SEED
 from petapy.model.settings import ColumnSettings
 from petapy.parallel.team import Ranks
 from petapy.params.checking import GroupReader
@@ -178,7 +177,5 @@ def _check_settings(settings: ColumnSettings) -> None:
         settings.report("printParamsFilename must not be empty", "printParamsFilename")
     if settings.checkpointWrite and not settings.checkpointWriteDir:
         settings.report("checkpointWriteDir must not be empty", "checkpointWriteDir")
-    if settings.randomSeed < LEAST_SEED:
-        settings.warn(f"PetaVision would refuse a randomSeed below {LEAST_SEED}", "randomSeed")
     if settings.stopTime / settings.dt > MOST_STEPS:
         settings.report(f"stopTime is more than {MOST_STEPS:.3g} steps of dt", "stopTime")

@@ -3,7 +3,7 @@
 import itertools
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from petapy.model.random import LEAST_SEED
 from petapy.params.checking import parameters_of
 from petapy.params.document import Document, Entry, Sweep, Value
 from petapy.params.reading import YAML_SUFFIXES, read_model
-from petapy.params.schema import Derived, InputPath, Numbers, Param
+from petapy.params.schema import Derived, InputPath, Numbers, Param, TwoDefaults
 from petapy.params.text import value_text
 from petapy.params.writers import params_text
 from petapy.params.yaml_writer import yaml_text
@@ -49,6 +49,7 @@ def convert_model(source: Path, target: Path, findings: Findings) -> None:
     if document.plugins:
         raise ModelError(Problem(document.plugins[0].location, "", "a .params file cannot name plugins"))
     meaning = _meaning(document, findings)
+    _spell_out(document, meaning, _with_two_defaults(meaning))
     document = _moved(_with_plain_values(document, meaning), meaning, target, findings)
     meaning = _meaning(document, Findings())
     comment = f"Converted from {source.name}"
@@ -156,7 +157,8 @@ def _shortened(document: Document, meaning: _Meaning) -> Document:
     """Leave out the entries that repeat a default, unless the mere presence of one of them matters."""
 
     def unless_default(key: Key, entry: Entry) -> Entry | None:
-        defaults = [parameter.default for parameter in meaning.declarations[key]]
+        declared = [parameter.default for parameter in meaning.declarations[key]]
+        defaults = [x.petapy if isinstance(x, TwoDefaults) else x for x in declared]
         if key[1] in _NEEDED_BY_PETAVISION or not defaults or any(isinstance(x, Derived) for x in defaults):
             return entry
         value = _converted(key, entry, meaning)
@@ -169,9 +171,15 @@ def _shortened(document: Document, meaning: _Meaning) -> Document:
         return document
 
 
-def _complete(document: Document, meaning: _Meaning) -> None:
+def _with_two_defaults(meaning: _Meaning) -> list[str]:
+    declared = itertools.chain.from_iterable(meaning.declarations.values())
+    return sorted({parameter.name for parameter in declared if isinstance(parameter.default, TwoDefaults)})
+
+
+def _spell_out(document: Document, meaning: _Meaning, names: Iterable[str]) -> None:
+    """Write these parameters into every group that reads them and leaves them to their defaults."""
     swept = {(sweep.group, sweep.parameter) for sweep in document.sweeps}
-    for group, name in itertools.product(document.groups, _NEEDED_BY_PETAVISION):
+    for group, name in itertools.product(document.groups, names):
         values = [run.get((group.name, name)) for run in meaning.runs]
         if None in values or name in group.entries or (group.name, name) in swept:
             continue
@@ -179,6 +187,10 @@ def _complete(document: Document, meaning: _Meaning) -> None:
         group.entries[name] = entries[0]
         if len(set(values)) > 1:
             document.sweeps.append(Sweep(group.name, name, entries, group.location))
+
+
+def _complete(document: Document, meaning: _Meaning) -> None:
+    _spell_out(document, meaning, _NEEDED_BY_PETAVISION)
     if document.sweeps:
         document.groups[0].entries.setdefault("outputPath", Entry("output", document.source))
 

@@ -72,6 +72,8 @@ class Stepper:
     def _run(self, due: Due, times: np.ndarray) -> None:
         column, program = self.column, self._program(due)
         for component in self.model.components:
+            component.prepare_steps(due, times)
+        for component in self.model.components:
             component.before_steps(due, times)
         for field, of_times in column.per_step_inputs:
             values = np.broadcast_to(of_times(times), times.shape).astype(field.dtype)

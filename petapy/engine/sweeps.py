@@ -1,10 +1,9 @@
 """The runs that one model file asks for, each with its own folders."""
 
-import time
 from dataclasses import replace
 
 from petapy.errors import Location
-from petapy.model.settings import THE_CLOCK
+from petapy.model.settings import BY_CHANCE, fresh_seed
 from petapy.params.document import Document, Entry
 from petapy.params.sweeps import expand
 
@@ -16,12 +15,12 @@ def runs_of(document: Document, output_path: str | None = None, seed: int | None
     column = document.groups[0]
     swept = {sweep.parameter for sweep in document.sweeps if sweep.group == column.name}
     runs = expand(document)
-    now = Entry(int(time.time()), THE_CLOCK)
+    unstated = Entry(fresh_seed(), BY_CHANCE)
     for number, run in enumerate(runs):
         entries = run.groups[0].entries
         if seed is not None:
             entries["randomSeed"] = Entry(seed, Location("-s"))
-        entries.setdefault("randomSeed", now)
+        entries.setdefault("randomSeed", unstated)
         if output_path:
             entries["outputPath"] = Entry(output_path, Location("-o"))
             swept.discard("outputPath")

@@ -3,8 +3,9 @@
 import importlib
 import inspect
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
+from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar, TypeVar
 
@@ -109,12 +110,19 @@ class Component(Configured, Named, abstract=True):
     def initialized(self) -> None:
         """All objects have their state of time 0: finish what follows from others'."""
 
+    def files_read(self) -> Iterable[Path]:
+        """Data files that it reads, beyond those that its path parameters name. A run never replaces one."""
+        return ()
+
     def state(self) -> Iterator[StateEntry]:
         """All that a checkpoint holds of this object."""
         return iter(())
 
     def restored(self) -> None:
         """State has come from a checkpoint: rebuild what follows from it."""
+
+    def prepare_steps(self, due: Due, times: np.ndarray) -> None:
+        """Fetch what these steps need. It changes no state, so that the column is whole if this raises."""
 
     def before_steps(self, due: Due, times: np.ndarray) -> None:
         """Steps with the same things due are about to run. The column's clock is still before the first."""

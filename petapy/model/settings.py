@@ -1,9 +1,10 @@
 """The parameters of the column itself."""
 
-import time
+import os
 from pathlib import Path
 
 from petapy.errors import Location
+from petapy.model.random import LEAST_SEED, WORDS
 from petapy.params.checking import Configured
 from petapy.params.schema import (
     REQUIRED,
@@ -21,7 +22,7 @@ from petapy.params.schema import (
 from petapy.paths import user_path
 
 # Stands as the location of a seed that was not given.
-THE_CLOCK = Location("the clock")
+BY_CHANCE = Location("a new seed")
 SECONDS_PER_UNIT = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400}
 _UNIT_SPELLINGS = {
     **dict.fromkeys(["s", "sec", "second"], "seconds"),
@@ -30,6 +31,11 @@ _UNIT_SPELLINGS = {
     "day": "days",
 }
 _NUMBERED = on("checkpointWrite")
+
+
+def fresh_seed() -> int:
+    """From the system's entropy, and one that PetaVision would take too."""
+    return LEAST_SEED + int.from_bytes(os.urandom(8)) % (WORDS - LEAST_SEED)
 
 
 def _mode(mode: str) -> When:
@@ -48,10 +54,10 @@ class ColumnSettings(Configured):
     dt = Real(1.0, "The time step.", above=0)
     stopTime = Real(0.0, "When the run ends. It starts at 0.")
     randomSeed = Integer(
-        Derived("the clock", lambda column: int(time.time())),
+        Derived("a new one for each run", lambda column: fresh_seed()),
         "Seeds every random stream.",
         at_least=0,
-        at_most=2**32 - 1,
+        at_most=2**53 - 1,
     )
     outputPath = Text("output", "The folder for all output.")
     outputFormat = Choice("pvp", "One PVP file per object, or one HDF5 file per run.", of=["pvp", "hdf5"])
@@ -100,5 +106,5 @@ class ColumnSettings(Configured):
         return user_path(self.outputPath)
 
     @property
-    def seed_is_from_clock(self) -> bool:
-        return not self.given("randomSeed") or self.location("randomSeed") == THE_CLOCK
+    def seed_is_by_chance(self) -> bool:
+        return not self.given("randomSeed") or self.location("randomSeed") == BY_CHANCE

@@ -78,12 +78,12 @@ class GroupReader:
         name = parameter.name
         if isinstance(parameter, Fixed):
             self._passed_over[name] = f"a {self.owner.group.keyword} does not read it"
-            return parameter.default_for(target)
+            return parameter.default_for(target, self.strict)
         if parameter.when and not parameter.when.holds(target):
             inner = _variant_parameters(parameter) if isinstance(parameter, Variant) else []
             for unread in [name, *inner]:
                 self._passed_over[unread] = f"it is read only if {parameter.when.text}"
-            return None if isinstance(parameter, Variant) else parameter.default_for(target)
+            return None if isinstance(parameter, Variant) else parameter.default_for(target, self.strict)
         self._handled.add(name)
         value = self._given_or_default(target, parameter)
         if isinstance(parameter, Reference):
@@ -110,7 +110,7 @@ class GroupReader:
         elif parameter.default is REQUIRED:
             owner.report(f"{name} is required. {parameter.help}")
             raise Unavailable(name)
-        return parameter.default_for(target)
+        return parameter.default_for(target, self.strict)
 
     def _check_reference(self, parameter: Reference, value: str) -> None:
         if not value and parameter.default is not REQUIRED:

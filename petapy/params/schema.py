@@ -32,6 +32,14 @@ class Derived:
 
 
 @dataclass(frozen=True)
+class TwoDefaults:
+    """For a parameter whose default in PetaVision gives a wrong result. Only .params and .lua models keep that."""
+
+    petapy: Any
+    petavision: Any
+
+
+@dataclass(frozen=True)
 class When:
     """The condition under which a parameter is read. `text` is what messages and the reference say."""
 
@@ -74,7 +82,10 @@ class Param(Generic[T]):
             return self
         raise Unavailable(self.name)
 
-    def default_for(self, owner: Any) -> Any:
+    def default_for(self, owner: Any, strict: bool) -> Any:
+        """`strict` is true for YAML and Python models."""
+        if isinstance(self.default, TwoDefaults):
+            return self.default.petapy if strict else self.default.petavision
         return self.default.compute(owner) if isinstance(self.default, Derived) else self.default
 
     def convert(self, entry: Entry) -> T:

@@ -12,7 +12,7 @@ from petapy.model.settings import ColumnSettings
 from petapy.params import schema
 from petapy.params.document import GROUP_SECTIONS, INFINITY
 from petapy.params.overrides import SHORT_FORMS
-from petapy.params.schema import REQUIRED, Choice, Derived, Param, Variant, documented
+from petapy.params.schema import REQUIRED, Choice, Derived, Param, TwoDefaults, Variant, documented
 from petapy.reference.wording import default_text, description, meaning
 
 Schema = dict[str, Any]
@@ -81,6 +81,8 @@ class _Definitions:
         default = parameter.default
         if isinstance(default, Derived) or (isinstance(default, float) and abs(default) >= INFINITY):
             definition["description"] = f"{meaning(parameter)} Default: {default_text(parameter)}."
+        elif isinstance(default, TwoDefaults):
+            definition["default"] = default.petapy
         elif default is not None:
             definition["default"] = default
         return self.refer(key, definition)

@@ -7,7 +7,8 @@ from typing import Any
 from petapy.engine.keywords import built_in_keywords
 from petapy.model.settings import ColumnSettings
 from petapy.params.document import GROUP_SECTIONS
-from petapy.params.schema import REQUIRED, Choice, Derived, Param, Reference, Variant, documented
+from petapy.params.schema import REQUIRED, Choice, Derived, Param, Reference, TwoDefaults, Variant, documented
+from petapy.params.text import value_text
 from petapy.reference.wording import default_text, description, meaning
 
 COMMAND = "python -m petapy.reference docs"
@@ -49,6 +50,9 @@ def _default(parameter: Param[Any]) -> str:
     text = default_text(parameter)
     if parameter.default is REQUIRED:
         return "**required**"
+    if isinstance(parameter.default, TwoDefaults):
+        other = parameter.default.petavision
+        return f"`{text}`; in .params and .lua, `{other if isinstance(other, str) else value_text(other)}`"
     return _escaped(text) if isinstance(parameter.default, Derived) else f"`{text}`" if text else "none"
 
 

@@ -3,7 +3,7 @@
 import inspect
 from typing import Any
 
-from petapy.params.schema import Derived, Param
+from petapy.params.schema import Derived, Param, TwoDefaults
 from petapy.params.text import value_text
 
 
@@ -13,7 +13,8 @@ def description(cls: type) -> str:
 
 
 def default_text(parameter: Param[Any]) -> str:
-    default = parameter.default
+    """For YAML and Python models."""
+    default = parameter.default.petapy if isinstance(parameter.default, TwoDefaults) else parameter.default
     if isinstance(default, Derived):
         return default.text
     return (default or "") if isinstance(default, str | None) else value_text(default)

@@ -53,9 +53,10 @@ def test_a_log_file_takes_the_messages(tmp_path, capsys):
 
 def test_a_sweep_gives_each_warning_once(tmp_path, capsys):
     column = {"nx": 2, "ny": 2, "stopTime": 1}
-    write_model(tmp_path, {"column": column, "sweeps": {"column.nx": [2, 4, 8]}})
-    assert petapy(tmp_path, *RUN, "-s", "5") == 0
-    assert capsys.readouterr().err.count("would refuse a randomSeed") == 1
+    layers = {"A": {"type": "ANNLayer", "valueBC": 1}}
+    write_model(tmp_path, {"column": column, "layers": layers, "sweeps": {"column.nx": [2, 4, 8]}})
+    assert petapy(tmp_path, *RUN) == 0
+    assert capsys.readouterr().err.count("valueBC has no effect") == 1
 
 
 def test_a_run_of_no_steps_still_writes_time_0_and_a_checkpoint(tmp_path):

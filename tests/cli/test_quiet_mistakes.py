@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.models import LEARNING, NUMBERED
-from tests.support.running import petapy, sets, write_model
+from tests.support.models import LEARNING
+from tests.support.running import petapy, write_model
 
 
 def check(folder, model, *words):
@@ -22,11 +22,3 @@ def test_a_period_that_never_comes_draws_a_warning(tmp_path, capsys):
     model = LEARNING.replace("triggerLayerName: Input, triggerOffset: 1", "weightUpdatePeriod: -1")
     assert check(tmp_path, model) == 0
     assert "never learn" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("has_seed", [True, False])
-def test_random_weights_that_a_restart_would_not_find_again_draw_a_warning(has_seed, tmp_path, capsys):
-    model = LEARNING if has_seed else LEARNING.replace("randomSeed: 1234567890, ", "")
-    fixed = sets(Dictionary__plasticityFlag=False, column__suppressNonplasticCheckpoints=True)
-    assert check(tmp_path, model, *NUMBERED, *fixed) == 0
-    assert ("a restart would draw others" in capsys.readouterr().err) != has_seed
