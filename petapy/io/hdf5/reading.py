@@ -11,7 +11,7 @@ import numpy as np
 
 from petapy.errors import DataError
 from petapy.io.frames import LazyFrames
-from petapy.io.hdf5 import layout
+from petapy.io.hdf5.layout import frame_dtype, is_ours, read_frames
 from petapy.io.hdf5.transactions import read_consistently
 from petapy.io.recording import Recording, choose_member, size_fields
 
@@ -35,13 +35,13 @@ def read_hdf5(path: str | os.PathLike[str], name: str | None = None) -> Recordin
 
     def describe(hdf5: Any) -> Recording:
         member = choose_member(file, name, _names(hdf5, file))
-        return (_recording if layout.is_ours(hdf5, file) else _plain_data_set)(file, member, hdf5[member])
+        return (_recording if is_ours(hdf5, file) else _plain_data_set)(file, member, hdf5[member])
 
     return read_consistently(file, describe)
 
 
 def _names(hdf5: Any, path: Path) -> list[str]:
-    if layout.is_ours(hdf5, path):
+    if is_ours(hdf5, path):
         return list(hdf5)
     names: list[str] = []
     hdf5.visit(names.append)
@@ -51,9 +51,7 @@ def _names(hdf5: Any, path: Path) -> list[str]:
 def _recording(path: Path, name: str, group: Any) -> Recording:
     frame_shape = tuple(group.attrs["frame_shape"].tolist())
     times = group["times"][:]
-    values = _in_blocks(
-        path, name, (len(times), *frame_shape), layout.frame_dtype(frame_shape), layout.read_frames
-    )
+    values = _in_blocks(path, name, (len(times), *frame_shape), frame_dtype(frame_shape), read_frames)
     header = size_fields(frame_shape, group.attrs.get("grid"), group.attrs.get("margin", (0, 0)))
     return Recording(path, group.attrs["kind"], times, values, header)
 

@@ -8,7 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from petapy.errors import DataError
-from petapy.io.hdf5 import layout
+from petapy.io.hdf5.layout import (
+    FORMAT,
+    FORMAT_VERSION,
+    append_frames,
+    create_group,
+    cut_back,
+    require_ours,
+    stored_form,
+)
 from petapy.io.hdf5.transactions import changing, creating, read_consistently
 from petapy.io.pvp.header import Kind
 from petapy.version import __version__
@@ -41,9 +49,9 @@ class Hdf5Writer:
         self._timer: threading.Timer | None = None
         resume = resume and path.exists()
         if resume:
-            read_consistently(path, lambda hdf5: layout.require_ours(hdf5, path))
+            read_consistently(path, lambda hdf5: require_ours(hdf5, path))
         with changing(path) if resume else creating(path) as hdf5:
-            hdf5.attrs.update(format=layout.FORMAT, format_version=layout.FORMAT_VERSION)
+            hdf5.attrs.update(format=FORMAT, format_version=FORMAT_VERSION)
             hdf5.attrs.update(petapy_version=__version__, model=model.encode(errors="replace").decode())
 
     def start(
@@ -67,17 +75,17 @@ class Hdf5Writer:
                 group = hdf5[name]
                 if (group.attrs["kind"], tuple(group.attrs["frame_shape"])) != (kind, tuple(frame_shape)):
                     raise DataError(f"{self.path}: the frames of {name} are of another kind or size")
-                layout.cut_back(group, keep)
+                cut_back(group, keep)
             else:
                 hdf5.pop(name, None)
-                group = layout.create_group(hdf5, name, kind, tuple(frame_shape))
+                group = create_group(hdf5, name, kind, tuple(frame_shape))
                 if "weights" in kind:
                     group.attrs.update(grid=grid or (1, 1, frame_shape[1]), margin=margin)
             self._series[name] = _Series(kind, keep)
 
     def append(self, name: str, time: float, frame: np.ndarray) -> None:
         series = self._series[name]
-        stored = layout.stored_form(frame, series.kind)
+        stored = stored_form(frame, series.kind)
         with self._lock:
             series.times.append(time)
             series.frames.append(stored)
@@ -101,8 +109,8 @@ class Hdf5Writer:
             with changing(self.path) as hdf5:
                 for name, series in waiting.items():
                     # A commit that was interrupted after its journal may have stored these frames already.
-                    layout.cut_back(hdf5[name], series.count - len(series.frames))
-                    layout.append_frames(hdf5[name], series.times, series.frames)
+                    cut_back(hdf5[name], series.count - len(series.frames))
+                    append_frames(hdf5[name], series.times, series.frames)
             for series in waiting.values():
                 series.times, series.frames = [], []
             self._waiting_bytes = 0
