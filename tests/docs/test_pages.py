@@ -1,7 +1,7 @@
 """Every code block of the manual runs, page by page, in a scratch folder.
 
-A block whose first line is a comment with a file name is saved under it. One that follows `<!-- not run: why -->`
-needs something that a test machine lacks.
+A block whose first line is a comment with a file name is saved under it. Saved models and all YAML blocks must
+pass `petapy check`. A block that follows `<!-- not run: why -->` needs something that a test machine lacks.
 """
 
 import contextlib
@@ -13,7 +13,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
 from tests.support.running import ENVIRONMENT, ROOT, petapy
 
@@ -51,7 +50,8 @@ def test_code_blocks_run(page, tmp_path):
             with contextlib.chdir(work):
                 exec(compile(code, page.name, "exec"), names)
         elif language == "yaml":
-            assert yaml.safe_load(code)
+            (work / "unnamed.yaml").write_text(code)
+            assert petapy(work, "check", "unnamed.yaml", "--plugins") == 0, code
         else:
             assert language in ("sh", "bash"), f"a block in {language!r} is neither run nor saved"
             done = subprocess.run(
