@@ -133,6 +133,20 @@ def test_old_layouts(read):
     assert len(read(b"").values) == 0
 
 
+@pytest.mark.parametrize("records", [1, 2])
+def test_an_old_kernel_of_type_3(read, records):
+    head = header(3, 16, 16, 2, records=records, record=3, data=(1, 1), bands=2, weights=(3, 1, 1, 0, 255, 2))
+    file = read(head + struct.pack("<HH3BHH3B", 3, 1, 1, 2, 3, 3, 1, 4, 5, 6))
+    assert (file.kind, file.values.shape) == ("shared weights", (1, 1, 2, 1, 3, 1))
+    np.testing.assert_allclose(np.ravel(file.values), [1, 2, 3, 4, 5, 6], rtol=1e-6)
+
+
+def test_as_many_arbors_as_features_are_still_arbors(read):
+    head = header(3, 1, 1, 2, records=2, record=16, bands=2, weights=(1, 1, 1, 0, 3, 2))
+    file = read(head + b"".join(struct.pack("<HHf", 1, 1, value) for value in range(4)))
+    assert (file.kind, file.values[0, :, :, 0, 0, 0].tolist()) == ("local weights", [[0, 1], [2, 3]])
+
+
 def test_a_wrong_frame_count_draws_a_warning(read, caplog):
     assert len(read(dense_file()[:-72])) == 2
     assert "counts 3 frames, but the file holds 2" in caplog.text

@@ -62,6 +62,14 @@ DTYPES: dict[int, np.dtype] = {
 }
 
 
+def kind_of(header: Header) -> Kind:
+    """Until 2011 kernels had type 3 as well. Only they have fewer patches than their layer has neurons."""
+    is_old_type_3 = header["fileType"] == FileType.LOCAL_WEIGHTS and header["recordSize"] != 0
+    if is_old_type_3 and header["numPatches"] < header["nx"] * header["ny"] * header["nf"]:
+        return "shared weights"
+    return KINDS[header["fileType"]]
+
+
 def unpack_header(data: bytes) -> Header:
     """Decode the 80 bytes of an activity header or the 104 of a weight header."""
     layout = WEIGHT_HEADER if len(data) == WEIGHT_HEADER.size else ACTIVITY_HEADER

@@ -166,12 +166,22 @@ class WeightLayout(EvenLayout):
             raise Damage(0, "the header describes non-shared weights in tiles, which petapy cannot read")
         # Old files put other things in whichever of the two arbor counts is not used here.
         arbor_field = "nBands" if is_shared else "numRecords"
-        self.frame_shape = tuple(positive_fields(header, arbor_field, "numPatches", "nyp", "nxp", "nfp"))
-        arbors, patches, *patch_shape = self.frame_shape
+        arbors, patches, *patch_shape = positive_fields(
+            header, arbor_field, "numPatches", "nyp", "nxp", "nfp"
+        )
         patch_size = math.prod(patch_shape) * self.stored.itemsize
+        if self._predates_arbors(patches, patch_size, file_size):
+            arbors = 1
+        self.frame_shape = (arbors, patches, *patch_shape)
         self.head_size = self._patch_head_size(arbors, patches, patch_size, file_size)
         frame_size = WEIGHT_HEADER.size + arbors * patches * (self.head_size + patch_size)
         super().__init__(file_size, 0, frame_size, first_time=TIME_OFFSET)
+
+    def _predates_arbors(self, patches: int, patch_size: int, file_size: int) -> bool:
+        """Such files can have the number of features in both counts, and hold one record with short heads."""
+        counts_features = self.header["numRecords"] == self.header["nBands"] == self.header["nf"]
+        holds_one_record = file_size == WEIGHT_HEADER.size + patches * (4 + patch_size)
+        return counts_features and holds_one_record and self.header["recordSize"] != 0
 
     def _patch_head_size(self, arbors: int, patches: int, patch_size: int, file_size: int) -> int:
         """Heads had 4 bytes until 2012, when recordSize was never 0."""

@@ -13,7 +13,16 @@ import numpy as np
 
 from petapy.errors import DataError
 from petapy.io.frames import LazyFrames
-from petapy.io.pvp.header import ACTIVITY_HEADER, KINDS, WEIGHT_HEADER, FileType, Header, Kind, unpack_header
+from petapy.io.pvp.header import (
+    ACTIVITY_HEADER,
+    KINDS,
+    WEIGHT_HEADER,
+    FileType,
+    Header,
+    Kind,
+    kind_of,
+    unpack_header,
+)
 from petapy.io.pvp.layouts import (
     MAX_FRAME_CELLS,
     Damage,
@@ -45,7 +54,7 @@ class PvpFile:
             if size == 0 or (partial and _ends_in_first_header(file, size)):
                 return
             self.header = _read_header(file)
-            self.kind = KINDS[self.header["fileType"]]
+            self.kind = kind_of(self.header)
             self._layout = _find_layout(self.header, size, file)
             shape = (self._layout.count, *self._layout.frame_shape)
             self.values = LazyFrames(shape, self._layout.dtype, self._read_frame)
