@@ -154,3 +154,18 @@ def test_retired_keywords_have_a_message():
     assert "WTAConn is not the same" in retired_keyword_message("WTALayer")
     assert "use ImageLayer" in retired_keyword_message("Movie")
     assert retired_keyword_message("ANNLayr") is None
+
+
+@pytest.mark.parametrize(
+    ("entries", "starts"),
+    [
+        ('batchMethod = "byImage"; start_frame_index = 4;', (4, 4, 4)),
+        ('batchMethod = "byMovie"; start_frame_index = [4];', (4, 4, 4)),
+        ('batchMethod = "byImage"; start_frame_index = 4; imageListPath = "a.txt";', (3, 3, 3)),
+        ('batchMethod = "byImage"; start_frame_index = [1, 2, 3];', (1, 2, 3)),
+        ('batchMethod = "bySpecified"; start_frame_index = 4;', 4),
+    ],
+)
+def test_a_movies_single_start_serves_the_whole_batch(read, entries, starts):
+    model = read(f'HyPerCol "column" = {{ nbatch = 3; }}; Movie "M" = {{ {entries} }};')
+    assert model.values["M"]["start_frame_index"] == starts

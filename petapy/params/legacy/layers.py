@@ -45,6 +45,7 @@ def _translate_input(layer: Editor, nbatch: float) -> None:
     if layer.old_keyword in ("Movie", "MoviePvp"):
         layer.default("displayPeriod", 1)
         layer.default("batchMethod", "bySpecified")
+        _share_start(layer, nbatch)
     elif layer.old_keyword in ("Image", "ImagePvp"):
         layer.set("displayPeriod", 0)
         if layer.group.keyword == "PvpLayer" and "start_frame_index" not in layer.entries:
@@ -54,6 +55,16 @@ def _translate_input(layer: Editor, nbatch: float) -> None:
             "writeImages", "writeImages is retired: no pictures are written, but writeStep writes the layer"
         )
     layer.drop("writeImages", "readPvpFile", "pvpFrameIdx")
+
+
+def _share_start(layer: Editor, nbatch: float) -> None:
+    """Unless the elements were specified one by one, a Movie took a single start for all of them."""
+    start = layer.get("start_frame_index")
+    starts = (float(start),) if isinstance(start, int | float) else start
+    is_shared = layer.get("batchMethod") in ("byFile", "byList") and 1 < nbatch <= _LARGEST_BATCH
+    if is_shared and isinstance(starts, tuple) and len(starts) == 1:
+        layer.set("start_frame_index", starts * int(nbatch))
+        layer.note("a single start_frame_index to one for each batch element")
 
 
 def _show_one_frame(layer: Editor, nbatch: float) -> None:
