@@ -5,6 +5,7 @@ from typing import Any
 
 from petapy.errors import Findings, Location, ModelError, Problem, suggestion
 from petapy.params.document import OVERRIDE_LOCATION, Entry, Group
+from petapy.params.misspellings import intended_name
 from petapy.params.schema import (
     REQUIRED,
     Fixed,
@@ -64,6 +65,8 @@ class GroupReader:
         # Each parameter that was not read, and why.
         self._passed_over: dict[str, str] = {}
         self._handled: set[str] = set()
+        # The parameters that were read, and that the author left to a default.
+        self._unset: list[str] = []
 
     def read(self, target: Configured) -> None:
         for name, parameter in declared(type(target)).items():
@@ -85,6 +88,9 @@ class GroupReader:
                 self._passed_over[unread] = f"it is read only if {parameter.when.text}"
             return None if isinstance(parameter, Variant) else parameter.default_for(target, self.strict)
         self._handled.add(name)
+        entry = self.owner.group.entries.get(name)
+        if (entry is None or entry.is_default) and not isinstance(parameter, Refused):
+            self._unset.append(name)
         value = self._given_or_default(target, parameter)
         if isinstance(parameter, Reference):
             self._check_reference(parameter, value)
@@ -132,6 +138,8 @@ class GroupReader:
                 continue
             if name in self._passed_over:
                 message, is_error = f"{name} has no effect: {self._passed_over[name]}", as_errors
+            elif intended := intended_name(name, self._unset):
+                message, is_error = f"unknown parameter {name}; did you mean {intended}?", True
             else:
                 message = f"unknown parameter {name}{suggestion(name, [*self._handled, *self._passed_over])}"
                 is_error = as_errors or self._is_strict(name)

@@ -22,6 +22,8 @@ class Entry:
     location: Location
     # An unquoted YAML scalar as it was spelt, so that `inputPath: 2024` can still be read as text.
     spelling: str | None = None
+    # Not the author's, but the default that an old version of PetaVision had.
+    is_default: bool = False
 
 
 @dataclass
@@ -55,6 +57,8 @@ class Document:
     sweeps: list[Sweep] = field(default_factory=list)
     # Python files that define further keywords.
     plugins: list[Entry] = field(default_factory=list)
+    # The model may not be the real one, since it depends on commands of its script that were not run.
+    lacks_commands: bool = False
 
     def find(self, path: str, beside: Path | None = None) -> Path:
         """Locate an input. `beside` is the folder of the list that names it.

@@ -88,7 +88,7 @@ def _choose_normalizer(connection: Editor) -> None:
         )
     else:
         method = "normalizeSum"
-    connection.set("normalizeMethod", method)
+    connection.set_default("normalizeMethod", method)
     connection.note(f'a missing normalizeMethod to "{method}", as the old normalize flags meant')
     for flag in ("normalize", "normalize_max", "normalize_RMS_amp"):
         connection.entries.pop(flag, None)

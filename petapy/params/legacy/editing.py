@@ -56,9 +56,12 @@ class Editor:
         location = self.entries[name].location if name in self.entries else self.group.location
         self.entries[name] = Entry(value, location)
 
+    def set_default(self, name: str, value: Value) -> None:
+        self.entries[name] = Entry(value, self.group.location, is_default=True)
+
     def default(self, name: str, value: Value) -> None:
         if name not in self.entries:
-            self.set(name, value)
+            self.set_default(name, value)
             self.note(f"a missing {name} to its old default, {value_text(value)}")
 
     def rename(self, old: str, new: str) -> None:
