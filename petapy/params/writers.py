@@ -8,6 +8,11 @@ from petapy.params.text import value_text
 
 _LUA_WORDS = {"and", "break", "do", "else", "elseif", "end", "false", "for", "function", "goto", "if"}
 _LUA_WORDS |= {"in", "local", "nil", "not", "or", "repeat", "return", "then", "true", "until", "while"}
+_LUA_OPENING = (
+    'package.path = package.path .. ";" .. (os.getenv("PV_SOURCEDIR") or ".") .. "/parameterWrapper/?.lua"',
+    'local pv = require "PVModule"',
+    "NULL = function() end",
+)
 
 
 def params_text(groups: Iterable[Group], comment: str = "", sweeps: Iterable[Sweep] = ()) -> str:
@@ -25,15 +30,18 @@ def params_text(groups: Iterable[Group], comment: str = "", sweeps: Iterable[Swe
 
 
 def lua_text(groups: Sequence[Group]) -> str:
-    """A script that petapy runs directly, and that prints the model when Lua runs it."""
-    lines = ['local pv = require "PVModule"', "NULL = function() end", "", "local model = {"]
+    """A script that petapy runs directly, and that prints the model when Lua runs it.
+
+    PetaVision's users cut the table out at its first and last lines and split it at the blank ones.
+    """
+    lines = [*_LUA_OPENING, "", "local pvParameters = {"]
     for group in groups:
-        lines += [f"    {_lua_key(group.name)} = {{", f'        {"groupType":<35} = "{group.keyword}";']
-        lines += [f"        {_lua_key(name):<35} = {_lua_value(value)};" for name, value in _values(group)]
-        lines += ["    };"]
+        lines += [f"{_lua_key(group.name)} = {{", f'groupType = "{group.keyword}";']
+        lines += [f"    {_lua_key(name):<35} = {_lua_value(value)};" for name, value in _values(group)]
+        lines += ["};", ""]
     order = ", ".join(_lua_value(group.name) for group in groups)
-    lines += ["}", f"setmetatable(model, {{ order = {{ {order} }} }})"]
-    lines += ["", "paramsFileString = pv.createParamsFileString(model)", "io.write(paramsFileString)"]
+    lines += ["} --End of pvParameters", "", f"setmetatable(pvParameters, {{ order = {{ {order} }} }})"]
+    lines += ["paramsFileString = pv.createParamsFileString(pvParameters)", "io.write(paramsFileString)"]
     return "\n".join(lines) + "\n"
 
 

@@ -77,3 +77,19 @@ def test_yaml_is_short(read):
         "column: {nx: 4}\n\nlayers:\n  A: {type: ANNLayer, VThresh: -infinity}\n\n"
         "connections:\n  C: {type: IdentConn, pre: A, delay: [1, 2]}\n"
     )
+
+
+def test_the_records_have_the_lines_at_which_petavisions_users_cut_them(read):
+    groups = read('HyPerCol "column" = { nx = 4; }; IdentConn "C" = { delay = [1, 2]; };').document.groups
+    nx, delay = f"    nx{' ' * 33} = 4;\n", f"    delay{' ' * 30} = "
+    assert params_text(groups).endswith(
+        f'\n\nHyPerCol "column" = {{\n{nx}}};\n\nIdentConn "C" = {{\n{delay}[1, 2];\n}};\n'
+    )
+    table = (
+        lua_text(groups).partition("\nlocal pvParameters = {\n")[2].partition("} --End of pvParameters\n")[0]
+    )
+    assert table.split("};\n\n") == [
+        f'column = {{\ngroupType = "HyPerCol";\n{nx}',
+        f'C = {{\ngroupType = "IdentConn";\n{delay}{{1, 2}};\n',
+        "",
+    ]
