@@ -20,16 +20,18 @@ from petapy.engine.sweeps import runs_of
 from petapy.errors import Findings, ModelError, Problem
 from petapy.params.params_reader import parse_params
 from petapy.params.reading import read_model
-from petapy.params.text import read_text
+from petapy.params.text import read_petavision_text
 
-# No version of PetaVision could run a file with one of these.
-OWN_MISTAKE = re.compile("there is no layer named|(channelCode|originalConnName) is required")
+# No version of PetaVision could run a file with one of these as its author meant it.
+OWN_MISTAKE = re.compile(
+    "there is no layer named|(channelCode|originalConnName) is required|unknown parameter"
+)
 
 
 def parsing_fault(path: Path, expected: dict[str, Any]) -> str | None:
     findings = Findings()
     # The expected counts include disabled groups.
-    text = read_text(path).replace("disable = true", "disable = false")
+    text = read_petavision_text(path).replace("disable = true", "disable = false")
     document = parse_params(text, str(path), path.parent, findings)
     groups = Counter(group.keyword for group in document.groups)
     groups.update(ParameterSweep=len(document.sweeps))

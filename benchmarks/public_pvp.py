@@ -57,7 +57,7 @@ def main():
     parser = argparse.ArgumentParser(description="Check the PVP reader against real files.")
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
-    records = json.loads((folder / "expected.json").read_text())["pvp"]
+    records = json.loads((folder / "expected.json").read_text(encoding="utf-8"))["pvp"]
     results = [mismatches(folder / "pvp" / name, record) for name, record in records.items()]
     for result in filter(None, results):
         print(*result, sep="\n")

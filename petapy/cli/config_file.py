@@ -6,7 +6,15 @@ from pathlib import Path
 
 from petapy.errors import Findings, Location, suggestion
 from petapy.params.document import Value
-from petapy.params.text import BadValueError, checked_text, quoted, read_text
+from petapy.params.text import (
+    FOREIGN_BYTE,
+    NOT_UTF8,
+    BadValueError,
+    checked_text,
+    fatal,
+    quoted,
+    read_petavision_text,
+)
 
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 _LARGEST_COUNT = 2**32 - 1
@@ -65,11 +73,13 @@ def read_config(path: Path) -> dict[str, Value]:
     keys = {key.lower(): key for key in KEYS}
     findings = Findings()
     settings = {}
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
+    for number, line in enumerate(read_petavision_text(path).split("\n"), start=1):
         if not line.strip() or line.lstrip().startswith("#"):
             continue
         location = Location(str(path), number)
         written_key, colon, text = (part.strip() for part in line.partition(":"))
+        if FOREIGN_BYTE.search(written_key):
+            raise fatal(location, NOT_UTF8)
         if not colon:
             # Probably not a configuration file at all, so the other lines would only repeat this.
             hint = "a model's name ends in .yaml, .params or .lua, or follows -p"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from petapy.cli.console import shown_findings
+from petapy.cli.model_arguments import add_plugins_argument, add_script_arguments
 from petapy.cli.run_arguments import add_set_argument
 from petapy.errors import PetapyError
 from petapy.paths import user_path
@@ -14,10 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "path", type=Path, metavar="PATH", help="a PVP or HDF5 file, a checkpoint, a run's folder or a model"
     )
+    add_script_arguments(parser)
     add_set_argument(parser)
-    parser.add_argument(
-        "--plugins", action="store_true", help="run a model's plugins, to count their objects"
-    )
+    add_plugins_argument(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -27,6 +27,10 @@ def main(arguments: argparse.Namespace) -> int:
     is_model = path.suffix.lower() in MODEL_SUFFIXES and not path.is_dir()
     if not is_model and (arguments.set or arguments.plugins):
         raise PetapyError(f"--set and --plugins apply to a model, and {path} is not one")
+    if not is_model and arguments.script_arguments:
+        raise PetapyError(
+            f"info describes one path at a time, and {arguments.script_arguments[0]} is a second"
+        )
     for line in _model(path, arguments) if is_model else _data(path):
         print(line)
     return 0
@@ -55,7 +59,14 @@ def _model(path: Path, arguments: argparse.Namespace) -> Iterator[str]:
     from petapy.params.reading import read_model
 
     with shown_findings() as findings:
-        runs = runs_of(read_model(path, findings, dict(arguments.set)))
+        document = read_model(
+            path,
+            findings,
+            dict(arguments.set),
+            script_arguments=arguments.script_arguments,
+            runs_commands=arguments.plugins,
+        )
+        runs = runs_of(document)
         model = build_model(runs[0], findings, runs_plugins=arguments.plugins)
     if len(runs) > 1:
         yield f"The first of a sweep's {len(runs)} runs:"

@@ -1,9 +1,8 @@
 """Converts a model between .params or Lua and YAML. The result is read back and compared before it is kept."""
 
-import itertools
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from petapy.params.checking import parameters_of
 from petapy.params.document import Document, Entry, Sweep, Value
 from petapy.params.reading import YAML_SUFFIXES, read_model
 from petapy.params.schema import Derived, InputPath, Numbers, Param, TwoDefaults
-from petapy.params.text import value_text
+from petapy.params.text import FOREIGN_BYTE, petavision_bytes, quoted, value_text
 from petapy.params.writers import params_text
 from petapy.params.yaml_writer import yaml_text
 
@@ -38,12 +37,20 @@ class _Meaning:
     declarations: dict[Key, list[Param[Any]]]
 
 
-def convert_model(source: Path, target: Path, findings: Findings) -> None:
+def convert_model(
+    source: Path,
+    target: Path,
+    findings: Findings,
+    script_arguments: Sequence[str] = (),
+    runs_commands: bool = False,
+) -> None:
     """Write `source` in the format that the suffix of `target` names."""
     to_yaml = target.suffix.lower() in YAML_SUFFIXES
     if not to_yaml and target.suffix.lower() != ".params":
         raise PetapyError(f"{target}: a model converts to a .yaml or .params file")
-    document = read_model(source, findings)
+    document = read_model(source, findings, script_arguments=script_arguments, runs_commands=runs_commands)
+    if document.lacks_commands:
+        raise PetapyError(f"{source} is not converted, since the result could be wrong; add --plugins")
     if document.strict and to_yaml:
         raise PetapyError(f"{source} is YAML already; it converts to a .params file")
     if document.plugins:
@@ -55,6 +62,7 @@ def convert_model(source: Path, target: Path, findings: Findings) -> None:
     comment = f"Converted from {source.name}"
     if to_yaml:
         document, remarks = _without_unread(document, meaning)
+        _require_utf8(document)
         _arrange(document, meaning)
         text = yaml_text(_shortened(document, meaning), comment, remarks)
     else:
@@ -63,13 +71,13 @@ def convert_model(source: Path, target: Path, findings: Findings) -> None:
     _verify(text, target, meaning)
     target.parent.mkdir(parents=True, exist_ok=True)
     with replacing(target) as draft:
-        draft.write_text(text, encoding="utf-8", errors="replace")
+        draft.write_bytes(petavision_bytes(text))
 
 
 def _meaning(document: Document, findings: Findings) -> _Meaning:
     runs = []
     declarations: dict[Key, list[Param[Any]]] = defaultdict(list)
-    # Without a seed, the clock would make two readings differ.
+    # Without a seed, chance would make two readings differ.
     column, *others = document.groups
     column = replace(column, entries={"randomSeed": Entry(LEAST_SEED, document.source)} | column.entries)
     for run in runs_of(replace(document, groups=[column, *others])):
@@ -102,6 +110,14 @@ def _converted(key: Key, entry: Entry, meaning: _Meaning) -> Value:
     return parameter.recorded(parameter.convert(entry))
 
 
+def _is_read(key: Key, entry: Entry, meaning: _Meaning) -> bool:
+    try:
+        _converted(key, entry, meaning)
+    except ValueError:
+        return False
+    return True
+
+
 def _with_plain_values(document: Document, meaning: _Meaning) -> Document:
     """Spell each value as its type suggests: a flag as true, a choice in its own case, text in quotes."""
 
@@ -132,15 +148,25 @@ def _without_unread(document: Document, meaning: _Meaning) -> tuple[Document, di
     remarks = defaultdict(list)
 
     def if_read(key: Key, entry: Entry) -> Entry | None:
-        try:
-            _converted(key, entry, meaning)
-        except ValueError:
-            remarks[key[0]].append(f"not read: {key[1]} = {value_text(entry.value)}")
-            return None
-        return entry
+        if _is_read(key, entry, meaning):
+            return entry
+        remarks[key[0]].append(f"not read: {key[1]} = {value_text(entry.value)}")
+        return None
 
     document = _edited(document, if_read)
     return document, remarks
+
+
+def _require_utf8(document: Document) -> None:
+    def checked(key: Key, entry: Entry) -> Entry:
+        if isinstance(entry.value, str) and FOREIGN_BYTE.search(entry.value):
+            message = (
+                f"{key[1]} = {quoted(entry.value)} is not UTF-8, so YAML cannot hold it; change it first"
+            )
+            raise ModelError(Problem(entry.location, key[0], message))
+        return entry
+
+    _edited(document, checked)
 
 
 def _arrange(document: Document, meaning: _Meaning) -> None:
@@ -157,9 +183,9 @@ def _shortened(document: Document, meaning: _Meaning) -> Document:
     """Leave out the entries that repeat a default, unless the mere presence of one of them matters."""
 
     def unless_default(key: Key, entry: Entry) -> Entry | None:
-        declared = [parameter.default for parameter in meaning.declarations[key]]
-        defaults = [x.petapy if isinstance(x, TwoDefaults) else x for x in declared]
-        if key[1] in _NEEDED_BY_PETAVISION or not defaults or any(isinstance(x, Derived) for x in defaults):
+        defaults = [parameter.default for parameter in meaning.declarations[key]]
+        is_plain = defaults and not any(isinstance(x, Derived | TwoDefaults) for x in defaults)
+        if key[1] in _NEEDED_BY_PETAVISION or not is_plain:
             return entry
         value = _converted(key, entry, meaning)
         return None if all(value == default for default in defaults) else entry
@@ -171,26 +197,36 @@ def _shortened(document: Document, meaning: _Meaning) -> Document:
         return document
 
 
-def _with_two_defaults(meaning: _Meaning) -> list[str]:
-    declared = itertools.chain.from_iterable(meaning.declarations.values())
-    return sorted({parameter.name for parameter in declared if isinstance(parameter.default, TwoDefaults)})
+def _with_two_defaults(meaning: _Meaning) -> list[Key]:
+    return [
+        key
+        for key, parameters in meaning.declarations.items()
+        if any(isinstance(parameter.default, TwoDefaults) for parameter in parameters)
+    ]
 
 
-def _spell_out(document: Document, meaning: _Meaning, names: Iterable[str]) -> None:
-    """Write these parameters into every group that reads them and leaves them to their defaults."""
-    swept = {(sweep.group, sweep.parameter) for sweep in document.sweeps}
-    for group, name in itertools.product(document.groups, names):
-        values = [run.get((group.name, name)) for run in meaning.runs]
-        if None in values or name in group.entries or (group.name, name) in swept:
+def _spell_out(document: Document, meaning: _Meaning, keys: Iterable[Key]) -> None:
+    """Write out the values that these parameters took from their defaults."""
+    groups = {group.name: group for group in document.groups}
+    sweeps = {(sweep.group, sweep.parameter): sweep for sweep in document.sweeps}
+    for key in keys:
+        group, name = groups[key[0]], key[1]
+        read = [run[key] for run in meaning.runs if key in run]
+        given = (
+            sweeps[key].entries if key in sweeps else [group.entries[name]] if name in group.entries else []
+        )
+        if not read or (given and all(_is_read(key, entry, meaning) for entry in given)):
             continue
-        entries = tuple(Entry(value, group.location) for value in values)
+        # A run that does not read the parameter can have any value.
+        entries = tuple(Entry(run.get(key, read[0]), group.location) for run in meaning.runs)
         group.entries[name] = entries[0]
-        if len(set(values)) > 1:
-            document.sweeps.append(Sweep(group.name, name, entries, group.location))
+        if key in sweeps or len(set(read)) > 1:
+            sweeps[key] = Sweep(*key, entries, group.location)
+    document.sweeps = list(sweeps.values())
 
 
 def _complete(document: Document, meaning: _Meaning) -> None:
-    _spell_out(document, meaning, _NEEDED_BY_PETAVISION)
+    _spell_out(document, meaning, [key for key in meaning.declarations if key[1] in _NEEDED_BY_PETAVISION])
     if document.sweeps:
         document.groups[0].entries.setdefault("outputPath", Entry("output", document.source))
 
@@ -199,7 +235,7 @@ def _verify(text: str, target: Path, meaning: _Meaning) -> None:
     refusal = f"the model cannot be written as {target.name}"
     with tempfile.TemporaryDirectory() as folder:
         trial, findings = Path(folder, target.name), Findings()
-        trial.write_text(text, encoding="utf-8", errors="replace")
+        trial.write_bytes(petavision_bytes(text))
         try:
             runs = _meaning(read_model(trial, findings), findings).runs
         except ModelError as error:

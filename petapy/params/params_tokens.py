@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from petapy.errors import Findings, Location
-from petapy.params.text import NUMBER_PATTERN
+from petapy.params.text import FOREIGN_BYTE, NOT_UTF8, NUMBER_PATTERN, fatal
 
 # A block comment may not hold another "/*": PetaVision reads on after a line with an unclosed one.
 _TOKEN = re.compile(
@@ -56,6 +56,8 @@ def tokenize(text: str, file: str, findings: Findings) -> Iterator[Token]:
         elif kind == "stray_point":
             findings.warn(Location(file, line), "", f"the last point of {spelling} is ignored")
             yield Token("number", match["number"], line, column)
+        elif kind == "stray" and FOREIGN_BYTE.match(spelling):
+            raise fatal(Location(file, line), NOT_UTF8)
         else:
             yield Token(spelling if kind == "symbol" else kind, spelling, line, column)
     yield from itertools.repeat(Token("end", "", text.rstrip().count("\n") + 1, 1))

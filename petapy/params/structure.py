@@ -4,7 +4,7 @@ import re
 
 from petapy.errors import Findings, ModelError, Problem
 from petapy.params.document import Document, Group
-from petapy.params.text import quoted
+from petapy.params.text import FOREIGN_BYTE, NOT_UTF8, quoted
 
 # A name is part of file names, to which checkpoints add some forty characters.
 MAX_NAME_BYTES = 200
@@ -36,7 +36,9 @@ def check_structure(document: Document, findings: Findings) -> None:
 
 def _check_name(group: Group, findings: Findings) -> None:
     name = group.name
-    if not name.strip(". ") or not name.isprintable() or _UNSAFE_IN_NAME.search(name):
+    if FOREIGN_BYTE.search(name):
+        findings.error(group.location, "", f"the name {quoted(name)} {NOT_UTF8}")
+    elif not name.strip(". ") or not name.isprintable() or _UNSAFE_IN_NAME.search(name):
         message = f'the name {quoted(name)} is used for files, so it needs a letter or digit and no / \\ or "'
         findings.error(group.location, "", message)
     elif len(name.encode()) > MAX_NAME_BYTES:

@@ -10,8 +10,12 @@ from petapy.params.document import INFINITY, Value
 MAX_FILE_BYTES = 8 * 2**20
 NUMBER_PATTERN = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 
-# Control characters other than the tab, and the stand-ins for bytes that are not UTF-8.
-_NOT_TEXT = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
+NOT_UTF8 = "is not UTF-8 text; save it as UTF-8"
+# The stand-in for a byte that is not UTF-8, or the null byte of UTF-16.
+FOREIGN_BYTE = re.compile("[\0\udc80-\udcff]")
+
+# Control characters other than the tab, and surrogates that stand for no byte.
+_NOT_TEXT = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udc7f\udd00-\udfff]")
 _LARGEST_EXACT_INTEGER = 2**53
 
 
@@ -35,20 +39,39 @@ def read_bytes(path: Path) -> bytes:
     return content
 
 
-def decode(content: bytes, file: str) -> str:
-    """Return UTF-8 text with plain line ends. Other bytes pass, since in a comment they do no harm."""
-    if b"\0" in content:
-        raise fatal(Location(file), "is not UTF-8 text; save it as UTF-8")
-    return re.sub(r"\r\n?", "\n", content.decode("utf-8-sig", "surrogateescape"))
+def petavision_text(content: bytes) -> str:
+    """PetaVision knows no encoding, so in its formats a byte that is not UTF-8 stays what it is."""
+    return _plain_line_ends(content.decode("utf-8-sig", "surrogateescape"))
 
 
-def read_text(path: Path) -> str:
-    return decode(read_bytes(path), str(path))
+def petavision_bytes(text: str) -> bytes:
+    """For text that may hold a path or a message from one of PetaVision's formats."""
+    return text.encode("utf-8", "surrogateescape")
+
+
+def read_petavision_text(path: Path) -> str:
+    return petavision_text(read_bytes(path))
+
+
+def read_utf8_text(path: Path) -> str:
+    try:
+        return _plain_line_ends(read_bytes(path).decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise fatal(Location(str(path), error.object.count(b"\n", 0, error.start) + 1), NOT_UTF8) from None
+
+
+def _plain_line_ends(text: str) -> str:
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def escaped(text: str) -> str:
+    """For a comment or a message, with the bytes that are not UTF-8 spelt as in caf\\xe9."""
+    return petavision_bytes(text).decode("utf-8", "backslashreplace")
 
 
 def checked_text(text: str) -> str:
     if _NOT_TEXT.search(text):
-        raise BadValueError(f"{quoted(text)} is not one line of UTF-8 text")
+        raise BadValueError(f"{quoted(text)} is not one line of text")
     return text
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import yaml
 
 from petapy.errors import Findings, Location
-from petapy.params.text import fatal, quoted
+from petapy.params.text import NOT_UTF8, fatal, quoted
 
 MAX_DEPTH = 20
 # An alias counts as everything that it stands for.
@@ -51,11 +51,12 @@ def parse_yaml(text: str, file: str, findings: Findings) -> Node:
         return _Composer(yaml.parse(text, _LOADER), file, findings).document()
     except yaml.MarkedYAMLError as error:
         raise fatal(*_describe(error, text, file)) from None
-    except UnicodeEncodeError as error:
-        line = text.count("\n", 0, error.start) + 1
-        raise fatal(Location(file, line), "is not UTF-8 text; save it as UTF-8") from None
-    except yaml.YAMLError as error:
-        raise fatal(Location(file), f"is not valid YAML: {str(error).splitlines()[0]}") from None
+    except UnicodeEncodeError:
+        raise fatal(Location(file), NOT_UTF8) from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, text.find(chr(error.character))) + 1
+        message = f"holds the control character U+{error.character:04X}; remove it"
+        raise fatal(Location(file, line), message if error.character else NOT_UTF8) from None
 
 
 def _describe(error: yaml.MarkedYAMLError, text: str, file: str) -> tuple[Location, str]:

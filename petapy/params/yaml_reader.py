@@ -7,7 +7,7 @@ from petapy.errors import Findings, Location, suggestion
 from petapy.params.document import GROUP_SECTIONS, OVERRIDE_LOCATION, Document, Entry, Group, Sweep
 from petapy.params.overrides import SHORT_FORMS, apply_overrides, find_target
 from petapy.params.sweeps import check_sweeps, collapse, one_run
-from petapy.params.text import BadValueError, fatal, quoted, read_text
+from petapy.params.text import BadValueError, fatal, quoted, read_utf8_text
 from petapy.params.yaml_nodes import Mapping, Node, Scalar, Sequence, parse_yaml
 from petapy.params.yaml_values import Vars
 
@@ -19,7 +19,7 @@ _VAR_PREFIX = "vars."
 
 
 def read_yaml(path: Path, findings: Findings, overrides: dict[str, Node]) -> Document:
-    root = parse_yaml(read_text(path), str(path), findings)
+    root = parse_yaml(read_utf8_text(path), str(path), findings)
     if not isinstance(root, Mapping):
         raise fatal(root.location, "expected the sections column:, layers:, connections: and probes:")
     return _Reader(path, root, overrides, findings).read()

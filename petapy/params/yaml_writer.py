@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from petapy.params.document import GROUP_SECTIONS, Document, Group, Value
 from petapy.params.overrides import SHORT_FORMS
-from petapy.params.text import BadValueError, value_text
+from petapy.params.text import BadValueError, escaped, value_text
 from petapy.params.yaml_values import unquoted_value
 
 LINE_WIDTH = 110
@@ -21,7 +21,7 @@ def yaml_text(
     """`remarks` holds comment lines for groups, by name."""
     remarks = remarks or {}
     column, *others = document.groups
-    blocks = [[f"# {line}".rstrip() for line in comment.splitlines()]]
+    blocks = [[f"# {line}".rstrip() for line in escaped(comment).splitlines()]]
     if document.plugins:
         blocks.append(_list_lines("plugins", [_key(str(entry.value)) for entry in document.plugins]))
     blocks.append(_group_lines("column", column, "", remarks.get(column.name, ())))
@@ -63,7 +63,7 @@ def _group_lines(key: str, group: Group, indent: str, remarks: Sequence[str]) ->
     one_line = f"{indent}{key}: {{{', '.join(pairs)}}}"
     if len(one_line) <= LINE_WIDTH and not remarks:
         return [one_line]
-    lines = [*pairs, *(f"# {remark}" for remark in remarks)]
+    lines = [*pairs, *(f"# {escaped(remark)}" for remark in remarks)]
     return [f"{indent}{key}:", *(f"{indent}  {line}" for line in lines)]
 
 

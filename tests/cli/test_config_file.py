@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from petapy.cli.config_file import read_config
@@ -30,3 +32,18 @@ def test_all_mistakes_are_reported(tmp_path):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(ModelError, match=r"absent\.cfg: cannot be read"):
         read_config(tmp_path / "absent.cfg")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_a_wide_encoding_gets_one_message(tmp_path, encoding):
+    path = tmp_path / "run.cfg"
+    path.write_text("NumRows:1\nNumColumns:2\n", encoding=encoding)
+    with pytest.raises(ModelError, match="save it as UTF-8") as caught:
+        read_config(path)
+    assert len(caught.value.problems) == 1
+
+
+def test_a_latin_path_keeps_its_bytes(tmp_path):
+    path = tmp_path / "run.cfg"
+    path.write_bytes(b"# d\xe9j\xe0\nOutputPath:caf\xe9\n")
+    assert os.fsencode(read_config(path)["output"]) == b"caf\xe9"

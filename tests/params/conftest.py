@@ -7,10 +7,10 @@ from petapy.params.reading import read_model
 class Reading:
     """A model file's groups as plain values, and its findings as text."""
 
-    def __init__(self, path, overrides):
+    def __init__(self, path, overrides, **options):
         findings = Findings()
         try:
-            self.document = read_model(path, findings, overrides)
+            self.document = read_model(path, findings, overrides, **options)
         except ModelError as error:
             self.document = None
             findings.errors = error.problems
@@ -36,9 +36,9 @@ class Reading:
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text, suffix=".params", overrides=None):
+    def read(text, suffix=".params", overrides=None, **options):
         path = tmp_path / f"model{suffix}"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return Reading(path, overrides)
+        return Reading(path, overrides, **options)
 
     return read

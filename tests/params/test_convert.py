@@ -139,3 +139,34 @@ def test_a_refusal_changes_no_file(project, capsys, text, target, message):
 def test_data_files_convert_too(project):
     assert main(["convert", "data/in.pvp", "in.npz"]) == 0
     assert np.load("in.npz")["values"].ravel().tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("is_link", [False, True])
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        *(("model.params", f"mine{suffix}") for suffix in (".yaml", ".params")),
+        *(("data/in.pvp", f"mine{suffix}") for suffix in (".pvp", ".h5", ".npz", ".NPZ")),
+    ],
+)
+def test_only_overwrite_replaces_a_file(project, source, target, is_link):
+    if is_link:
+        Path(target).symlink_to("/not/mounted")
+    else:
+        Path(target).write_text("mine")
+    before = outputs(project)
+    assert main(["convert", source, target]) == 1
+    assert (outputs(project), Path(target).is_symlink()) == (before, is_link)
+    assert main(["convert", source, target, "--overwrite"]) == 0
+    assert {path for path, data in outputs(project).items() if data != before.get(path)} == {Path(target)}
+
+
+def test_bytes_that_are_not_utf8_stay_in_params_and_keep_out_of_yaml(project, capsys):
+    Path("a.params").write_bytes(b'HyPerCol "c" = { nx = 1; ny = 1; outputPath = "caf\xe9"; };')
+    assert main(["convert", "a.params", "b.params"]) == 0
+    assert b'"caf\xe9"' in Path("b.params").read_bytes()
+    assert main(["convert", "a.params", "b.yaml"]) == 1
+    assert "a.params:1: c: outputPath = 'caf\\udce9' is not UTF-8" in capsys.readouterr().err
+    Path("a.params").write_bytes(b'HyPerCol "c" = { nx = 1; ny = 1; note = "caf\xe9"; };')
+    assert main(["convert", "a.params", "b.yaml"]) == 0
+    assert '# not read: note = "caf\\xe9"' in Path("b.yaml").read_text()

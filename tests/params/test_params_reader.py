@@ -115,10 +115,11 @@ def test_mistakes(read, text, message):
         ("", "needs a first group"),
         ('L "A" = { };' + COLUMN, "must be the first group"),
         (COLUMN.encode("utf-16"), "save it as UTF-8"),
-        (b'HyPerCol "c" = { path = "caf\xe9"; };', "UTF-8"),
+        (COLUMN.encode("utf-16-le"), "save it as UTF-8"),
+        (COLUMN.encode() + b'L "caf\xe9" = { };', "save it as UTF-8"),
         (" " * (MAX_FILE_BYTES + 1), "limit of 8 MiB"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_unusable_files(read, text, message):
     assert message in read(text).error

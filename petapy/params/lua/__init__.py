@@ -1,0 +1,1 @@
+"""Runs a Lua script, and finds the model that it makes."""
