@@ -171,7 +171,12 @@ end
 if skip then
    holdBack()
 else
-   os.execute = savingFirst(os.execute)
+   local execute = savingFirst(os.execute)
+   function os.execute(command)
+      -- lupa's Lua passes on the status of system(), which has the exit code in its second byte.
+      local succeeded, ending, status = execute(command)
+      return succeeded, ending, status and (status > 255 and status >> 8 or status)
+   end
    providePipes()
    package.searchers[2] = savingFirst(package.searchers[2])
 end
