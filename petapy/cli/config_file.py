@@ -38,6 +38,13 @@ def _threads(text: str) -> int | None:
     return None if text in ("", "-") else _count(text, least=1)
 
 
+def _bare(text: str) -> str:
+    """Without the quotes and the trailing comment that would otherwise become part of a folder's name."""
+    if in_quotes := re.fullmatch(r"""(["'])(.*?)\1(\s+#.*)?""", text):
+        return in_quotes[2]
+    return re.sub(r"(^|\s+)#(\s.*|$)", "", text)
+
+
 def _text(text: str) -> str | None:
     return checked_text(text) or None
 
@@ -93,7 +100,7 @@ def read_config(path: Path) -> dict[str, Value]:
             continue
         argument, read = KEYS[key]
         try:
-            settings[argument] = read(text)
+            settings[argument] = read(_bare(text))
         except BadValueError as error:
             findings.error(location, key, str(error))
     findings.raise_errors()

@@ -75,7 +75,7 @@ def _evaluate(expression: str, lookup: Lookup) -> Value:
     try:
         with warnings.catch_warnings(action="ignore"):
             # The prefix lets a var be called lambda.
-            tree = ast.parse(_NAME.sub(r"_\g<0>", expression.strip()), mode="eval").body
+            tree = ast.parse(_NAME.sub(r"_\g<0>", " ".join(expression.split())), mode="eval").body
         if isinstance(tree, ast.Name):
             return lookup(tree.id[1:])
         return whole_if_exact(_number(tree, lookup))

@@ -47,3 +47,12 @@ def test_a_latin_path_keeps_its_bytes(tmp_path):
     path = tmp_path / "run.cfg"
     path.write_bytes(b"# d\xe9j\xe0\nOutputPath:caf\xe9\n")
     assert os.fsencode(read_config(path)["output"]) == b"caf\xe9"
+
+
+@pytest.mark.parametrize(
+    ("text", "path"),
+    [("a b  # checked", "a b"), ('"a # b" # checked', "a # b"), ("'a b'", "a b"), ("run #3", "run #3")],
+)
+def test_quotes_and_comments_are_no_part_of_a_path(tmp_path, text, path):
+    (tmp_path / "run.cfg").write_text(f"OutputPath: {text}\n")
+    assert read_config(tmp_path / "run.cfg") == {"output": path}

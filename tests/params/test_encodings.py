@@ -42,3 +42,7 @@ def test_a_latin_path_keeps_its_bytes_through_the_records(read):
     groups = read(LATIN).document.groups
     for text, suffix in [(params_text(groups), ".params"), (lua_text(groups), ".lua")]:
         assert os.fsencode(read(petavision_bytes(text), suffix).values["column"]["outputPath"]) == b"caf\xe9"
+
+
+def test_pasted_arithmetic_may_hold_no_break_spaces(read):
+    assert read("column:\n  nx: ${2\xa0*\xa03}", ".yaml").values == {"column": {"nx": 6}}
