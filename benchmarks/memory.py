@@ -70,7 +70,7 @@ def peak_mib(case, times):
         _, status, usage = os.wait4(child.pid, 0)
         if status:
             log.seek(0)
-            sys.exit(f"{case} failed: {log.read().decode(errors='replace')[-2000:]}")
+            sys.exit(f"{case} failed: {log.read().decode(errors='backslashreplace')[-2000:]}")
     return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 

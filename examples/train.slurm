@@ -13,19 +13,27 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
+# In a job array, SLURM_JOB_ID of the last task is that of the whole array, so a task goes by both numbers.
+job=$SLURM_JOB_ID
+if [ -n "$SLURM_ARRAY_TASK_ID" ]; then
+    job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
+fi
+
+# Each job has its own folder, unless the arguments name one: --resume continues whatever run is there.
 # Five minutes before the time is up, Slurm sends the ranks SIGTERM. They write a checkpoint and exit with 143.
 # The hourly checkpoints are for a node that dies without warning.
-srun petapy run "$@" --resume \
+srun petapy run -o "output/$job" --resume \
     --set column.checkpointWrite=true \
-    --set column.checkpointWriteDir="checkpoints/$SLURM_JOB_ID" \
+    --set column.checkpointWriteDir="checkpoints/$job" \
     --set column.checkpointWriteTriggerMode=clock \
     --set column.checkpointWriteClockInterval=1 \
     --set column.checkpointWriteClockUnit=hours \
     --set column.deleteOlderCheckpoints=true \
-    --set column.numCheckpointsKept=2
+    --set column.numCheckpointsKept=2 \
+    "$@"
 status=$?
 
 if [ "$status" -eq 143 ]; then
-    exec scontrol requeue "$SLURM_JOB_ID"
+    exec scontrol requeue "$job"
 fi
 exit "$status"

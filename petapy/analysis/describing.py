@@ -8,7 +8,7 @@ import numpy as np
 
 from petapy.analysis.checkpoint import Checkpoint
 from petapy.analysis.diagnosis import failures
-from petapy.analysis.folders import NotJoinable, Output, batch_size, parts
+from petapy.analysis.folders import NotJoinable, Output, batch_size
 from petapy.analysis.network import Network
 from petapy.analysis.run import Run
 from petapy.analysis.survey import Survey
@@ -18,10 +18,12 @@ from petapy.connections.sparse import SparseConn
 from petapy.connections.sparse_wiring import read_matrix
 from petapy.connections.written import OwningConnection
 from petapy.engine.building import Model
-from petapy.engine.checkpoints.manifest import MANIFEST, verify
-from petapy.engine.memory import needed_bytes, shortage, size_text
+from petapy.engine.memory import needed_bytes, shortage
 from petapy.parallel.resources import free_host_memory
 from petapy.params.schema import Unavailable
+from petapy.storage.checkpoints.folders import parts
+from petapy.storage.checkpoints.manifest import MANIFEST, verify
+from petapy.units import size_text
 from petapy.weights.geometry import AxisGeometry
 
 

@@ -14,6 +14,7 @@ from matplotlib.ticker import LogFormatter
 from petapy.analysis.probes import ProbeRecords
 from petapy.analysis.sampling import MOST_POINTS, Activity, Energy, mean_of_batch
 from petapy.analysis.spikes import Spikes
+from petapy.storage.signatures import SIGNATURE
 
 # Fills an empty figure, and sets its size.
 Drawing = Callable[[Figure], None]
@@ -45,7 +46,8 @@ def rendered(drawing: Drawing, title: str = "", file_format: str = "png") -> byt
         if title:
             figure.suptitle(title, fontsize=10)
             figure.set_figheight(figure.get_figheight() + 0.3)
-        figure.savefig(file, format=file_format)
+        maker = "Software" if file_format == "png" else "Creator"
+        figure.savefig(file, format=file_format, metadata={maker: SIGNATURE})
     return file.getvalue()
 
 

@@ -1,7 +1,6 @@
 """The arrays in an output folder or a checkpoint, by name. Each look-up opens the file as it is then."""
 
 import logging
-import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -17,13 +16,13 @@ from petapy.io.hdf5 import RUN_FILE, hdf5_names, read_hdf5
 from petapy.io.pvp import PvpFile, read_pvp
 from petapy.io.recording import HDF5_SUFFIXES, Recording, size_fields, split_member
 from petapy.paths import user_path
+from petapy.storage.checkpoints import folders
 
 log = logging.getLogger("petapy")
 
 Output = PvpFile | Recording
 Item = TypeVar("Item")
-
-_BLOCK = re.compile(r"block_col(\d+)row(\d+)elem(\d+)")
+Wanted = Callable[[Path], bool]
 
 
 class NotJoinable(DataError):
@@ -56,31 +55,28 @@ class Catalogue(Mapping[str, Item]):
         return f"<{self._place}: {', '.join(self) or 'nothing'}>"
 
 
-def _blocks(folder: Path) -> dict[tuple[int, ...], Path]:
-    """By (batch, row, column): the folders of a run whose ranks wrote their own blocks."""
-    matches = ((_BLOCK.fullmatch(path.name), path) for path in folder.glob("block_*"))
-    return dict(sorted((tuple(map(int, match.groups()))[::-1], path) for match, path in matches if match))
-
-
-def parts(folder: Path) -> list[Path]:
-    """The folders that hold the files: the blocks, or the folder itself."""
-    return list(_blocks(folder).values()) or [folder]
-
-
-def _openers(folder: Path, output_format: str | None) -> dict[str, Callable[[], Output]]:
+def _openers(folder: Path, output_format: str | None, is_wanted: Wanted) -> dict[str, Callable[[], Output]]:
     openers: dict[str, Callable[[], Output]] = {}
     if output_format != "hdf5":
-        openers |= {path.stem: partial(read_pvp, path, partial=True) for path in sorted(folder.glob("*.pvp"))}
-    if output_format != "pvp" and (path := folder / RUN_FILE).is_file():
+        paths = filter(is_wanted, sorted(folder.glob("*.pvp")))
+        openers |= {path.stem: partial(read_pvp, path, partial=True) for path in paths}
+    if output_format != "pvp" and (path := folder / RUN_FILE).is_file() and is_wanted(path):
         openers |= {name: partial(read_hdf5, path, name) for name in hdf5_names(path)}
     return openers
 
 
-def arrays_in(folder: Path, network: Network | None, output_format: str | None = None) -> Catalogue[Output]:
+def arrays_in(
+    folder: Path,
+    network: Network | None,
+    output_format: str | None = None,
+    is_wanted: Wanted = lambda path: True,
+) -> Catalogue[Output]:
     """`output_format` leaves out what an earlier run wrote in the other format."""
-    blocks = {place: _openers(path, output_format) for place, path in _blocks(folder).items()}
+    blocks = {
+        place: _openers(path, output_format, is_wanted) for place, path in folders.blocks(folder).items()
+    }
     if not blocks:
-        return Catalogue(folder, _openers(folder, output_format))
+        return Catalogue(folder, _openers(folder, output_format, is_wanted))
 
     def open_joined(name: str) -> Output:
         places = [place for place, found in blocks.items() if name in found]

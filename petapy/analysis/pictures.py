@@ -11,7 +11,6 @@ from petapy.analysis import figures, mosaics
 from petapy.analysis.run import open_run
 from petapy.analysis.sampling import Moment, evenly, last_spikes
 from petapy.analysis.survey import Survey
-from petapy.io.replacing import replacing
 
 _MOST_EXAMPLES = 8
 _MOST_WEIGHTS = 10**5
@@ -107,12 +106,10 @@ def spike_trains(survey: Survey) -> Iterator[Picture]:
         yield Picture("spikes", name, f"{rates.mean():.3g} Hz on average", drawing)
 
 
-def save_pictures(folder: Path) -> list[Path]:
-    """Draw a run's dictionaries, reconstructions, energies and spikes, as PNG files in its folder."""
-    survey, paths = Survey(open_run(folder)), []
+def final_pictures(folder: Path) -> Iterator[tuple[str, bytes]]:
+    """A run's dictionaries, reconstructions, energies and spikes, as PNG files with their names."""
+    survey = Survey(open_run(folder))
     for find in (dictionaries, reconstructions, energies, spike_trains):
         for picture in find(survey):
-            paths.append(folder / f"{picture.kind}_{picture.subject}.png")
-            with replacing(paths[-1]) as draft:
-                draft.write_bytes(figures.rendered(picture.drawing, f"{picture.subject}: {picture.caption}"))
-    return paths
+            title = f"{picture.subject}: {picture.caption}"
+            yield f"{picture.kind}_{picture.subject}.png", figures.rendered(picture.drawing, title)

@@ -9,17 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from petapy.analysis.checkpoint import Checkpoint
-from petapy.analysis.folders import Catalogue, Output, arrays_in, parts
+from petapy.analysis.folders import Catalogue, Output, Wanted, arrays_in
 from petapy.analysis.network import Network
 from petapy.analysis.probes import ProbeFiles
-from petapy.engine.checkpoints.folders import is_complete, numbered
 from petapy.errors import DataError, Findings, suggestion
 from petapy.params.reading import read_model
 from petapy.paths import user_path
+from petapy.storage.checkpoints.folders import is_complete, numbered, parts
+from petapy.storage.holdings import checkpoints_of, run_in
+from petapy.storage.inventory import name_in, read_inventory
+from petapy.storage.record import RECORD, find_record
 
 log = logging.getLogger("petapy")
 
-_RECORD = "pv.params"
 _ELEMENT_FILE = re.compile(r"(.*)_batchElement_(\d+)(\.[^.]*)?")
 
 
@@ -31,7 +33,7 @@ class Run:
 
     def __init__(self, folder: Path, model: Path | None = None) -> None:
         self.folder = folder
-        self.model_path = model or find_record(folder)
+        self.model_path = model or _record_of(folder)
         # None if the folder has no record of the parameters.
         self.network = recorded_network(self.model_path)
 
@@ -63,18 +65,18 @@ class Run:
     @property
     def outputs(self) -> Catalogue[Output]:
         """The frames of layers and connections, each as `read_pvp` would give them."""
-        return arrays_in(self.folder, self.network, self._setting("outputFormat"))
+        return arrays_in(self.folder, self.network, self._setting("outputFormat"), self._is_own())
 
     @property
     def probes(self) -> Catalogue[ProbeFiles]:
         """By the probe's name, or by the stem of its file's name if the model is not known."""
         declared = self.network.probes.values() if self.network else []
         names = {Path(file): probe.name for probe in declared if (file := probe.get("probeOutputFile"))}
-        nbatch = self._setting("nbatch") or math.inf
+        nbatch, is_own = self._setting("nbatch") or math.inf, self._is_own()
         files: dict[str, dict[int, Path]] = {}
         for part in parts(self.folder):
             for below in {Path(), *(file.parent for file in names)}:
-                for path in sorted((part / below).glob("*_batchElement_*")):
+                for path in filter(is_own, sorted((part / below).glob("*_batchElement_*"))):
                     match = _ELEMENT_FILE.fullmatch(path.name)
                     if not match or int(match[2]) >= nbatch:
                         continue  # not a probe's, or left by an earlier run with a larger batch
@@ -89,11 +91,15 @@ class Run:
     @property
     def checkpoints(self) -> list[Checkpoint]:
         """The complete ones, in the order of time."""
-        children = [
-            path for path in self.folder.glob("[!.]*") if path.is_dir() and path not in parts(self.folder)
+        listed = checkpoints_of(self.folder, run_in(self.folder))
+        here = self.folder.resolve()
+        paths = [
+            self.folder / path.relative_to(here) if path.is_relative_to(here) else path for path in listed
         ]
-        places = [*children, *self._declared_checkpoint_folder()]
-        candidates = {path.resolve(): path for place in places for path in [place, *numbered(place)]}
+        if not read_inventory(self.folder):
+            children = [x for x in self.folder.glob("[!.]*") if x.is_dir() and x not in parts(self.folder)]
+            paths += [path for child in children for path in [child, *numbered(child)]]
+        candidates = {path.resolve(): path for path in paths}
         found = []
         for path in filter(is_complete, candidates.values()):
             try:
@@ -102,34 +108,24 @@ class Run:
                 log.warning("leaving out the checkpoint %s: %s", path, error)
         return sorted(found, key=lambda checkpoint: (checkpoint.time, checkpoint.path))
 
-    def _declared_checkpoint_folder(self) -> list[Path]:
-        """The record's paths start at the run's working directory, of which only outputPath tells."""
-        written = self._setting(
-            "checkpointWriteDir" if self._setting("checkpointWrite") else "lastCheckpointDir"
-        )
-        if not written:
-            return []
-        folder, output = user_path(written), user_path(self._setting("outputPath"))
-        if folder.is_relative_to(output):
-            return [self.folder / folder.relative_to(output)]
-        here = self.folder.absolute()
-        starts = [
-            start for start in [Path(), here, *here.parents] if (start / output).resolve() == here.resolve()
-        ]
-        return [start / folder for start in starts[:1]]
+    def _is_own(self) -> Wanted:
+        """Tells the run's files from others. A folder of PetaVision's or of 0.1.0 has no list of them."""
+        inventory = read_inventory(self.folder)
+        names = set(inventory.files) if inventory else None
+        return lambda path: names is None or name_in(self.folder, path) in names
 
 
-def find_record(folder: Path) -> Path | None:
-    """The parameters that a run used. Under any other name than the usual, their Lua twin marks them."""
-    for place in dict.fromkeys([folder, parts(folder)[0]]):
-        for path in [place / _RECORD, *(twin.with_suffix("") for twin in sorted(place.glob("?*.lua")))]:
-            if path.is_file() and path.suffix.lower() != ".lua":
-                return path
-    return None
+def _record_of(folder: Path) -> Path | None:
+    inventory = read_inventory(folder)
+    return (
+        folder / inventory.record
+        if inventory and (folder / inventory.record).is_file()
+        else find_record(folder)
+    )
 
 
 def recorded_network(record: Path | None) -> Network | None:
-    return Network(read_model(record, Findings())) if record else None
+    return Network(read_model(record, Findings(), runs_commands=False)) if record else None
 
 
 def open_run(folder: str | os.PathLike[str], model: str | os.PathLike[str] | None = None) -> Run:
@@ -142,7 +138,7 @@ def open_run(folder: str | os.PathLike[str], model: str | os.PathLike[str] | Non
         raise DataError(f"{path} is not a folder; name a run's outputPath")
     run = Run(path, None if model is None else user_path(model))
     if not (run.network or run.outputs or run.probes or run.checkpoints):
-        inner = sorted(record.parent for record in path.glob(f"*/{_RECORD}"))
+        inner = sorted(record.parent for record in path.glob(f"*/{RECORD}"))
         hint = f"; did you mean {inner[0]}?" if inner else ""
         raise DataError(f"{path} holds no output of a run{hint}")
     return run

@@ -10,7 +10,7 @@ from petapy.analysis.checkpoint import Checkpoint
 from petapy.analysis.folders import Output
 from petapy.analysis.network import Member, Reconstruction
 from petapy.analysis.probes import ProbeFiles, ProbeRecords
-from petapy.analysis.run import Run, find_record
+from petapy.analysis.run import Run
 from petapy.analysis.sampling import (
     MOST_ELEMENTS,
     MOST_POINTS,
@@ -22,6 +22,7 @@ from petapy.analysis.sampling import (
     probe_sample,
 )
 from petapy.analysis.spikes import MS_PER_SECOND
+from petapy.storage.record import find_record
 
 
 class Survey:

@@ -1,25 +1,27 @@
 """The column that `petapy.load` returns."""
 
+import logging
 import os
+import signal
 import threading
-import time
 import weakref
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
 from petapy.api.arguments import whole_number
+from petapy.api.custody import Custody
 from petapy.api.interrupts import deferring_interrupts
 from petapy.api.members import Member
 from petapy.backends.host import HostBackend
 from petapy.engine import column as engine
-from petapy.engine.running import MOST_STEPS_UNATTENDED, Requests, run_to_end, steps_unattended
+from petapy.engine.running import MOST_STEPS_UNATTENDED, Requests, advance
 from petapy.errors import PetapyError
 from petapy.layers.inputs.keywords import ArrayLayer
-from petapy.paths import user_path
+from petapy.paths import shown, user_path
 from petapy.weights.weights import Weights
+
+log = logging.getLogger("petapy")
 
 
 class _Callback(NamedTuple):
@@ -27,11 +29,19 @@ class _Callback(NamedTuple):
     function: Callable[["HyPerCol"], object]
 
 
-class _StoppedByCallback(Exception):
-    pass
+def _hand_over(column: engine.HyPerCol, custody: Custody) -> None:
+    """A new column wants the folder, as when a notebook's cell is run again."""
+    folder = shown(column.settings.output_folder)
+    if custody.is_stepping:
+        raise PetapyError(f"another run is writing to {folder}. Wait for it, or use another folder")
+    with custody.changing():
+        custody.retirement = f"a newer column has taken over {folder}, so this one can only be looked at"
+        column.release_folder()
 
 
-def _close(column: engine.HyPerCol, lent_weights: set[Weights]) -> None:
+def _close(column: engine.HyPerCol, lent_weights: set[Weights], custody: Custody) -> None:
+    if custody.is_forked:  # its files and threads are the parent's
+        return
     try:
         for weights in lent_weights:
             weights.detach()
@@ -51,20 +61,13 @@ class HyPerCol:
     Closing it, or dropping it, gives back its threads, memory and folders.
     """
 
-    def __init__(self, built: engine.HyPerCol, feed: Mapping[str, Any]) -> None:
-        self._engine = built
+    def __init__(self, started: engine.HyPerCol) -> None:
+        self._engine, self._custody = started, Custody()
         self._lent_weights: set[Weights] = set()
-        self._close = weakref.finalize(self, _close, built, self._lent_weights)
+        self._close = weakref.finalize(self, _close, started, self._lent_weights, self._custody)
         self._callbacks: dict[object, _Callback] = {}
-        self._is_stepping = False
-        self._unfed = {layer.name for layer in built.model.layers if isinstance(layer, ArrayLayer)}
-        try:
-            for name, data in feed.items():
-                self[name].feed(data)
-            built.start()
-        except BaseException:
-            self.close()
-            raise
+        self._unfed = {x.name for x in started.model.layers if isinstance(x, ArrayLayer) and not x.source}
+        started.folder.locks.hand_over = partial(_hand_over, started, self._custody)
 
     def __repr__(self) -> str:
         state = f"at t = {self.time:.10g}" if self._close.alive else "closed"
@@ -117,33 +120,25 @@ class HyPerCol:
         return cancel
 
     def step(self, count: int = 1) -> None:
-        """Advance by `count` steps, whatever stopTime says. No checkpoint is written."""
-        last = self.steps_done + whole_number("count", count, 0)
-        allowance = 32
-        with self._stepping() as requests:
-            while self.steps_done < last and not requests.stop:
-                steps = min(last - self.steps_done, self._steps_until_callback(), allowance)
-                began = time.perf_counter()
-                self._engine.step(steps)
-                allowance = self._agree(requests, steps, time.perf_counter() - began)
-                self._call_back()
+        """Advance by `count` steps, whatever stopTime says. It ends with a checkpoint only if it is cut short."""
+        self._advance(whole_number("count", count, 0))
 
     def run(self) -> None:
         """Advance to stopTime. A column with output writes its checkpoints, as `petapy run` does."""
-        settings = self._engine.settings
-        if not settings.given("stopTime"):
+        if not self._engine.settings.given("stopTime"):
             raise PetapyError("the model has no stopTime to run to: set column.stopTime, or use step(count)")
-        with self._stepping() as requests:
-            run_to_end(self._engine, requests, lambda _: self._call_back(), self._steps_until_callback)
+        self._advance(None)
 
     def checkpoint(self, folder: str | os.PathLike[str]) -> None:
         """Write the present state to a folder, from which `load(..., restart=folder)` goes on."""
-        self._open_engine.checkpoint(user_path(folder))
+        with self._custody.changing():
+            self._open_engine.checkpoint(user_path(folder).absolute())
 
     def close(self) -> None:
-        if self._is_stepping:
-            raise PetapyError("the column is stepping: to end that, raise StopIteration in a callback")
-        self._close()
+        with self._custody.reading():
+            if self._custody.is_stepping:
+                raise PetapyError("the column is stepping: to end that, raise StopIteration in a callback")
+            self._close()
 
     @property
     def _open_engine(self) -> engine.HyPerCol:
@@ -151,49 +146,43 @@ class HyPerCol:
             raise PetapyError("the column is closed")
         return self._engine
 
-    @contextmanager
-    def _stepping(self) -> Iterator[Requests]:
-        running = self._open_engine
-        if self._is_stepping:
-            raise PetapyError(
-                "the column is stepping already: a callback or another thread cannot step it too"
-            )
-        for name in sorted(self._unfed):
-            raise PetapyError(
-                f"{running[name].subject} has nothing to show: call column[{name!r}].feed(data)"
-            )
-        self._is_stepping = True
-        try:
-            with deferring_interrupts() as requests, suppress(_StoppedByCallback):
-                yield requests
-        except PetapyError:
-            if running.context.ranks.everyone.is_alone:
-                with suppress(PetapyError):
-                    running.flush()
-            raise
-        finally:
-            self._is_stepping = False
+    def _advance(self, count: int | None) -> None:
+        with self._custody.stepping():
+            running = self._open_engine
+            for name in sorted(self._unfed):
+                raise PetapyError(
+                    f"{running[name].subject} has nothing to show: call column[{name!r}].feed(data)"
+                )
+            if count is None:
+                running.warn_of_excess()
+            try:
+                with deferring_interrupts(running.options.writes_output) as requests:
+                    between = partial(self._call_back, requests)
+                    stopped_by = advance(running, count, requests, between, self._steps_until_callback)
+                    requests.stop = requests.stop or stopped_by or 0  # it may have come to another rank
+                    if requests.stop not in (0, signal.SIGINT) or (requests.is_called_off and count is None):
+                        self._say_how_to_go_on(
+                            partial(log.log, logging.WARNING if requests.stop else logging.INFO)
+                        )
+            except BaseException as error:
+                self._say_how_to_go_on(error.add_note)
+                raise
 
-    def _agree(self, requests: Requests, steps: int, seconds: float) -> int:
-        """Settle with the other ranks whether to stop, and how many steps to take before looking again."""
-        ranks = self._engine.context.ranks.everyone
-        if not ranks.is_alone:
-            stop, seconds = ranks.combine(np.array([requests.stop, seconds]), "max")
-            requests.stop = requests.stop or int(stop)
-        return steps_unattended(seconds / steps)
+    def _say_how_to_go_on(self, say: Callable[[str], None]) -> None:
+        if saved := self._engine.saved:
+            say(
+                f"The latest checkpoint is {shown(saved[0])}, at t = {saved[1]:.10g}. To go on, use resume=True"
+            )
 
     def _steps_until_callback(self) -> int:
         waits = (period - self.steps_done % period for period, _ in self._callbacks.values())
         return min(waits, default=MOST_STEPS_UNATTENDED)
 
-    def _call_back(self) -> None:
+    def _call_back(self, requests: Requests) -> None:
         """All that are due are called, even if one of them asks to stop."""
-        stops = False
         for key, (period, function) in list(self._callbacks.items()):
             if self.steps_done % period == 0 and key in self._callbacks:
                 try:
                     function(self)
                 except StopIteration:
-                    stops = True
-        if stops:
-            raise _StoppedByCallback
+                    requests.is_called_off = True

@@ -1,29 +1,25 @@
 """`petapy.load`: from a model to a column that is ready to step."""
 
-import functools
-import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from petapy.api.arguments import whole_number
 from petapy.api.column import HyPerCol
+from petapy.api.members import feed_layer
 from petapy.api.model import Model, contents_of, keyword_of
 from petapy.backends.choice import BackendChoice
 from petapy.engine import column as engine
+from petapy.engine.launch import launch
 from petapy.engine.options import RunOptions
-from petapy.engine.sweeps import runs_of
-from petapy.errors import Findings, PetapyError
+from petapy.errors import Findings
 from petapy.model.component import Component
 from petapy.parallel.launch import World, join_world
-from petapy.parallel.layout import LayoutRequest
 from petapy.params.document import Document
 from petapy.params.overrides import apply_overrides, override_nodes
 from petapy.params.reading import read_model
 from petapy.params.yaml_values import Vars
 from petapy.paths import user_path
-
-log = logging.getLogger("petapy")
 
 PathLike = str | os.PathLike[str]
 
@@ -42,6 +38,7 @@ def load(
     overwrite: bool = False,
     keywords: Iterable[type[Component]] = (),
     mpi: bool = False,
+    script_arguments: Sequence[object] = (),
 ) -> HyPerCol:
     """Check a model, take its memory and set its state of time 0, or that of a checkpoint.
 
@@ -53,12 +50,15 @@ def load(
         output: a folder, or True for the model's outputPath. By default nothing is written.
         restart: a checkpoint to go on from.
         resume: go on from the latest checkpoint in the output, if there is one.
-        overwrite: replace the numbered checkpoints of an earlier run in the output.
+        overwrite: delete an earlier run in the output. Otherwise it is moved to `earlier` there.
         keywords: your own classes, if the model file uses them and names no plugin.
         mpi: share the model among the ranks of an MPI job. Every rank must then make the same calls.
+        script_arguments: arguments for a Lua model.
     """
     _check_arguments(model, set, feed, output, restart, resume)
-    world, findings = join_world() if mpi else World(), Findings()
+    if isinstance(script_arguments, str) or (script_arguments and isinstance(model, Model)):
+        raise TypeError("script_arguments must be a list, and is only for a Lua model")
+    world = join_world() if mpi else World()
     classes = {keyword_of(kind): kind for kind in keywords}
     choice = BackendChoice(
         backend,
@@ -66,29 +66,30 @@ def load(
         None if device is None else whole_number("device", device, 0),
         world.local_rank,
     )
-    try:
-        if isinstance(model, Model):
-            document, own_classes = contents_of(model, findings)
-            apply_overrides(document, override_nodes(set or {}, findings), Vars({}), findings)
-            classes |= own_classes
-        else:
-            document = read_model(user_path(model), findings, set)
-        options = RunOptions(
-            backend=choice,
-            writes_output=bool(output),
-            restart=user_path(restart) if restart else "latest if any" if resume else None,
-            overwrite=overwrite,
-            arrange=functools.partial(world.arrange, LayoutRequest()),
-            ranks_on_host=world.local_size,
-            extra_keywords=classes,
-            announce=lambda message: log.info("%s", message),
-        )
-        # The seed may come from the clock, so all ranks take one rank's document.
-        built = engine.HyPerCol(world.broadcast(_only_run(document, output)), findings, options)
-    finally:
-        for warning in findings.warnings if world.rank == 0 else []:
-            log.warning("%s", warning)
-    return HyPerCol(built, feed or {})
+    if isinstance(model, Model):
+        classes |= contents_of(model, Findings())[1]
+
+    def read(findings: Findings) -> Document:
+        if not isinstance(model, Model):
+            return read_model(user_path(model), findings, set, script_arguments=[*map(str, script_arguments)])
+        document, _ = contents_of(model, findings)
+        apply_overrides(document, override_nodes(set or {}, findings), Vars({}), findings)
+        return document
+
+    def prepare(column: engine.HyPerCol) -> None:
+        for name, data in (feed or {}).items():
+            feed_layer(column[name], data)
+
+    options = RunOptions(
+        backend=choice,
+        writes_output=bool(output),
+        output=None if isinstance(output, bool | None) else str(user_path(output).absolute()),
+        restart=user_path(restart).absolute() if restart else "latest if any" if resume else None,
+        overwrite=overwrite,
+        world=world,
+        extra_keywords=classes,
+    )
+    return HyPerCol(launch(read, options, prepare))
 
 
 def _check_arguments(model: Any, changes: Any, feed: Any, output: Any, restart: Any, resume: bool) -> None:
@@ -108,13 +109,3 @@ def _check_arguments(model: Any, changes: Any, feed: Any, output: Any, restart: 
         )
     if restart and resume:
         raise ValueError("give either restart or resume, not both")
-
-
-def _only_run(document: Document, output: PathLike | bool | None) -> Document:
-    if document.sweeps:
-        swept = ", ".join(f"{sweep.group}.{sweep.parameter}" for sweep in document.sweeps)
-        raise PetapyError(
-            f"{document.source} sweeps {swept}, but a column is one run. Choose values with `set`"
-        )
-    folder = None if isinstance(output, bool | None) else str(user_path(output).absolute())
-    return runs_of(document, folder)[0]

@@ -50,6 +50,10 @@ class Member:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
+        with self._column._custody.reading():
+            return self._get(name)
+
+    def _get(self, name: str) -> Any:
         component = self._component
         if name in self._variables():
             return component.snapshot(component.variables[name])
@@ -62,6 +66,10 @@ class Member:
         return value
 
     def __setattr__(self, name: str, value: Any) -> None:
+        with self._column._custody.changing():
+            self._set(name, value)
+
+    def _set(self, name: str, value: Any) -> None:
         component = self._component
         if name in _STATE and hasattr(type(component), name):
             setattr(component, name, on_host(value))
@@ -89,14 +97,18 @@ class Member:
 
         The first items show at once. With `resume`, go on instead from where a restarted column had got to.
         """
-        layer = self._component
-        if not isinstance(layer, InputLayer):
-            raise TypeError(f"{layer.subject} is not an input layer, so it cannot be fed")
-        is_stream = (
-            isinstance(data, Iterable) and not isinstance(data, str | bytes) and not hasattr(data, "shape")
-        )
-        layer.feed(_HostBatches(data) if is_stream else on_host(data), resume=resume)
-        self._column._unfed.discard(self.name)
+        with self._column._custody.changing():
+            feed_layer(self._component, data, resume)
+            self._column._unfed.discard(self.name)
+
+
+def feed_layer(layer: Any, data: Any, resume: bool = False) -> None:
+    if not isinstance(layer, InputLayer):
+        raise TypeError(f"{layer.subject} is not an input layer, so it cannot be fed")
+    is_stream = (
+        isinstance(data, Iterable) and not isinstance(data, str | bytes) and not hasattr(data, "shape")
+    )
+    layer.feed(_HostBatches(data) if is_stream else on_host(data), resume=resume)
 
 
 class _HostBatches:

@@ -5,6 +5,7 @@ import logging
 from pathlib import Path
 
 from petapy.cli.console import shown_findings
+from petapy.cli.model_arguments import add_plugins_argument, add_script_arguments
 from petapy.cli.run_arguments import add_set_argument
 from petapy.paths import user_path
 
@@ -13,24 +14,33 @@ log = logging.getLogger("petapy")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="a .yaml, .params or .lua model")
+    add_script_arguments(parser)
     add_set_argument(parser)
-    parser.add_argument(
-        "--plugins", action="store_true", help="run the model's plugins, to check their keywords"
-    )
+    add_plugins_argument(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
     from petapy.engine.building import build_model
-    from petapy.engine.memory import shortage
+    from petapy.engine.memory import shortage, state_bytes
     from petapy.engine.sweeps import runs_of
     from petapy.parallel.resources import free_host_memory
     from petapy.params.reading import read_model
+    from petapy.storage.space import excess
 
     with shown_findings() as findings:
-        for document in runs_of(read_model(user_path(arguments.model), findings, dict(arguments.set))):
+        whole = read_model(
+            user_path(arguments.model),
+            findings,
+            dict(arguments.set),
+            script_arguments=arguments.script_arguments,
+            runs_commands=arguments.plugins,
+        )
+        for document in runs_of(whole):
             model = build_model(document, findings, runs_plugins=arguments.plugins)
             if model.is_whole and (message := shortage(model, free_host_memory())):
                 model.column.settings.warn(f"on this machine alone, {message}")
+            if model.is_whole:
+                findings.warnings += excess(model.column, state_bytes(model))
     counts = {"layer": len(model.layers), "connection": len(model.connections), "probe": len(model.probes)}
     summary = ", ".join(f"{count} {kind}{'s' * (count != 1)}" for kind, count in counts.items())
     log.info(

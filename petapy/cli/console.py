@@ -22,6 +22,9 @@ class Console(logging.Handler):
         super().__init__()
         self.file: TextIO | None = None
         self.warned: set[Problem] = set()
+        # Called when nobody reads what is printed any more.
+        self.on_closed: Callable[[], None] = lambda: None
+        self._is_stdout_closed = False
         # Prints a line. A progress bar puts its own here, so as not to be torn.
         self.write: Callable[[str, TextIO], None] = lambda line, stream: print(line, file=stream, flush=True)
 
@@ -32,7 +35,22 @@ class Console(logging.Handler):
         if self.file:
             self.add_to_log(line)
         if not self.file or record.levelno >= logging.ERROR:
-            self.write(line, sys.stderr if is_problem else sys.stdout)
+            self.show(line, sys.stderr if is_problem else sys.stdout, is_routine=record.name != log.name)
+
+    def show(self, line: str, stream: TextIO, *, is_routine: bool = False) -> None:
+        """A closed pipe or terminal raises nothing, so that the run can still be saved and say how to go on."""
+        if stream is sys.stdout and self._is_stdout_closed:
+            if is_routine:
+                return
+            stream = sys.stderr
+        try:
+            self.write(line, stream)
+        except OSError:
+            _discard(stream)
+            self._is_stdout_closed |= stream is sys.stdout
+            self.on_closed()
+            if stream is sys.stdout:
+                self.show(line, stream, is_routine=is_routine)
 
     def add_to_log(self, line: str) -> None:
         """A log that cannot be written is given up, since it must not end the run or hide an error."""
@@ -45,9 +63,15 @@ class Console(logging.Handler):
                 file.close()
             log.warning("cannot write %s: %s. Messages go here from now on", file.name, error.strerror)
 
-    def log_to(self, path: Path, append: bool = False) -> None:
+    def log_to(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        self.file = path.open("a" if append else "w", encoding="utf-8")
+        self.file = path.open("a", encoding="utf-8", errors="backslashreplace")
+
+
+def _discard(stream: TextIO) -> None:
+    """Or what is left in its buffer would fail again at exit."""
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def console() -> Console:
@@ -98,7 +122,7 @@ def reporting(command: Callable[[], int]) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard(sys.stdout)
         return _BROKEN_PIPE
     except (PetapyError, MemoryError, OSError) as error:
         show_error(error)

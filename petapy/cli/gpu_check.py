@@ -31,11 +31,13 @@ def main(arguments: argparse.Namespace) -> int:
     from petapy.diagnostics import visit
     from petapy.diagnostics.outcome import Setup
     from petapy.io.replacing import replacing
+    from petapy.storage.signatures import require_replaceable
 
     if not 1 <= arguments.time_limit <= LONGEST_TIME_LIMIT:
         raise PetapyError(f"--time-limit must be from 1 to {LONGEST_TIME_LIMIT} seconds")
     if arguments.report.is_dir():
         raise PetapyError(f"-o needs the name of a file, but {arguments.report} is a folder")
+    require_replaceable(arguments.report)
     setup = Setup(
         gpu=BackendChoice(arguments.backend, device=arguments.device),
         small=arguments.small or arguments.backend == "cuda-emulated",

@@ -39,9 +39,10 @@ def main(arguments: argparse.Namespace) -> int:
 def _data(path: Path) -> Iterator[str]:
     from petapy.analysis import describing, open_run
     from petapy.analysis.checkpoint import Checkpoint
-    from petapy.analysis.folders import arrays_of_file, parts
-    from petapy.analysis.run import find_record, recorded_network
-    from petapy.engine.checkpoints.folders import is_complete
+    from petapy.analysis.folders import arrays_of_file
+    from petapy.analysis.run import recorded_network
+    from petapy.storage.checkpoints.folders import is_complete, parts
+    from petapy.storage.record import find_record
 
     if path.is_dir() and is_complete(path):
         is_in_blocks = parts(path) != [path]

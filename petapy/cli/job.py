@@ -2,8 +2,8 @@
 
 import argparse
 import contextlib
-import functools
 import logging
+import os
 import random
 import shlex
 import signal
@@ -16,25 +16,32 @@ from petapy.backends.choice import BackendChoice
 from petapy.cli import run_arguments
 from petapy.cli.console import console, show_error, show_warnings
 from petapy.cli.progress import Progress
-from petapy.cli.signals import listening
+from petapy.cli.signals import Signals
 from petapy.engine.column import HyPerCol
+from petapy.engine.launch import Launcher
 from petapy.engine.options import RunOptions
-from petapy.engine.record import write_record
-from petapy.engine.running import Ending, Requests, run_to_end
-from petapy.engine.sweeps import runs_of
+from petapy.engine.running import advance
 from petapy.errors import Findings, PetapyError
 from petapy.parallel.grid import Grid
-from petapy.parallel.launch import JobFailed, World, join_world, launched_rank
+from petapy.parallel.launch import (
+    JobFailed,
+    World,
+    is_under_open_mpi,
+    join_world,
+    launched_rank,
+    launcher_words,
+)
 from petapy.parallel.layout import LayoutRequest
 from petapy.params.document import Document
 from petapy.params.reading import read_model
-from petapy.paths import user_path
+from petapy.paths import shown, user_path
 
 log = logging.getLogger("petapy")
 
 
 def run_job(arguments: argparse.Namespace) -> int:
-    with listening() as requests:
+    with Signals() as signals:
+        console().on_closed = signals.output_closed
         try:
             world = join_world()
         except PetapyError:
@@ -44,7 +51,7 @@ def run_job(arguments: argparse.Namespace) -> int:
             return 1
         try:
             with world.failing_together(_report):
-                return Job(arguments, world, requests).run()
+                return Job(arguments, world, signals).run()
         except JobFailed:
             return 1
 
@@ -56,15 +63,10 @@ def _report(error: Exception) -> None:
         traceback.print_exception(error)
 
 
-class _Cancelled(Exception):
-    """A signal came before the run had touched its folders."""
-
-
 class Job:
-    def __init__(self, arguments: argparse.Namespace, world: World, requests: Requests) -> None:
-        self.arguments, self.world, self.requests = arguments, world, requests
+    def __init__(self, arguments: argparse.Namespace, world: World, signals: Signals) -> None:
+        self.arguments, self.world, self.signals = arguments, world, signals
         self.speaks = world.rank == 0
-        self.findings = Findings()
 
     def say(self, message: str) -> None:
         if self.speaks:
@@ -75,148 +77,144 @@ class Job:
         run_arguments.complete(arguments)
         if arguments.log:
             path = user_path(arguments.log)
-            path = path.with_stem(f"{path.stem}_{self.world.rank}") if self.world.rank else path
-            console().log_to(path, append=bool(arguments.checkpoint or arguments.restart or arguments.resume))
+            console().log_to(path.with_stem(f"{path.stem}_{self.world.rank}") if self.world.rank else path)
         if arguments.require_return and self.speaks:
             with contextlib.suppress(EOFError):
                 input("Press return to begin. ")
-        documents = self._read()
+        launcher = Launcher(self._read, self._options(), show_warnings)
         with contextlib.chdir(user_path(arguments.directory or ".")):
-            if len(documents) > 1:
-                for document in documents:
-                    self._build(document).close()
-            return self._run_all(documents)
+            return self._run_all(launcher, launcher.runs())
 
-    def _read(self) -> list[Document]:
-        """Rank 0 reads, since a Lua model is a program, and the seed may come from the clock."""
-        arguments, outcome = self.arguments, None
-        if self.world.rank == 0:
-            try:
-                document = read_model(user_path(arguments.params), self.findings, dict(arguments.set))
-                if arguments.shuffle:
-                    others = document.groups[1:]
-                    document.groups[1:] = random.Random(arguments.shuffle).sample(others, len(others))
-                outcome = runs_of(document, arguments.output, arguments.seed or None), self.findings
-            except PetapyError as error:
-                outcome = error, self.findings  # type: ignore[assignment]
-        documents, self.findings = self.world.broadcast(outcome)
-        if isinstance(documents, Exception):
-            raise documents
-        return documents
+    def _read(self, findings: Findings) -> Document:
+        arguments = self.arguments
+        document = read_model(
+            user_path(arguments.params),
+            findings,
+            dict(arguments.set),
+            script_arguments=arguments.script_arguments,
+        )
+        if arguments.shuffle is not None:
+            others = document.groups[1:]
+            document.groups[1:] = random.Random(arguments.shuffle).sample(others, len(others))
+        return document
 
     def _options(self) -> RunOptions:
         arguments, world = self.arguments, self.world
         threads = arguments.threads or world.cores()
         device = run_arguments.device_of(arguments.devices, world.rank, world.size)
         cell = Grid(arguments.cell_batch or 0, arguments.cell_rows or 0, arguments.cell_columns or 0)
-        layout = LayoutRequest(arguments.batchwidth or 0, arguments.rows or 0, arguments.columns or 0, cell)
         restart: Any = "latest" if arguments.restart else "latest if any" if arguments.resume else None
         return RunOptions(
             backend=BackendChoice(arguments.backend, threads, device, world.local_rank, arguments.precision),
+            output=arguments.output,
+            seed=arguments.seed,
             restart=user_path(arguments.checkpoint) if arguments.checkpoint else restart,
             overwrite=arguments.overwrite,
-            arrange=functools.partial(world.arrange, layout),
-            ranks_on_host=world.local_size,
-            announce=self.say,
+            world=world,
+            layout=LayoutRequest(
+                arguments.batchwidth or 0, arguments.rows or 0, arguments.columns or 0, cell
+            ),
+            notice_level=logging.INFO,
         )
 
-    def _build(self, document: Document) -> HyPerCol:
-        try:
-            return HyPerCol(document, self.findings, self._options())
-        finally:
-            if self.speaks:
-                show_warnings(self.findings)
-
-    def _run_all(self, documents: list[Document]) -> int:
+    def _run_all(self, launcher: Launcher, numbers: list[int]) -> int:
         """A failed run of a sweep does not keep the others from running, unless ranks could be left waiting."""
         status = 0
-        for document in documents:
+        for index, number in enumerate(numbers):
+            self.signals.obey_at_once()
             try:
-                ending = self._run_one(document)
+                with contextlib.closing(launcher.build(number)) as column:
+                    if self.arguments.dry_run:
+                        self._dry_run(column)
+                    elif stopped_by := self._run_one(launcher, column, numbers[index + 1 :]):
+                        return status if stopped_by == signal.SIGUSR2 else 128 + stopped_by
             except PetapyError as error:
-                if len(documents) == 1 or self.world.size > 1:
+                if len(numbers) == 1 or self.world.size > 1:
                     raise
                 show_error(error)
                 status = 1
-                continue
-            if ending and ending.stopped_by:
-                return 0 if ending.stopped_by == signal.SIGUSR2 else 128 + ending.stopped_by
         return status
 
-    def _run_one(self, document: Document) -> Ending | None:
-        with contextlib.closing(self._build(document)) as column:
-            if self.arguments.dry_run:
-                if self.speaks:
-                    write_record(column.model)
-                self.say(f"The model is valid. Its parameters are in {column.settings.outputPath}")
-                return None
-            for layer in column.model.layers:
-                if layer.is_fed_by_program:
-                    raise layer.mistake("only a Python program can feed it. For a .npy file, use a PvpLayer")
+    def _dry_run(self, column: HyPerCol) -> None:
+        folder = shown(column.settings.output_folder)
+        column.warn_of_excess()
+        if column.folder.record_dry_run():
+            self.say(f"The model is valid. Its parameters are in {folder}")
+        else:
+            self.say(
+                f"The model is valid. Its parameters were not written, since {folder} holds those of a run"
+            )
+
+    def _run_one(self, launcher: Launcher, column: HyPerCol, later: list[int]) -> signal.Signals | None:
+        for layer in column.model.layers:
+            if layer.is_fed_by_program:
+                raise layer.mistake("only a Python program can feed it. For a .npy file, use a PvpLayer")
+        launcher.start(column, later, before_writing=self.signals.defer)
+        self._introduce(column)
+        with contextlib.closing(Progress(column)) as progress:
             try:
-                column.start(before_writing=lambda: self._leave_if_asked(column))
-            except _Cancelled as cancelled:
-                self.say("Stopped during start-up. Nothing was written")
-                return Ending(None, signal.Signals(*cancelled.args))
-            self._introduce(column)
-            with contextlib.closing(Progress(column)) as progress:
-                try:
-                    ending = run_to_end(
-                        column, self.requests, progress if self.speaks else lambda column: None
-                    )
-                except PetapyError:
-                    if self.world.size == 1:
-                        with contextlib.suppress(PetapyError):
-                            column.flush()
-                    raise
-        self._conclude(column, ending)
-        if column.settings.savePictures and self.speaks and not ending.stopped_by:
-            self._draw(column.settings.output_folder)
-        return ending
-
-    def _draw(self, folder: Path) -> None:
-        from petapy.analysis.pictures import save_pictures
-
-        try:
-            self.say("\n    ".join(["Pictures:", *map(str, save_pictures(folder))]))
-        except PetapyError as error:
-            log.warning("the run is complete, but has no pictures: %s", error)
-
-    def _leave_if_asked(self, column: HyPerCol) -> None:
-        if number := max(column.context.ranks.everyone.gather_all(self.requests.stop)):
-            raise _Cancelled(number)
+                stopped_by = advance(
+                    column, None, self.signals.requests, progress if self.speaks else lambda: None
+                )
+            except PetapyError as error:
+                if column.saved:
+                    raise PetapyError(f"{error}\n{self._way_on(*column.saved)}") from error
+                raise
+        if stopped_by:
+            self._report_stop(column)
+        else:
+            self._report_end(column)
+        return stopped_by
 
     def _introduce(self, column: HyPerCol) -> None:
         grid = column.context.ranks.everyone.grid
         ranks = f" on each of {grid.size} ranks ({grid})" if grid.size > 1 else ""
         if grid.size > 1 and not grid.splits_space:
             ranks += ", split by batch"
+        column.warn_of_excess()
+        if is_under_open_mpi():
+            self.say(
+                "Open MPI kills its ranks a second after Ctrl-C or SIGTERM, which may be too soon for a checkpoint. "
+                f"To stop safely, send SIGUSR2 to mpiexec, or run `kill -USR2 {os.getpid()}` on {os.uname().nodename}"
+            )
         self.say(f"Back end: {column.context.backend.description}{ranks}")
         if column.restarted_from:
-            self.say(f"Restarting from {column.restarted_from}, at t = {column.time:.10g}")
+            self.say(f"Restarting from {shown(column.restarted_from)}, at t = {column.time:.10g}")
 
-    def _conclude(self, column: HyPerCol, ending: Ending) -> None:
-        seconds = sum(column.timers.values())
-        if not ending.stopped_by:
+    def _report_stop(self, column: HyPerCol) -> None:
+        stopped = f"Stopped at t = {column.time:.10g}"
+        if column.saved and column.saved[1] == column.time:
             self.say(
-                f"Reached t = {column.time:.10g} in {seconds:.1f} s. Output is in {column.settings.outputPath}"
+                f"{stopped}, with a checkpoint in {shown(column.saved[0])}. To go on:\n    {self._command()}"
             )
-            for kind, (messages, size) in self.world.traffic().items():
-                self.say(f"Rank 0 sent {messages} messages, {size} bytes, for {kind}")
-        elif ending.checkpoint:
-            self.say(
-                f"Stopped at t = {column.time:.10g}, with a checkpoint in {ending.checkpoint}. To go on:"
-            )
-            self.say(f"    {self._resume_command(column, ending.checkpoint)}")
         else:
-            self.say(
-                f"Stopped at t = {column.time:.10g}. There is no checkpoint, since lastCheckpointDir is empty"
-            )
+            self.say(f"{stopped}. There is no checkpoint, since lastCheckpointDir is empty")
 
-    def _resume_command(self, column: HyPerCol, checkpoint: Path) -> str:
-        kept = run_arguments.without_restarting(self.arguments)
-        launcher = ["mpiexec", "-n", str(self.world.size)] if self.world.size > 1 else []
-        # After -c, later checkpoints of the earlier run may remain, and --resume would take the last of them.
-        may_be_outnumbered = self.arguments.checkpoint and column.checkpoints.mode
-        restart = ["-c", str(checkpoint)] if may_be_outnumbered else ["--resume"]
-        return shlex.join([*launcher, "petapy", *kept, *restart])
+    def _report_end(self, column: HyPerCol) -> None:
+        seconds, folder = sum(column.timers.values()), shown(column.settings.output_folder)
+        self.say(f"Reached t = {column.time:.10g} in {seconds:.1f} s. Output is in {folder}")
+        for kind, (messages, size) in self.world.traffic().items():
+            self.say(f"Rank 0 sent {messages} messages, {size} bytes, for {kind}")
+        if column.settings.savePictures and self.speaks:
+            self._draw(column)
+
+    def _draw(self, column: HyPerCol) -> None:
+        from petapy.analysis.pictures import final_pictures
+
+        try:
+            pictures = final_pictures(column.settings.output_folder)
+            paths = [str(shown(column.folder.add_picture(name, content))) for name, content in pictures]
+            self.say("\n    ".join(["Pictures:", *paths]))
+        except PetapyError as error:
+            log.warning("the run is complete, but lacks pictures: %s", error)
+
+    def _way_on(self, checkpoint: Path, time: float) -> str:
+        return (
+            f"The latest checkpoint is {shown(checkpoint)}, at t = {time:.10g}. "
+            f"When the cause is put right, go on with:\n    {self._command()}"
+        )
+
+    def _command(self) -> str:
+        return shlex.join(
+            [*launcher_words(self.world.size), "petapy", *run_arguments.resuming(self.arguments)]
+        )

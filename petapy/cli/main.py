@@ -3,6 +3,7 @@
 import argparse
 import gc
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -41,6 +42,9 @@ def program() -> int:
     """`main` as a whole process."""
     # Start-up makes many objects and no garbage, and collecting would take a tenth of a short run.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    # As on standard error: a path that is not UTF-8 must not end the command.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return main()
     finally:
@@ -63,6 +67,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog=f"petapy {words[0]}", description=COMMANDS[words[0]], allow_abbrev=False
     )
     command.add_arguments(parser)
-    arguments = parser.parse_args(words[1:])
+    arguments = parser.parse_intermixed_args(words[1:])
     arguments.words = words
     return reporting(lambda: command.main(arguments))

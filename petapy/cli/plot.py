@@ -35,6 +35,7 @@ def main(arguments: argparse.Namespace) -> int:
     from petapy.analysis.plotting import picture_of
     from petapy.io.recording import choose_member
     from petapy.io.replacing import replacing
+    from petapy.storage.signatures import require_replaceable
 
     if Path(arguments.file).is_dir():
         raise PetapyError(f"{arguments.file} is a folder: name a file in it, or use petapy report")
@@ -44,6 +45,7 @@ def main(arguments: argparse.Namespace) -> int:
     path = user_path(arguments.output or source.with_name(f"{name.replace('/', '.')}.png"))
     if (file_format := path.suffix.lower().removeprefix(".")) not in _FORMATS:
         raise PetapyError(f"{path}: the picture's name must end in .png, .svg or .pdf")
+    require_replaceable(path)
     picture = picture_of(arrays[name], name, arguments.frame)
     with replacing(path) as draft:
         draft.write_bytes(rendered(picture.drawing, f"{name}: {picture.caption}", file_format))

@@ -15,15 +15,15 @@ _LINE_SECONDS = 5.0
 class Progress:
     def __init__(self, column: HyPerCol) -> None:
         self._first, self._total = column.steps_done, column.steps_done + column.steps_left
-        self._began = time.monotonic()
+        self._column, self._began = column, time.monotonic()
         self._stream = sys.stderr if column.settings.writeProgressToErr else sys.stdout
         self._has_bar = self._stream.isatty() and not console().file
         self._next_seconds, self._next_time = _FIRST_SECONDS if self._has_bar else _LINE_SECONDS, column.time
         self._bar: Any = None
         self._plain_write = console().write
 
-    def __call__(self, column: HyPerCol) -> None:
-        seconds = time.monotonic() - self._began
+    def __call__(self) -> None:
+        column, seconds = self._column, time.monotonic() - self._began
         if seconds < self._next_seconds:
             return
         from tqdm import tqdm
@@ -43,7 +43,7 @@ class Progress:
             if console().file:
                 console().add_to_log(line)
             else:
-                print(line, file=self._stream, flush=True)
+                console().show(line, self._stream, is_routine=True)
 
     def close(self) -> None:
         console().write = self._plain_write

@@ -22,14 +22,16 @@ def main(arguments: argparse.Namespace) -> int:
     from petapy.analysis.report import report_page
     from petapy.analysis.survey import Survey
     from petapy.io.replacing import replacing
+    from petapy.storage.signatures import REPORT, require_replaceable
 
     survey = Survey(open_run(arguments.folder, arguments.model))
-    path = user_path(arguments.output or survey.run.folder / "report.html")
+    path = user_path(arguments.output or survey.run.folder / REPORT)
     if path.suffix.lower() not in (".html", ".htm"):
         raise PetapyError(f"{path}: the report is a web page, so its name must end in .html")
+    require_replaceable(path)
     page = report_page(survey)
     with replacing(path) as draft:
-        draft.write_text(page, encoding="utf-8", errors="replace")
+        draft.write_text(page, encoding="utf-8", errors="backslashreplace")
     for title, explanation in failures(survey):
         log.warning("%s. %s", title, explanation)
     log.info("Wrote %s", path)

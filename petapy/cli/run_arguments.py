@@ -4,7 +4,9 @@ import argparse
 from pathlib import Path
 
 from petapy.backends.names import BACKENDS, PRECISIONS
+from petapy.cli.model_arguments import add_script_arguments
 from petapy.errors import PetapyError
+from petapy.paths import user_path
 
 
 def _count(text: str) -> int:
@@ -34,11 +36,12 @@ def add_set_argument(parser: argparse.ArgumentParser) -> None:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", nargs="?", metavar="MODEL", help="a .yaml, .params or .lua model, or a configuration file")
+    add_script_arguments(parser)
     add("-p", dest="params", metavar="MODEL", help="the model, as PetaVision takes it")
     add_set_argument(parser)
     add("-o", dest="output", metavar="DIR", help="replaces outputPath")
     add("-s", dest="seed", type=_count, metavar="N", help="replaces randomSeed")
-    add("-l", dest="log", metavar="FILE", help="send messages to this file")
+    add("-l", dest="log", metavar="FILE", help="add messages to this file")
     add("-w", dest="directory", metavar="DIR", help="work in this folder, once the model is read")
     add("-n", dest="dry_run", action="store_true", help="check the model, write pv.params, and stop")
     add(
@@ -67,7 +70,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-c", dest="checkpoint", metavar="DIR", help="restart from this checkpoint")
     add("-r", dest="restart", action="store_true", help="restart from the latest whole checkpoint")
     add("--resume", action="store_true", help="like -r, but start afresh if there is no checkpoint")
-    add("--overwrite", action="store_true", help="replace the numbered checkpoints of an earlier run")
+    add("--overwrite", action="store_true", help="delete an earlier run in the folder, and do not keep it")
     parser.set_defaults(cell_rows=0, cell_columns=0, cell_batch=0)
 
 
@@ -75,6 +78,9 @@ def complete(arguments: argparse.Namespace) -> None:
     """Read the configuration file, if there is one, and check that the flags agree."""
     from petapy.params.reading import MODEL_SUFFIXES
 
+    has_script = Path(arguments.params or "").suffix.lower() == ".lua"
+    if has_script and arguments.model and not Path(arguments.model).is_file():
+        arguments.model, arguments.script_arguments = None, [arguments.model, *arguments.script_arguments]
     if arguments.model and Path(arguments.model).suffix.lower() in MODEL_SUFFIXES:
         if arguments.params:
             raise PetapyError(f"two models were given: {arguments.model} and {arguments.params}")
@@ -84,12 +90,25 @@ def complete(arguments: argparse.Namespace) -> None:
 
         has_restart_flag = arguments.checkpoint or arguments.restart or arguments.resume
         for name, value in read_config(Path(arguments.model)).items():
-            is_overruled = has_restart_flag if name in ("checkpoint", "restart") else getattr(arguments, name)
-            if not is_overruled:
+            is_given = getattr(arguments, name) or (name == "seed" and arguments.seed is not None)
+            is_overruled = has_restart_flag if name in ("checkpoint", "restart") else is_given
+            # In PetaVision's configuration files, 0 stands for a setting that is not given.
+            if value and not is_overruled:
                 setattr(arguments, name, value)
     if not arguments.params:
         raise PetapyError(
             "no model was given. Try `petapy run MODEL`, or `petapy example` for one to start from"
+        )
+    if arguments.output == "" or arguments.checkpoint == "":
+        raise PetapyError("-o and -c need the name of a folder, but one of them is empty")
+    if arguments.devices and arguments.backend in ("cpu", "numpy"):
+        raise PetapyError(
+            f"-d chooses a GPU, but the back end {arguments.backend} uses none: leave one of them out"
+        )
+    inputs = map(user_path, filter(None, [arguments.params, arguments.model]))
+    if arguments.log and user_path(arguments.log).resolve() in [path.resolve() for path in inputs]:
+        raise PetapyError(
+            f"-l would write messages into {arguments.log}, which the run reads: name another file"
         )
     if arguments.threads == 0:
         raise PetapyError("-t must be at least 1")
@@ -99,16 +118,19 @@ def complete(arguments: argparse.Namespace) -> None:
         raise PetapyError("-c takes one checkpoint, which serves all ranks, not a list")
 
 
-def without_restarting(arguments: argparse.Namespace) -> list[str]:
-    """The command's words, less the flags that say where to start."""
+def resuming(arguments: argparse.Namespace) -> list[str]:
+    """The command's words, with --resume in place of the flags that say where to start."""
     dropped = ("-r", "--resume", "--overwrite", f"-c{arguments.checkpoint}", f"-c={arguments.checkpoint}")
-    words, kept = iter(arguments.words), []
+    words = iter(arguments.words)
+    kept: list[str] = []
     for word in words:
+        if word == "--":
+            return [*kept, "--resume", word, *words]
         if word == "-c":
             next(words)
         elif word not in dropped:
             kept.append(word)
-    return kept
+    return [*kept, "--resume"]
 
 
 def device_of(devices: str | None, rank: int, size: int) -> int | None:

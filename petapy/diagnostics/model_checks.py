@@ -15,9 +15,8 @@ from petapy import shipped
 from petapy.backends.choice import BackendChoice
 from petapy.diagnostics.outcome import ROOT, Check, Outcome, Setup, judged
 from petapy.engine.column import HyPerCol
+from petapy.engine.launch import launch
 from petapy.engine.options import RunOptions
-from petapy.engine.sweeps import runs_of
-from petapy.errors import Findings
 from petapy.io.pvp import read_pvp
 from petapy.params.reading import read_model
 
@@ -41,9 +40,7 @@ def settings_for(setup: Setup, folder: Path) -> dict[str, str]:
 
 
 def started_column(model: Path, choice: BackendChoice, settings: dict[str, str]) -> HyPerCol:
-    findings = Findings()
-    document = runs_of(read_model(model, findings, settings), seed=SEED)[0]
-    return HyPerCol(document, findings, RunOptions(backend=choice)).start()
+    return launch(lambda findings: read_model(model, findings, settings), RunOptions(choice, seed=SEED))
 
 
 def _steps(setup: Setup) -> int:
@@ -107,7 +104,9 @@ def compare_ranks(model: Path, split: str, setup: Setup, folder: Path) -> Outcom
     command += [f"--set={name}={value}" for name, value in settings.items()]
     # Both MPICH and Open MPI end their ranks themselves after MPIEXEC_TIMEOUT.
     environment = os.environ | {"MPIEXEC_TIMEOUT": str(MPI_SECONDS)}
-    job = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, errors="replace")
+    job = subprocess.run(
+        command, cwd=ROOT, env=environment, capture_output=True, text=True, errors="backslashreplace"
+    )
     if job.returncode:
         return Outcome("FAILED", f"mpiexec ended with status {job.returncode}", job.stdout + job.stderr)
     alone = _state_after_steps(model, setup.gpu, setup, folder / "one")

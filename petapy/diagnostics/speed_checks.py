@@ -14,7 +14,7 @@ from petapy.backends.choice import BackendChoice
 from petapy.backends.cuda import GpuUnusable
 from petapy.diagnostics.model_checks import settings_for, started_column
 from petapy.diagnostics.outcome import ROOT, Check, Outcome, Setup, judged
-from petapy.engine.running import run_to_end
+from petapy.engine.running import advance
 
 BENCHMARKS = ROOT / "benchmarks"
 SECTION = "Benchmarks"
@@ -51,7 +51,7 @@ def _timed_run(name: str, choice: BackendChoice, setup: Setup, folder: Path) -> 
         if setup.small:
             column.step(SMALL_STEPS)
         else:
-            run_to_end(column)
+            advance(column)
     return Timing(time.perf_counter() - began, column.timers["steps"], column.steps_done)
 
 

@@ -13,7 +13,6 @@ from petapy.errors import Findings, ModelError, PetapyError, suggestion
 from petapy.layers.base import Layer
 from petapy.model.component import Component
 from petapy.model.context import Context
-from petapy.model.outputs import Outputs
 from petapy.model.settings import ColumnSettings
 from petapy.parallel.team import Ranks
 from petapy.params.checking import GroupReader
@@ -22,6 +21,7 @@ from petapy.params.legacy.names import retired_keyword_message
 from petapy.params.schema import Unavailable
 from petapy.params.writers import params_text
 from petapy.probes.base import Probe
+from petapy.storage.outputs import Outputs
 
 MOST_STEPS = 2**53
 # Chooses the ranks' layout from nbatch and the (ny, nx) of each layer that would be split.
@@ -107,10 +107,17 @@ def build_model(
     return model
 
 
+def column_settings(document: Document) -> ColumnSettings | None:
+    """The column's parameters alone. None if they have mistakes, which building reports."""
+    settings = ColumnSettings(document.groups[0], Findings())
+    GroupReader(settings, {}, document.strict).read(settings)
+    return None if settings.findings.errors else settings
+
+
 def _outputs(model: Model, folder: Path | None) -> Outputs:
     if model.column.settings.outputFormat != "hdf5":
         return Outputs(folder, model.column.ranks)
-    from petapy.model.hdf5_outputs import Hdf5Outputs
+    from petapy.storage.hdf5_outputs import Hdf5Outputs
 
     return Hdf5Outputs(
         folder, model.column.ranks, lambda: params_text(model.record, "The model of this run.")
@@ -143,10 +150,11 @@ def _read_groups(
     settings = ColumnSettings(first, findings)
     column = Context(document, settings, Ranks.alone())
     readers = [GroupReader(settings, sections, document.strict)]
+    recorded = {group.name: group for group in document.recorded or []}
     for group in groups:
         if cls := _class_of(group, keywords, findings, may_lack_keywords):
             column.components[group.name] = component = cls(group, column)
-            readers.append(GroupReader(component, sections, document.strict))
+            readers.append(GroupReader(component, sections, document.strict, recorded.get(group.name)))
     # Layers first, since other groups take defaults from them.
     for reader in sorted(readers, key=lambda reader: not isinstance(reader.owner, ColumnSettings | Layer)):
         with _collecting(findings):
@@ -154,6 +162,8 @@ def _read_groups(
         reader.report_unread(as_errors=vars(settings).get("errorOnUnusedParam", False))
     with _collecting(findings):
         _check_settings(settings)
+    with _collecting(findings):
+        _check_borrowers(column, is_whole=len(column.components) == len(groups))
     return Model(column, [reader.record for reader in readers])
 
 
@@ -179,3 +189,13 @@ def _check_settings(settings: ColumnSettings) -> None:
         settings.report("checkpointWriteDir must not be empty", "checkpointWriteDir")
     if settings.stopTime / settings.dt > MOST_STEPS:
         settings.report(f"stopTime is more than {MOST_STEPS:.3g} steps of dt", "stopTime")
+
+
+def _check_borrowers(column: Context, is_whole: bool) -> None:
+    has_borrower = any(getattr(x, "initializeFromCheckpointFlag", False) for x in column.components.values())
+    if column.settings.initializeFromCheckpointDir and is_whole and not has_borrower:
+        column.settings.report(
+            "no object would start from initializeFromCheckpointDir. "
+            "Set initializeFromCheckpointFlag on those that should, or restart from that checkpoint with -c",
+            "initializeFromCheckpointDir",
+        )

@@ -1,8 +1,10 @@
 """The HyPerCol: a model brought to life."""
 
+import logging
 import math
 import time
 from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,26 +12,29 @@ import numpy as np
 
 from petapy.backends.host import HostBackend
 from petapy.engine.building import Model, build_model
-from petapy.engine.checkpoints import store
-from petapy.engine.checkpoints.folders import Workshop, is_complete
-from petapy.engine.checkpoints.policy import CheckpointPolicy
-from petapy.engine.locking import FolderLocks, require_writable
-from petapy.engine.memory import shortage
+from petapy.engine.memory import shortage, state_bytes
 from petapy.engine.options import RunOptions
 from petapy.engine.plan import weight_ops
-from petapy.engine.record import lock_and_write_record, record_texts
 from petapy.engine.rewrites import optimized
-from petapy.engine.stepping import Stepper, coming_times
+from petapy.engine.stepping import Stalled, Stepper, coming_times
 from petapy.errors import Findings, PetapyError, suggestion
-from petapy.io.recording import split_member
 from petapy.model.records import RECORD_STEPS
 from petapy.model.schedules import START
 from petapy.model.state import Numbers, attribute
 from petapy.parallel.resources import free_host_memory
-from petapy.params.checking import parameters_of
 from petapy.params.document import Document
-from petapy.params.schema import InputPath
+from petapy.paths import shown
 from petapy.probes.base import ValueProbe
+from petapy.storage import space
+from petapy.storage.checkpoints import store
+from petapy.storage.checkpoints.folders import is_checkpoint, read_clock
+from petapy.storage.checkpoints.schedule import CheckpointSchedule
+from petapy.storage.restarts import latest_checkpoint
+from petapy.storage.run_folder import RunFolder
+from petapy.storage.succession import Start
+from petapy.storage.timers import timers_text
+
+log = logging.getLogger("petapy")
 
 
 class HyPerCol:
@@ -40,19 +45,28 @@ class HyPerCol:
         self.model: Model = build_model(
             document,
             findings,
-            arrange=options.arrange,
+            arrange=partial(options.world.arrange, options.layout),
             writes_output=options.writes_output,
             extra_keywords=options.extra_keywords,
         )
         self.context, self.settings = self.model.column, self.model.column.settings
-        self.checkpoints = CheckpointPolicy(self.context)
+        self.checkpoints = CheckpointSchedule(self.context)
+        self.folder = RunFolder(self.context, self.model.record, self.tell)
         self.restarted_from: Path | None = None
-        self.restart_step = 0
+        # The latest good checkpoint that `--resume` would find, and its time.
+        self.saved: tuple[Path, float] | None = None
+        # True if a sweep has given up the earlier run in this folder already.
+        self.is_successor = False
         self.next_progress_time = 0.0
         # Wall-clock seconds by activity.
         self.timers = dict.fromkeys(["start-up", "steps", "checkpoints"], 0.0)
-        self._stepper = Stepper(self.model, options.switched_off)
-        self._locks = FolderLocks()
+        self.stepper = Stepper(self.model, options.switched_off)
+        # The steps that went by between two looks at signals, the seconds that each took, and how many may.
+        self.pace, self.allowance = (1, math.inf), 1
+        self._is_as_restored = self._has_warned_of_nan = False
+
+    def tell(self, message: str) -> None:
+        log.log(self.options.notice_level, "%s", message)
 
     def __getitem__(self, name: str) -> Any:
         components = self.context.components
@@ -74,8 +88,10 @@ class HyPerCol:
         return max(0, math.ceil((self.settings.stopTime - self.time) / self.settings.dt - 0.5))
 
     def start(self, before_writing: Callable[[], None] = lambda: None) -> Self:
-        """`before_writing` is the last chance to raise and leave existing output as it is."""
-        began, context = time.perf_counter(), self.context
+        """`before_writing` is called when nothing can refuse the run any more, and nothing has been changed yet."""
+        began, options = time.perf_counter(), self.options
+        if options.writes_output:
+            self.folder.reserve()
         self._open_backend()
         with self.model.blaming_plugins():
             for component in self.model.components:
@@ -84,18 +100,21 @@ class HyPerCol:
                 component.initialized()
             self.restarted_from = self._find_restart()
             self._restore() if self.restarted_from else self._begin()
-            before_writing()
-            if context.outputs.enabled:
-                self._open_outputs()
+            if options.writes_output:
+                is_resumed = isinstance(options.restart, str)
+                start = Start(self.restarted_from, is_resumed, options.overwrite, self.is_successor)
+                if self.folder.begin(start, self._entries(), before_writing) and self.restarted_from:
+                    self.saved, self._is_as_restored = (self.restarted_from, self.time), True
             if not self.restarted_from:
-                self._stepper.observe_start()
+                self.stepper.observe_start()
         self.timers["start-up"] = time.perf_counter() - began
         return self
 
     def _open_backend(self) -> None:
         backend = self.context.backend = self.options.backend.open()
-        backend.announce = self.options.announce
-        on_host = free_host_memory() // self.options.ranks_on_host
+        if self.options.world.rank == 0:
+            backend.announce = partial(log.info, "%s")
+        on_host = free_host_memory() // self.options.world.local_size
         if message := shortage(
             self.model, on_host if isinstance(backend, HostBackend) else backend.free_memory()
         ):
@@ -105,23 +124,10 @@ class HyPerCol:
 
     def _find_restart(self) -> Path | None:
         restart = self.options.restart
-        if restart is None:
-            return None
-        everyone = self.context.ranks.everyone
-        if not isinstance(restart, Path):
-            workshop = self.checkpoints.workshop()
-            if workshop and workshop.folder.exists() and everyone.leads:
-                self._locks.take(workshop.folder, workshop.parent)
-                workshop.recover()
-            return self.checkpoints.latest(required=restart == "latest")
-        # The checkpoint may belong to another run that is still going, so it is left alone unless it must be.
-        workshop = Workshop.beside(restart)
-        if everyone.leads and workshop.is_moving(restart):
-            self._locks.take(workshop.folder, workshop.parent)
-            workshop.recover()
-            self._locks.release()
-        everyone.meet()
-        store.check(self.context, restart)
+        if isinstance(restart, str):
+            return latest_checkpoint(self.context, required=restart == "latest")
+        if restart:
+            store.check(self.context, restart)
         return restart
 
     def _begin(self) -> None:
@@ -132,6 +138,9 @@ class HyPerCol:
                 x for x in self.model.components if getattr(x, "initializeFromCheckpointFlag", False)
             ]
             entries = [(owner, entry) for owner in borrowers for entry in owner.state() if entry.borrowed]
+            if not entries:
+                message = "none of the objects with initializeFromCheckpointFlag has a state to take from it"
+                raise self.settings.mistake(message, "initializeFromCheckpointDir")
             store.load(self.context, entries, folder, borrowing=True)
             for owner in borrowers:
                 owner.restored()
@@ -144,8 +153,7 @@ class HyPerCol:
     def _restore(self) -> None:
         context, folder = self.context, self.restarted_from
         assert folder
-        context.time, context.step = store.read_clock(folder / context.ranks.cell_folder)
-        self.restart_step = context.step
+        context.time, context.step = read_clock(folder / context.ranks.cell_folder)
         store.load(context, self._entries(), folder)
         for component in self.model.components:
             component.restored()
@@ -157,50 +165,6 @@ class HyPerCol:
     def _fill_margins(self) -> None:
         activities = [layer.published for layer in self.model.layers]
         self.context.run([op for x in activities for lag in range(x.levels) for op in x.margin_ops(lag)])
-
-    def _open_outputs(self) -> None:
-        context = self.context
-        earlier = [] if self.restarted_from else self.checkpoints.complete_numbered()
-        if earlier and not self.options.overwrite:
-            raise PetapyError(
-                f"{self.checkpoints.parent} holds checkpoints of an earlier run, up to {earlier[0].name}. "
-                "Continue that run with --resume, or replace it with --overwrite"
-            )
-        self._refuse_to_overwrite_inputs()
-        context.outputs.check_resumable(self.time)
-        if context.ranks.everyone.leads:
-            self._locks.take(self.settings.output_folder)
-            self._take_checkpoint_folder(earlier)
-            lock_and_write_record(self.model, self._locks)
-        context.ranks.everyone.meet()
-        context.outputs.open(self.time if self.restarted_from else None)
-
-    def _take_checkpoint_folder(self, to_delete: list[Path]) -> None:
-        workshop, first, source = self.checkpoints.workshop(), self.checkpoints.folder(), self.restarted_from
-        if not (workshop and first):
-            return
-        self._locks.take(workshop.folder, first)
-        workshop.recover()
-        for folder in reversed(to_delete):
-            workshop.delete(folder)
-        if not self.checkpoints.mode:
-            if first.exists():
-                require_writable(first)
-            is_continued = source and source.resolve() == first.resolve()
-            workshop.mark_outdated(is_complete(first) and not is_continued)
-
-    def _refuse_to_overwrite_inputs(self) -> None:
-        written = {path.resolve() for path in self.context.outputs.paths() if path.exists()}
-        for owner in self.model.components if written else []:
-            for parameter, value in parameters_of(owner):
-                if not (isinstance(parameter, InputPath) and value):
-                    continue
-                if self.context.document.find(split_member(value)[0]).resolve() in written:
-                    raise owner.mistake(
-                        f"{parameter.name} is {value}, which this run's output would overwrite. "
-                        "Copy that file elsewhere, or choose another outputPath",
-                        parameter.name,
-                    )
 
     def _entries(self) -> store.Entries:
         name, phases = self.settings.group.name, max(self.model.phases, default=0) + 1
@@ -218,56 +182,110 @@ class HyPerCol:
         times = coming_times(self.time, dt, most)
         return times[: np.searchsorted(np.append(self.time, times[:-1]), self.settings.stopTime - dt / 2)]
 
+    @cached_property
+    def disk(self) -> space.DiskWatch | None:
+        """Every rank must ask for it."""
+        if not self.options.writes_output:
+            return None
+        return space.DiskWatch(self.context, store.size_on_disk(self.context, self._entries()))
+
+    def warn_of_excess(self) -> None:
+        if self.options.writes_output and self.context.ranks.everyone.leads:
+            for problem in space.excess(self.context, state_bytes(self.model)):
+                log.warning("%s", problem)
+
+    def require_whole(self) -> None:
+        if not self.stepper.is_whole:
+            raise PetapyError(
+                "the column was interrupted in the middle of a step, so it cannot go on. "
+                "Load the model again, with restart= or resume=True if there is a checkpoint"
+            )
+
     def step(self, count: int = 1) -> None:
         """Advance, whatever stopTime says. No checkpoint is written."""
-        began = time.perf_counter()
-        with self.model.blaming_plugins():
-            for done in range(0, count, 16 * RECORD_STEPS):
-                steps = min(count - done, 16 * RECORD_STEPS)
-                self._count_progress(steps)
-                self._stepper.advance(steps)
-            self._stepper.flush()
-        self.timers["steps"] += time.perf_counter() - began
-
-    def _count_progress(self, steps: int) -> None:
-        """PetaVision's checkpoints record when its next progress message is due."""
-        mark, interval = self.next_progress_time, self.settings.progressInterval
-        for now in [self.time, *coming_times(self.time, self.settings.dt, steps - 1).tolist()]:
-            if now >= mark:
-                mark += interval
-        self.next_progress_time = mark
-
-    def checkpoint(self, folder: Path) -> None:
-        """Write a checkpoint of the present state. Every rank must call this."""
-        began, workshop, visit = time.perf_counter(), Workshop.beside(folder), FolderLocks()
-        self._stepper.flush()
-        is_visit = self.context.ranks.everyone.leads and not self._locks.holds(workshop.folder)
-        if is_visit:
-            visit.take(workshop.folder, folder)
         try:
-            if is_visit:
-                workshop.recover()
-            timers = "".join(f"{name}: {seconds:.3f} s\n" for name, seconds in self.timers.items())
-            store.save(self.context, self._entries(), record_texts(self.model), timers, folder)
+            self.take_steps(count)
+        except Stalled as stalled:
+            raise stalled.reason from None
+
+    def take_steps(self, count: int) -> None:
+        """Raises Stalled, with the column whole and its output written, if a step cannot get its input."""
+        self.require_whole()
+        self.folder.note_stepping()
+        began, self._is_as_restored = time.perf_counter(), False
+        try:
+            with self.model.blaming_plugins():
+                for done in range(0, count, 16 * RECORD_STEPS):
+                    self._advance(min(count - done, 16 * RECORD_STEPS))
+                self.stepper.flush()
         finally:
-            if is_visit:
-                workshop.tidy()
-                visit.release()
+            self.timers["steps"] += time.perf_counter() - began
+
+    def _advance(self, steps: int) -> None:
+        time_before, steps_before = self.time, self.steps_done
+        try:
+            self.stepper.advance(steps)
+        finally:
+            # PetaVision's checkpoints record when its next progress message is due.
+            mark, interval = self.next_progress_time, self.settings.progressInterval
+            taken = self.steps_done - steps_before
+            for now in [time_before, *coming_times(time_before, self.settings.dt, taken).tolist()][:taken]:
+                if now >= mark:
+                    mark += interval
+            self.next_progress_time = mark
+
+    def save(self, *, rotates: bool, is_last: bool = False) -> None:
+        """Write the run's own checkpoint of this step, unless the state is not finite. Every rank must call this."""
+        target = self.checkpoints.folder() if self.options.writes_output else None
+        if not (target or is_last):
+            return
+        self.require_whole()
+        self.stepper.flush()
+        if spoilt := self._not_finite():
+            self.stepper.has_failed = True
+            if is_last or self.settings.errorOnNotANumber:
+                raise PetapyError(f"{spoilt}, so it is not saved. Lower the time step or the learning rate")
+            if not self._has_warned_of_nan and self.context.ranks.everyone.leads:
+                log.warning("%s. No checkpoint is written while that lasts", spoilt)
+            self._has_warned_of_nan = True
+        elif target:
+            if not (self._is_as_restored and self.saved and self.saved[0].resolve() == target.resolve()):
+                self._write(target)
+            self.folder.note_saved(target, rotates=rotates)
+            self.saved = target, self.time
+
+    def checkpoint(self, target: Path) -> None:
+        """Write a checkpoint where the user wants it. Every rank must call this."""
+        self.require_whole()
+        self.stepper.flush()
+        spoilt = self._not_finite()
+        if spoilt and self.context.ranks.everyone.led(partial(is_checkpoint, target)):
+            raise PetapyError(f"{spoilt}, so it does not replace {shown(target)}. Choose a new folder")
+        self._write(target, is_good=not spoilt)
+        if not spoilt:
+            self.folder.note_saved(target, rotates=False)
+
+    def _not_finite(self) -> str:
+        owner = store.not_finite(self.context, self._entries())
+        return owner and f"{owner}: its state holds NaN or infinity at t = {self.time:.15g}"
+
+    def _write(self, target: Path, *, is_good: bool = True) -> None:
+        began = time.perf_counter()
+        timers = timers_text(self.settings.group.name, self.timers)
+        self.folder.save(target, self._entries(), timers, is_good=is_good)
         self.timers["checkpoints"] += time.perf_counter() - began
+
+    def release_folder(self) -> None:
+        self.folder.close(in_good_order=self.stepper.is_whole and not self.stepper.has_failed)
 
     def close(self) -> None:
         """Give back threads, memory and folders. Every step has been written already."""
         try:
             for component in self.model.components:
                 component.close()
-            self.context.outputs.close()
         finally:
-            if (workshop := self.checkpoints.workshop()) and self._locks.holds(workshop.folder):
-                workshop.tidy()
-            self._locks.release()
-            if hasattr(self.context, "backend"):  # it may never have started
-                self.context.backend.close()
-
-    def flush(self) -> None:
-        """Write all probe lines and frames that are still waiting."""
-        self._stepper.flush()
+            try:
+                self.release_folder()
+            finally:
+                if hasattr(self.context, "backend"):  # it may never have started
+                    self.context.backend.close()

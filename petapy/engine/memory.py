@@ -8,11 +8,7 @@ from petapy.engine.plan import busiest_step
 from petapy.engine.rewrites import optimized
 from petapy.program.fields import Field
 from petapy.program.ops import Op
-
-
-def size_text(size: float) -> str:
-    power = min(int(math.log(max(size, 1), 1024)), 6)
-    return f"{size / 1024**power:.3g} {['bytes', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB', 'EiB'][power]}"
+from petapy.units import size_text
 
 
 def _state_fields(model: Model) -> set[Field]:
@@ -26,6 +22,11 @@ def _fields(model: Model, ops: list[Op]) -> set[Field]:
 
 def _total(fields: set[Field]) -> int:
     return sum(field.nbytes for field in fields)
+
+
+def state_bytes(model: Model) -> int:
+    """The least that a checkpoint holds: the activity of each layer."""
+    return sum(4 * model.column.settings.nbatch * math.prod(layer.size) for layer in model.layers)
 
 
 def needed_bytes(model: Model) -> int:

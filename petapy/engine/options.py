@@ -1,13 +1,18 @@
 """How to run a model, as opposed to what the model is."""
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from petapy.backends.choice import BackendChoice
-from petapy.engine.building import Arrangement
 from petapy.model.component import Component
+from petapy.parallel.launch import World
+from petapy.parallel.layout import LayoutRequest
+
+# A checkpoint, "latest" for -r, or "latest if any" for --resume.
+Restart = Path | Literal["latest", "latest if any"] | None
 
 
 @dataclass(frozen=True)
@@ -15,14 +20,15 @@ class RunOptions:
     backend: BackendChoice = field(default_factory=BackendChoice)
     # False: no output file, no parameter record and no scheduled checkpoint.
     writes_output: bool = True
-    # A checkpoint, "latest" for -r, or "latest if any" for --resume.
-    restart: Path | Literal["latest", "latest if any"] | None = None
+    # In place of the model's outputPath and randomSeed.
+    output: str | None = None
+    seed: int | None = None
+    restart: Restart = None
     overwrite: bool = False
-    arrange: Arrangement | None = None
-    # Ranks that share this host's memory.
-    ranks_on_host: int = 1
+    world: World = field(default_factory=World)
+    layout: LayoutRequest = field(default_factory=LayoutRequest)
     extra_keywords: Mapping[str, type[Component]] = field(default_factory=dict)
     # Names of `rewrites.REWRITES`, or "stretches".
     switched_off: frozenset[str] = frozenset()
-    # Told what the user is waiting for.
-    announce: Callable[[str], None] = lambda message: None
+    # For saying that files were moved. Python shows nothing below a warning unless it is asked to.
+    notice_level: int = logging.WARNING

@@ -1,80 +1,145 @@
-"""Running a column to its stopTime, with checkpoints, and stopping safely when asked."""
+"""The one stepping loop: it writes checkpoints when they are due, and whenever the run has to end early."""
 
+import logging
+import math
 import signal
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from petapy.engine.column import HyPerCol
+from petapy.engine.stepping import Stalled
 from petapy.errors import PetapyError
 
-# Between looks at signals and the clock, the steps are left alone for about this long.
-_PATIENCE_SECONDS = 0.5
+log = logging.getLogger("petapy")
+
 MOST_STEPS_UNATTENDED = 1 << 16
 
 
 @dataclass
 class Requests:
-    """What signal handlers ask of a run. On any rank, it counts for all."""
+    """What signal handlers and callbacks ask of a run. On any rank, it counts for all."""
 
     checkpoint: bool = False
     # The signal that asked for the run to stop, or 0.
     stop: int = 0
+    # True if a callback has ended it.
+    is_called_off: bool = False
 
 
-@dataclass(frozen=True)
-class Ending:
-    checkpoint: Path | None
-    stopped_by: signal.Signals | None = None
+class _Look(NamedTuple):
+    """What the ranks compare between stretches. Each takes the largest of all."""
+
+    checkpoint: float
+    stop: float
+    is_called_off: float
+    has_problem: float
+    clock_is_due: float
+    seconds_per_step: float
+    steps_with_room_negated: float
 
 
-def steps_unattended(seconds_per_step: float) -> int:
-    """How many steps to take before looking at signals and the clock again."""
-    return max(1, min(int(_PATIENCE_SECONDS / max(seconds_per_step, 1e-9)), MOST_STEPS_UNATTENDED))
-
-
-def run_to_end(
+def advance(
     column: HyPerCol,
+    count: int | None = None,
     requests: Requests | None = None,
-    progress: Callable[[HyPerCol], None] = lambda column: None,
-    steps_until_callback: Callable[[], int] = lambda: MOST_STEPS_UNATTENDED,
-) -> Ending:
-    """`progress` is called every so often, and no later than `steps_until_callback` says."""
-    requests, policy = requests or Requests(), column.checkpoints
-    allowance, seconds_per_step = 1, _PATIENCE_SECONDS
-    while column.coming_times(1).size:
+    between: Callable[[], None] = lambda: None,
+    steps_until_between: Callable[[], int] = lambda: MOST_STEPS_UNATTENDED,
+) -> signal.Signals | None:
+    """Take `count` steps, or run to stopTime, and give the signal that stopped it, if one did.
+
+    Only a run to stopTime writes numbered and final checkpoints. `between` is called every so often, and no later
+    than `steps_until_between` says. Every rank must call this.
+    """
+    return _Loop(column, count, requests or Requests()).run(between, steps_until_between)
+
+
+class _Loop:
+    def __init__(self, column: HyPerCol, count: int | None, requests: Requests) -> None:
+        self.column, self.requests = column, requests
+        self.last_step = None if count is None else column.steps_done + count
+        self.keeps_schedule = count is None or not column.checkpoints.mode
+        # What ended the run while the column was whole.
+        self.problem: BaseException | None = None
+
+    @property
+    def _is_done(self) -> bool:
+        if self.last_step is None:
+            return not self.column.coming_times(1).size
+        return self.column.steps_done >= self.last_step
+
+    def run(
+        self, between: Callable[[], None], steps_until_between: Callable[[], int]
+    ) -> signal.Signals | None:
+        column = self.column
+        column.require_whole()
+        while True:
+            look, is_done = self._look(), self._is_done
+            is_scheduled = (
+                self.keeps_schedule and not is_done and column.checkpoints.take(bool(look.clock_is_due))
+            )
+            lacks_room = not (look.steps_with_room_negated or is_done)
+            if is_done or lacks_room or look.stop or look.is_called_off or look.has_problem:
+                return self._end(look, is_done, lacks_room)
+            if is_scheduled or look.checkpoint:
+                column.save(rotates=is_scheduled)
+            steps = self._next_stretch(look, steps_until_between())
+            began = time.perf_counter()
+            try:
+                column.take_steps(steps)
+            except Stalled as stalled:
+                self.problem = stalled.reason
+                continue
+            column.pace = steps, (time.perf_counter() - began) / steps
+            try:
+                between()
+            except BaseException as error:
+                self.problem = error
+
+    def _look(self) -> _Look:
+        column, requests = self.column, self.requests
         asked, requests.checkpoint = requests.checkpoint, False
-        wishes = np.array([asked, requests.stop, policy.clock_is_due(), seconds_per_step], float)
-        asked, stop, clock_is_due, seconds_per_step = column.context.ranks.everyone.combine(wishes, "max")
-        is_scheduled = policy.take(bool(clock_is_due))
-        written = _write(column, is_scheduled) if is_scheduled or asked or stop else None
-        if stop:
-            return Ending(written, signal.Signals(int(stop)))
-        allowance = min(steps_unattended(seconds_per_step), 8 * allowance)
-        steps = policy.steps_until_due(column.coming_times(min(allowance, steps_until_callback())))
-        began = time.perf_counter()
-        column.step(steps)
-        seconds_per_step = (time.perf_counter() - began) / steps
-        progress(column)
-    column.flush()
-    failures = column.context.failures
-    written = (
-        None if any(failure.spoils_checkpoint for failure in failures) else _write(column, is_scheduled=True)
-    )
-    if failures:
-        raise PetapyError("\n".join(failure.message for failure in failures))
-    return Ending(written)
+        everyone = column.context.ranks.everyone
+        room = column.disk.steps_with_room() if column.disk and everyone.leads else math.inf
+        has_problem, clock_is_due = self.problem is not None, column.checkpoints.clock_is_due()
+        look = _Look(
+            asked, requests.stop, requests.is_called_off, has_problem, clock_is_due, column.pace[1], -room
+        )
+        return look if everyone.is_alone else _Look(*everyone.combine(np.array(look, float), "max").tolist())
 
+    def _next_stretch(self, look: _Look, most: int) -> int:
+        """As many steps as can go unattended. It grows gradually, since the first steps may not be typical."""
+        column = self.column
+        by_time = column.options.world.patience / max(look.seconds_per_step, 1e-9)
+        by_growth = max(8 * column.pace[0], column.allowance)
+        column.allowance = max(1, int(min(by_time, by_growth, MOST_STEPS_UNATTENDED)))
+        most = int(min(most, column.allowance, -look.steps_with_room_negated))
+        if self.last_step is not None:
+            return min(most, self.last_step - column.steps_done)
+        return column.checkpoints.steps_until_due(column.coming_times(most))
 
-def _write(column: HyPerCol, is_scheduled: bool) -> Path | None:
-    folder, source = column.checkpoints.folder(), column.restarted_from
-    if folder is None or not column.options.writes_output:
-        return None
-    if not (source and column.steps_done == column.restart_step and folder.resolve() == source.resolve()):
-        column.checkpoint(folder)
-        if is_scheduled:
-            column.checkpoints.keep(folder)
-    return folder
+    def _end(self, look: _Look, is_done: bool, lacks_room: bool) -> signal.Signals | None:
+        column, is_run = self.column, self.last_step is None
+        is_final = is_run and is_done
+        failures = column.context.failures if is_final else []
+        is_early = lacks_room or look.stop or look.has_problem
+        saves = column.options.writes_output and (is_run or is_early)
+        checks = is_final and column.settings.errorOnNotANumber
+        try:
+            if (saves or checks) and not any(failure.spoils_checkpoint for failure in failures):
+                column.save(rotates=True, is_last=True)
+        except PetapyError as error:
+            if not look.has_problem:
+                raise
+            log.warning("%s", error)
+        if look.has_problem:
+            raise self.problem or PetapyError("another rank has failed")
+        if lacks_room:
+            assert column.disk
+            raise PetapyError(column.disk.shortage())
+        if failures:
+            raise PetapyError("\n".join(failure.message for failure in failures))
+        return signal.Signals(int(look.stop)) if look.stop else None

@@ -8,7 +8,7 @@ from petapy.backends.base import Program
 from petapy.engine.building import Model
 from petapy.engine.plan import start_ops, step_ops
 from petapy.engine.rewrites import optimized
-from petapy.errors import PetapyError
+from petapy.errors import DataError, PetapyError
 from petapy.model.records import RECORD_STEPS, Steps
 from petapy.model.schedules import START, Due, WriteClock
 
@@ -18,6 +18,13 @@ def coming_times(now: float, dt: float, count: int) -> np.ndarray:
     increments = np.full(count + 1, dt)
     increments[0] = now
     return np.cumsum(increments)[1:]
+
+
+class Stalled(Exception):
+    """A step could not get its input, on some rank. All ranks are whole, at the step before."""
+
+    def __init__(self, reason: Exception) -> None:
+        self.reason = reason
 
 
 class Stepper:
@@ -32,6 +39,10 @@ class Stepper:
         # The stretches whose records have not been read.
         self._unread: list[tuple[Due, np.ndarray]] = []
         self._unread_steps = 0
+        # False from the first change of a stretch until its last, and so for good after an exception in between.
+        self.is_whole = True
+        # Whether the latest steps went wrong, as by NaN.
+        self.has_failed = False
 
     def _due_at(self, time: float) -> Due:
         return frozenset(schedule for schedule in self._schedules if schedule.due(time))
@@ -43,6 +54,7 @@ class Stepper:
         self._finish(due, np.zeros(1))
 
     def advance(self, steps: int) -> None:
+        self.has_failed = False
         while steps > 0:
             due, times = self._next_stretch(min(steps, RECORD_STEPS))
             if self._unread_steps + len(times) > RECORD_STEPS:
@@ -69,10 +81,25 @@ class Stepper:
             )
         return self._programs[key]
 
+    def _prepare(self, due: Due, times: np.ndarray) -> None:
+        reason, everyone = None, self.column.ranks.everyone
+        try:
+            for component in self.model.components:
+                component.prepare_steps(due, times)
+        except Exception as error:
+            reason = error
+        may_have_failed = not everyone.is_alone and any(schedule.needs_host for schedule in due)
+        if may_have_failed and everyone.combine(np.array([float(reason is not None)]), "max")[0]:
+            first = next(filter(None, everyone.gather_all(reason and (str(reason) or repr(reason)))))
+            reason = reason or DataError(first)
+        if reason:
+            self.flush()
+            raise Stalled(reason)
+
     def _run(self, due: Due, times: np.ndarray) -> None:
         column, program = self.column, self._program(due)
-        for component in self.model.components:
-            component.prepare_steps(due, times)
+        self._prepare(due, times)
+        self.is_whole = False
         for component in self.model.components:
             component.before_steps(due, times)
         for field, of_times in column.per_step_inputs:
@@ -89,24 +116,28 @@ class Stepper:
         self._unread_steps += len(times)
         for component in self.model.components:
             component.write_output(due)
+        self.is_whole = True
         if self.column.wants_flush:
             self.flush()
 
     def flush(self) -> None:
         """Read the records of the steps so far: write their lines and frames, and sound their alarms."""
-        unread, self._unread, self._unread_steps = self._unread, [], 0
         self.column.wants_flush = False
-        if not unread:
+        if not self._unread:
             return
+        self.is_whole = False
+        unread, self._unread, self._unread_steps = self._unread, [], 0
         times = np.concatenate([times for _, times in unread])
         steps = Steps(self.column.step + 1 - len(times), times, [(due, len(times)) for due, times in unread])
         for component in self.model.components:
             component.flush(steps)
-        for failure in self.column.failures:
-            if failure.is_immediate:
-                self.column.failures.remove(failure)
-                raise PetapyError(failure.message)
+        self.is_whole = self.has_failed = True
+        immediate = [failure for failure in self.column.failures if failure.is_immediate]
+        self.column.failures[:] = [failure for failure in self.column.failures if not failure.is_immediate]
+        if immediate:
+            raise PetapyError(immediate[0].message)
         self._sound_alarms(steps)
+        self.has_failed = False
 
     def _sound_alarms(self, steps: Steps) -> None:
         raised = []
@@ -116,5 +147,5 @@ class Stepper:
                 raised += [(step, alarm.phase, order, b) for step, b, *_ in np.argwhere(flags)[:1]]
         for step, _, order, element in sorted(raised):
             alarm = self.column.alarms[order]
-            alarm.has_sounded = True
             alarm.sound(float(steps.times[step]), int(element))
+            alarm.has_sounded = True

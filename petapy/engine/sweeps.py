@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
-from petapy.errors import Location
+from petapy.errors import Location, PetapyError
 from petapy.model.settings import BY_CHANCE, fresh_seed
 from petapy.params.document import Document, Entry
 from petapy.params.sweeps import expand
+from petapy.storage.restarts import SEED_FLAG
+from petapy.storage.sweep_folders import member_name
 
 _FOLDERS = ("outputPath", "checkpointWriteDir", "lastCheckpointDir")
 
@@ -14,19 +16,21 @@ def runs_of(document: Document, output_path: str | None = None, seed: int | None
     """One document for each run of a sweep, or just one. The seed is settled here, for all ranks and runs."""
     column = document.groups[0]
     swept = {sweep.parameter for sweep in document.sweeps if sweep.group == column.name}
+    if seed is not None and "randomSeed" in swept:
+        raise PetapyError("-s would give every run of the sweep the same randomSeed: leave it out")
     runs = expand(document)
     unstated = Entry(fresh_seed(), BY_CHANCE)
     for number, run in enumerate(runs):
         entries = run.groups[0].entries
         if seed is not None:
-            entries["randomSeed"] = Entry(seed, Location("-s"))
+            entries["randomSeed"] = Entry(seed, SEED_FLAG)
         entries.setdefault("randomSeed", unstated)
         if output_path:
             entries["outputPath"] = Entry(output_path, Location("-o"))
             swept.discard("outputPath")
         if document.sweeps:
             entries.setdefault("outputPath", Entry("output", column.location))
-            subfolder = f"paramsweep_{number:0{len(str(len(runs) - 1))}d}"
+            subfolder = member_name(number, len(runs))
             for name in set(_FOLDERS) & entries.keys() - swept:
                 if folder := entries[name].spelling or entries[name].value:
                     entries[name] = replace(entries[name], value=f"{folder}/{subfolder}", spelling=None)

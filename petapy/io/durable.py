@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from petapy.errors import PetapyError
+from petapy.paths import shown
 
 _ADVICE = {
     errno.ENOSPC: "Free some space",
@@ -21,7 +22,7 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         advice = _ADVICE.get(error.errno or 0, "Choose a folder that you can write to")
-        raise PetapyError(f"cannot write {path}: {error.strerror or error}. {advice}") from error
+        raise PetapyError(f"cannot write {shown(path)}: {error.strerror or error}. {advice}") from error
 
 
 def sync_folder(folder: Path) -> None:

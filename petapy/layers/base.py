@@ -16,7 +16,7 @@ from petapy.layers.activity import Activity, Extent
 from petapy.layers.recording import Recording
 from petapy.model.component import Component
 from petapy.model.records import Steps
-from petapy.model.schedules import ALWAYS, NEVER, Due, Schedule, ahead
+from petapy.model.schedules import ALWAYS, NEVER, Due, PlannedOutput, Schedule, ahead
 from petapy.model.state import Frames, StateEntry, attribute
 from petapy.params.schema import Choice, Derived, Flag, Integer, Real, Reference, Refused, When, off, on
 from petapy.program.expressions import load
@@ -165,6 +165,9 @@ class Layer(Component, abstract=True):
 
     def schedules(self) -> list[Schedule]:
         return [self.schedule, *self.recording.schedules()]
+
+    def planned_output(self) -> Iterator[PlannedOutput]:
+        return self.recording.planned_output()
 
     # The equations.
 

@@ -1,12 +1,13 @@
 """A layer's output file."""
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from petapy.model.records import RECORD_STEPS, Steps
-from petapy.model.schedules import Due, Schedule, WriteClock
+from petapy.model.schedules import Due, PlannedOutput, Schedule, WriteClock
 from petapy.model.state import StateEntry, attribute
 from petapy.program.fields import Field
 from petapy.program.ops import Op, assign
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 # A small layer that is written often keeps its frames in a ring, so that writing does not interrupt the steps.
 _FREQUENT_STEPS = 4
 _HISTORY_BYTES = 16 << 20
+# The bytes before a frame's values.
+_HEAD, _SPARSE_HEAD = 8, 12
 
 
 class Recording:
@@ -35,6 +38,15 @@ class Recording:
 
     def schedules(self) -> list[Schedule]:
         return [self.clock] if self.is_on and not self.history else []
+
+    def planned_output(self) -> Iterator[PlannedOutput]:
+        layer, frames = self.layer, self.column.settings.nbatch
+        dense = 4 * math.prod(layer.size)
+        least, most = (_SPARSE_HEAD, _SPARSE_HEAD + 2 * dense) if layer.sparseLayer else (_HEAD + dense,) * 2
+        if self.is_on:
+            yield PlannedOutput(
+                "writeStep", layer.initialWriteTime, layer.writeStep, frames * least, frames * most
+            )
 
     def ops(self) -> list[Op]:
         return [assign(self.history.view(), self.layer.published.interior())] if self.history else []

@@ -10,12 +10,13 @@ import numpy as np
 
 from petapy.layers.activity import NO_MARGIN
 from petapy.layers.hyper import HyPerLayer
+from petapy.model.output_names import OutputName
 from petapy.model.random import Streams, uniform
 from petapy.model.records import RECORD_STEPS, Steps
 from petapy.model.schedules import START, Due
 from petapy.model.state import Numbers, StateEntry
 from petapy.parallel.team import Spread
-from petapy.params.schema import REQUIRED, Choice, Real, Text
+from petapy.params.schema import REQUIRED, Choice, Real
 from petapy.program.expressions import load, take
 from petapy.program.fields import Field, View, table
 from petapy.program.ops import Op, assign, trace
@@ -161,7 +162,7 @@ class RotateLayer(ResamplingLayer):
     angleUnits = Choice(
         REQUIRED, "Their unit.", of=["degrees", "radians"], aliases={"degree": "degrees", "radian": "radians"}
     )
-    writeAnglesFile = Text("", "A file under outputPath that lists the angles, in radians.")
+    writeAnglesFile = OutputName("", "A file under outputPath that lists the angles, in radians.")
 
     limit_parameters = ("angleMin", "angleMax")
     log_parameter = "writeAnglesFile"
@@ -178,7 +179,7 @@ class RotateLayer(ResamplingLayer):
 class ScalingLayer(ResamplingLayer, abstract=True):
     scaleFactorMin = Real(REQUIRED, "The least factor.", at_least=_LEAST_SCALE)
     scaleFactorMax = Real(REQUIRED, "The greatest factor.", at_least=_LEAST_SCALE)
-    writeScaleFactorsFile = Text("", "A file under outputPath that lists the factors.")
+    writeScaleFactorsFile = OutputName("", "A file under outputPath that lists the factors.")
 
     limit_parameters = ("scaleFactorMin", "scaleFactorMax")
     log_parameter = "writeScaleFactorsFile"

@@ -13,7 +13,7 @@ import numpy as np
 
 from petapy.model.context import Context
 from petapy.model.records import Steps
-from petapy.model.schedules import Due, Schedule
+from petapy.model.schedules import Due, PlannedOutput, Schedule
 from petapy.model.state import StateEntry
 from petapy.params.checking import Configured
 from petapy.params.document import Group
@@ -100,6 +100,10 @@ class Component(Configured, Named, abstract=True):
     def schedules(self) -> list[Schedule]:
         """All that decide this object's ops, or call it."""
         return []
+
+    def planned_output(self) -> Iterator[PlannedOutput]:
+        """What it will write, so that a full disk can be foreseen."""
+        return iter(())
 
     def attach(self) -> None:
         """The model fits in memory, and the back end is open."""

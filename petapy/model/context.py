@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from petapy.backends.base import Backend
-from petapy.model.outputs import Outputs
 from petapy.model.random import SeedCounter
 from petapy.model.records import RECORD_STEPS, Alarm
 from petapy.model.settings import ColumnSettings
@@ -18,6 +17,7 @@ from petapy.program.ops import HostCall, Op
 
 if TYPE_CHECKING:
     from petapy.model.component import Component
+    from petapy.storage.outputs import Outputs
 
 
 class Failure(NamedTuple):
@@ -33,7 +33,7 @@ class Context:
     """Components know it as `self.column`. It has `outputs` from `allocate` on, `backend` from `attach`."""
 
     backend: Backend
-    outputs: Outputs
+    outputs: "Outputs"
 
     def __init__(self, document: Document, settings: ColumnSettings, ranks: Ranks) -> None:
         self.document, self.settings, self.ranks = document, settings, ranks

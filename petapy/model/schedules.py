@@ -1,6 +1,6 @@
 """When things happen. A schedule depends on time alone, so the host knows many steps ahead."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -73,6 +73,19 @@ class WithHost(Ahead):
 
 def ahead(schedule: Schedule, offset: float) -> Schedule:
     return Ahead(schedule, offset) if offset and not isinstance(schedule, Constant) else schedule
+
+
+class PlannedOutput(NamedTuple):
+    """What an object writes again and again, over all ranks. `parameter` is the one that says how often."""
+
+    parameter: str
+    first: float
+    interval: float
+    least_bytes: int
+    most_bytes: int
+
+    def writes(self, start: float, stop: float, dt: float) -> float:
+        return max(0, stop - max(start, self.first)) // max(self.interval, dt)
 
 
 class WriteClock(Schedule):

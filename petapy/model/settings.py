@@ -1,9 +1,11 @@
 """The parameters of the column itself."""
 
 import os
+from functools import cached_property
 from pathlib import Path
 
 from petapy.errors import Location
+from petapy.model.output_names import OutputName
 from petapy.model.random import LEAST_SEED, WORDS
 from petapy.params.checking import Configured
 from petapy.params.schema import (
@@ -15,6 +17,7 @@ from petapy.params.schema import (
     Integer,
     Real,
     Text,
+    TwoDefaults,
     When,
     off,
     on,
@@ -64,16 +67,25 @@ class ColumnSettings(Configured):
     savePictures = Flag(
         False, "After the run, draw its dictionaries, reconstructions and energies as PNG files."
     )
-    printParamsFilename = Text("pv.params", "The record of the parameters used, under outputPath.")
+    printParamsFilename = OutputName("pv.params", "The record of the parameters used, under outputPath.")
     progressInterval = Real(1.0, "Least simulated time between progress lines in a log.")
     writeProgressToErr = Flag(False, "Send progress to standard error.")
     errorOnUnusedParam = Flag(False, "A parameter that nothing reads is an error.")
-    errorOnNotANumber = Flag(False, "NaN in a layer ends the run. Otherwise it draws a warning.")
+    errorOnNotANumber = Flag(
+        TwoDefaults(petapy=True, petavision=False),
+        "NaN in a layer, or an energy that explodes, ends the run at once.",
+    )
     verifyWrites = Flag(True, "Accepted, without effect: checkpoints always carry checksums.")
     checkpointWrite = Flag(False, "Write numbered checkpoints.")
     lastCheckpointDir = Text(
         Derived("outputPath/Last", lambda column: f"{column.outputPath or '.'}/Last"),
-        "The checkpoint written at the end. Empty: none.",
+        "The run's latest checkpoint. Empty: none.",
+        when=off("checkpointWrite"),
+    )
+    lastCheckpointInterval = Real(
+        600.0,
+        "Wall-clock seconds after which it is refreshed. 0: only at the end.",
+        at_least=0,
         when=off("checkpointWrite"),
     )
     checkpointWriteDir = Text(REQUIRED, "The folder of the numbered checkpoints.", when=_NUMBERED)
@@ -101,10 +113,13 @@ class ColumnSettings(Configured):
         "", "Objects with initializeFromCheckpointFlag start from this checkpoint."
     )
 
-    @property
+    @cached_property
     def output_folder(self) -> Path:
-        return user_path(self.outputPath)
+        """Absolute, like the next, since a program may change its working directory in the middle of a run."""
+        return user_path(self.outputPath).absolute()
 
-    @property
-    def seed_is_by_chance(self) -> bool:
-        return not self.given("randomSeed") or self.location("randomSeed") == BY_CHANCE
+    @cached_property
+    def checkpoint_place(self) -> Path | None:
+        """The folder of the numbered checkpoints, or else the one checkpoint."""
+        name = self.checkpointWriteDir if self.checkpointWrite else self.lastCheckpointDir
+        return user_path(name).absolute() if name else None

@@ -35,6 +35,10 @@ class StateEntry:
     def file_name(self) -> str:
         return self.name + self.suffix
 
+    def arrays(self, column: "Context") -> Iterable[np.ndarray]:
+        """This rank's values of neurons or synapses. They must be finite, and are the bulk of a checkpoint."""
+        return ()
+
     def save(self, column: "Context") -> Files:
         raise NotImplementedError
 
@@ -101,7 +105,7 @@ class Frames(StateEntry):
     views: Sequence[View]
     spread: Spread
 
-    def local(self, column: "Context") -> Iterator[np.ndarray]:
+    def arrays(self, column: "Context") -> Iterator[np.ndarray]:
         return map(column.read, self.views)
 
     def store(self, column: "Context", level: int, values: np.ndarray) -> None:
@@ -118,7 +122,7 @@ class Frames(StateEntry):
         levels, shape = self._layout()
         whole = column.ranks.cell.whole_shape(shape, self.spread)
         yield pvp.activity_header(whole[1:4], levels * whole[0], random_state=len(whole) == 5)
-        for values in self.local(column):
+        for values in self.arrays(column):
             for frame in column.ranks.cell.frames(values, self.spread):
                 yield pvp.activity_frame(column.time, frame)
 
@@ -148,7 +152,7 @@ class RandomFrames(Frames):
     def _layout(self) -> tuple[int, tuple[int, ...]]:
         return 1, (*self.views[0].shape, 4)
 
-    def local(self, column: "Context") -> Iterator[np.ndarray]:
+    def arrays(self, column: "Context") -> Iterator[np.ndarray]:
         z1, z2, z3 = map(column.read, self.views)
         yield np.stack([z1 ^ z2 ^ z3, z1, z2, z3], axis=-1)
 

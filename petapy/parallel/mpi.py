@@ -13,7 +13,14 @@ import numpy as np
 
 from petapy.errors import PetapyError
 from petapy.parallel.grid import Grid
-from petapy.parallel.launch import JobFailed, World, launched_size
+from petapy.parallel.launch import (
+    JobFailed,
+    World,
+    is_under_bare_srun,
+    is_under_open_mpi,
+    launched_rank,
+    launched_size,
+)
 from petapy.parallel.layout import LayoutRequest, cell_of, choose_grid
 from petapy.parallel.resources import allowed_cores
 from petapy.parallel.team import Combination, Ranks, Team
@@ -25,7 +32,7 @@ _GRACE_SECONDS = 3.0
 def _import_mpi() -> Any:
     # Waiting ranks would otherwise spin, and starve the working ones when cores are few.
     os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
-    if "OMPI_COMM_WORLD_SIZE" in os.environ and "MPI4PY_LIBMPI" not in os.environ:
+    if is_under_open_mpi() and "MPI4PY_LIBMPI" not in os.environ:
         _prefer_open_mpi()
     try:
         from mpi4py import MPI
@@ -53,6 +60,13 @@ def _environment_libraries() -> list[str]:
 
 
 def _mismatch(symptom: str) -> str:
+    if is_under_bare_srun():
+        return (
+            f"the MPI launcher does not match the MPI library: {symptom}. "
+            "Give srun the option --mpi=pmix for Open MPI, or --mpi=pmi2 for MPICH; "
+            "`srun --mpi=list` shows what it has. For tasks that are runs of their own, "
+            "start petapy with `env -u SLURM_STEP_NUM_TASKS`"
+        )
     return (
         f"the MPI launcher does not match the MPI library: {symptom}. Use the mpiexec that belongs to the library "
         "(with the extra `mpich`, the one beside Python), or set MPI4PY_LIBMPI to the launcher's libmpi"
@@ -96,6 +110,8 @@ class MpiWire:
 class MpiWorld(World):
     def __init__(self, mpi: Any) -> None:
         self._mpi, self._everyone = mpi, mpi.COMM_WORLD
+        if is_under_open_mpi():  # its launcher kills the ranks a second after it has asked them to stop
+            self.patience = 0.1
         self._errors = self._everyone.Dup()
         self.rank, self.size = self._everyone.rank, self._everyone.size
         host = self._everyone.Split_type(mpi.COMM_TYPE_SHARED)
@@ -110,7 +126,7 @@ class MpiWorld(World):
     @classmethod
     def join(cls) -> "MpiWorld":
         mpi, expected = _import_mpi(), launched_size()
-        is_lost = expected is None and mpi.COMM_WORLD.rank != int(os.environ["PMIX_RANK"])
+        is_lost = expected is None and mpi.COMM_WORLD.rank != launched_rank()
         if is_lost or expected not in (None, mpi.COMM_WORLD.size):
             raise PetapyError(
                 _mismatch(f"it started {expected or 'several'} ranks, but each finds itself alone")

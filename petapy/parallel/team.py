@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
 
+from petapy.errors import PetapyError
 from petapy.parallel.grid import Grid, owned
 
 Combination = Literal["sum", "min", "max"]
 Margin = tuple[int, int]
 Region = tuple[slice, ...]
+Result = TypeVar("Result")
 
 
 class Wire(Protocol):
@@ -32,6 +34,19 @@ class Spread:
     by_space: bool = True
     # Cells around each rank's part, which belong to its neighbours or lie outside the whole.
     margin: Margin = (0, 0)
+
+
+def led(leads: bool, broadcast: Callable[[Any], Any], action: Callable[[], Result]) -> Result:
+    result = failure = None
+    if leads:
+        try:
+            result = action()
+        except (PetapyError, OSError) as error:
+            failure = error
+    result, failure = broadcast((result, failure))
+    if failure:
+        raise failure
+    return result
 
 
 class Team:
@@ -60,6 +75,10 @@ class Team:
 
     def gather_all(self, value: Any) -> list[Any]:
         return self._wire.gather_all(value) if self._wire else [value]
+
+    def led(self, action: Callable[[], Result]) -> Result:
+        """The leader does something for all, who get its result or its error."""
+        return led(self.leads, self.broadcast, action)
 
     def meet(self) -> None:
         self.combine(np.zeros(1), "max")

@@ -1,6 +1,7 @@
 """Give a group's entries their meaning, by the declarations of its keyword."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from petapy.errors import Findings, Location, ModelError, Problem, suggestion
@@ -12,6 +13,7 @@ from petapy.params.schema import (
     Param,
     Reference,
     Refused,
+    TwoDefaults,
     Unavailable,
     Variant,
     WrongType,
@@ -59,8 +61,12 @@ def parameters_of(owner: Configured) -> Iterator[tuple[Param[Any], Any]]:
 class GroupReader:
     """Reads one group into an object. `sections` gives the section of every named object of the model."""
 
-    def __init__(self, owner: Configured, sections: Mapping[str, str | None], strict: bool) -> None:
+    def __init__(
+        self, owner: Configured, sections: Mapping[str, str | None], strict: bool, before: Group | None = None
+    ) -> None:
         self.owner, self.sections, self.strict = owner, sections, strict
+        # At a restart, the group as the run had it. A choice between two defaults is not made anew.
+        self._before = before
         self.record = Group(owner.group.keyword, owner.group.name, owner.group.location)
         # Each parameter that was not read, and why.
         self._passed_over: dict[str, str] = {}
@@ -116,6 +122,10 @@ class GroupReader:
         elif parameter.default is REQUIRED:
             owner.report(f"{name} is required. {parameter.help}")
             raise Unavailable(name)
+        elif self._before and isinstance(parameter.default, TwoDefaults):
+            with suppress(KeyError, ValueError):
+                return parameter.convert(self._before.entries[name])
+            return parameter.default.petavision
         return parameter.default_for(target, self.strict)
 
     def _check_reference(self, parameter: Reference, value: str) -> None:

@@ -59,6 +59,8 @@ class Document:
     plugins: list[Entry] = field(default_factory=list)
     # The model may not be the real one, since it depends on commands of its script that were not run.
     lacks_commands: bool = False
+    # At a restart, the parameters that the checkpoint was written with, if it has them.
+    recorded: list[Group] | None = None
 
     def find(self, path: str, beside: Path | None = None) -> Path:
         """Locate an input. `beside` is the folder of the list that names it.

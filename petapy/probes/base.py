@@ -10,15 +10,19 @@ import numpy as np
 
 from petapy.layers.base import Layer, schedule_of_trigger
 from petapy.model.component import Component
+from petapy.model.output_names import OutputName
 from petapy.model.records import RECORD_STEPS, Steps
-from petapy.model.schedules import ALWAYS, Due, Schedule
+from petapy.model.schedules import ALWAYS, Due, PlannedOutput, Schedule
 from petapy.model.state import StateEntry
 from petapy.params.schema import Derived, Flag, Real, Reference, Text, on
+from petapy.params.text import petavision_bytes
 from petapy.program.fields import Field, View
 from petapy.program.ops import Op
 
 # Lines of probes that have no file.
 lines_log = logging.getLogger("petapy.probes")
+# In bytes, as far as the room on a disk is concerned.
+_SHORTEST_LINE, _LONGEST_LINE = 16, 256
 
 
 def formatted(line: str, *columns: Any) -> str:
@@ -33,7 +37,7 @@ class Probe(Component, abstract=True):
     section = "probes"
 
     textOutputFlag = Flag(True, "Whether to print at all.")
-    probeOutputFile = Text(
+    probeOutputFile = OutputName(
         "",
         "Under outputPath, with _batchElement_N added. Empty: print to the log.",
         when=on("textOutputFlag"),
@@ -70,8 +74,6 @@ class Probe(Component, abstract=True):
         return self.record.view()[:, :, :, index : index + 1]
 
     def link(self) -> None:
-        if self.probeOutputFile and PurePath(self.probeOutputFile).name in ("", ".."):
-            self.report("probeOutputFile must name a file, not a folder", "probeOutputFile")
         for other in list(self.column.components.values())[: self.index]:
             theirs = vars(other).get("probeOutputFile")
             if self.probeOutputFile and theirs and PurePath(theirs) == PurePath(self.probeOutputFile):
@@ -84,6 +86,12 @@ class Probe(Component, abstract=True):
 
     def schedules(self) -> list[Schedule]:
         return [self.schedule]
+
+    def planned_output(self) -> Iterator[PlannedOutput]:
+        if self.is_printed and self.probeOutputFile:
+            lines = self.column.settings.nbatch
+            least = 0 if self.triggerLayerName else lines * _SHORTEST_LINE
+            yield PlannedOutput("probeOutputFile", 0, self.column.dt, least, lines * _LONGEST_LINE)
 
     # The three places of a step where a probe can act.
 
@@ -126,7 +134,7 @@ class Probe(Component, abstract=True):
         texts = [self.lines(times, element, records[:, b]) for b, element in enumerate(self.column.elements)]
         if self._files:
             for file, text in zip(self._files.files, texts, strict=True):
-                file.append([text.encode()])
+                file.append([petavision_bytes(text)])
         else:
             lines_log.info("%s", "\n".join(self._in_time_order(texts, len(times))))
 

@@ -5,18 +5,27 @@ from typing import Any
 
 import numpy as np
 
+from petapy.model.context import Failure
+from petapy.model.records import Steps
 from petapy.model.schedules import START, Due
 from petapy.params.schema import REQUIRED, Reference, Refused
 from petapy.probes.base import ValueProbe, formatted
+from petapy.probes.explosion import ExplosionWatch
 from petapy.program.expressions import load
 from petapy.program.ops import Op, assign
 
 HAS_VALUE = "a norm, energy, quotient or time-scale probe"
+# An instability that levels off below this is part of the model.
+_EXPLODED_PER_NEURON = 1000
 
 
 class ColumnProbe(ValueProbe, abstract=True):
     def formula(self) -> Any:
         raise NotImplementedError
+
+    @property
+    def is_recorded(self) -> bool:
+        return self.is_printed
 
     def prints(self, due: Due) -> bool:
         return self.schedule in due and START not in due
@@ -24,7 +33,7 @@ class ColumnProbe(ValueProbe, abstract=True):
     def closing_ops(self, due: Due) -> list[Op]:
         return [
             assign(self.value, self.formula()),
-            *([assign(self.recorded(), self.value)] if self.is_printed else []),
+            *([assign(self.recorded(), self.value)] if self.is_recorded else []),
         ]
 
     def reevaluate(self) -> None:
@@ -50,6 +59,28 @@ class ColumnEnergyProbe(ColumnProbe):
             for other in others
         ):
             self.report("it has no terms: name it as the energyProbe of some norm probes")
+
+    @property
+    def is_recorded(self) -> bool:
+        return self.is_printed or self.column.settings.errorOnNotANumber
+
+    @cached_property
+    def _watch(self) -> ExplosionWatch:
+        least = _EXPLODED_PER_NEURON * sum(abs(term.weight) * term.neurons for term in self.terms)
+        return ExplosionWatch(self.column.local_batch, least)
+
+    def flush(self, steps: Steps) -> None:
+        super().flush(steps)
+        if not self.column.settings.errorOnNotANumber or steps.first == 0:
+            return
+        energies = self.column.backend.read_steps(self.record, steps.first, len(steps.times))[:, :, 0, 0, 0]
+        if explosion := self._watch.first_explosion(steps.times, energies):
+            time, element, energy = explosion
+            message = (
+                f"{self.location()}: {self.subject}: the energy has exploded, to {energy:.3g} at t = {time:.15g} in "
+                f"batch element {self.column.elements[element]}. Lengthen timeConstantTau, or lower dt or dWMax"
+            )
+            self.column.failures.append(Failure(message, spoils_checkpoint=True, is_immediate=True))
 
     def formula(self) -> Any:
         return sum(term.weight * load(term.value) for term in self.terms)

@@ -7,7 +7,7 @@ from PIL import Image
 
 import petapy
 from petapy.analysis import mosaics
-from petapy.analysis.pictures import save_pictures
+from petapy.analysis.pictures import final_pictures
 from petapy.analysis.sampling import last_spikes
 from petapy.analysis.survey import Survey
 from tests.support import running
@@ -25,13 +25,13 @@ from tests.support.small_runs import (
 
 
 def test_a_coding_run_gets_its_three_pictures(coding_run):
-    paths = save_pictures(coding_run)
-    assert [x.name for x in paths] == [
+    pictures = dict(final_pictures(coding_run))
+    assert list(pictures) == [
         f"weights_{WEIGHTS}.png",
         f"reconstruction_{COPY}.png",
         "energy_Cost.png",
     ]
-    for path in paths:
+    for content in pictures.values():
         assert np.asarray(Image.open(path).convert("L")).std() > 10
 
 
@@ -78,7 +78,7 @@ def test_the_rate_is_that_of_the_model_however_it_was_recorded(tmp_path, layer, 
     folder = finished(tmp_path, spiking_model(100, **layer), *words)
     _, rates = Survey(petapy.open_run(folder)).rates["Cells"]
     assert rates.mean() == pytest.approx(100, rel=0.15)
-    assert [path.name for path in save_pictures(folder)] == ["spikes_Cells.png"]
+    assert list(dict(final_pictures(folder))) == ["spikes_Cells.png"]
 
 
 def test_the_raster_has_the_spikes_of_the_file(tmp_path):

@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
-from petapy.engine.checkpoints.folders import numbered
 from petapy.engine.keywords import built_in_keywords
 from petapy.errors import Findings
 from petapy.params.reading import read_model
+from petapy.storage.checkpoints.folders import numbered
 from tests.support.keyword_models import MODELS, copy_model, covering, keywords_of
 from tests.support.models import every
 from tests.support.running import differing, petapy, sets

@@ -14,11 +14,11 @@ import numpy as np
 import pytest
 
 from petapy import open_run
-from petapy.engine.checkpoints import folders
-from petapy.engine.checkpoints.manifest import verify
-from petapy.engine.locking import FolderLocks
 from petapy.errors import DataError
 from petapy.io.pvp import read_pvp
+from petapy.storage.checkpoints import folders
+from petapy.storage.checkpoints.manifest import verify
+from petapy.storage.locking import FolderLocks
 from tests.support.models import every, learning_model
 from tests.support.running import ROOT, contents, differing, petapy, petapy_process, sets
 
@@ -251,7 +251,7 @@ def test_resume_refuses_the_last_checkpoint_of_an_earlier_run(way_on, work, monk
     assert petapy(work, *words) == 0
     before = contents(work / "output/Last")
     with monkeypatch.context() as patch:
-        patch.setattr("petapy.cli.job.run_to_end", killed)
+        patch.setattr("petapy.cli.job.advance", killed)
         with pytest.raises(Killed):
             petapy(work, *words, "-s", 987654321)
     assert petapy(work, *words, "--resume") == 1
@@ -381,6 +381,6 @@ def test_a_full_disk_at_closing_does_not_leave_the_folder_locked(work, monkeypat
         raise DataError("No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("petapy.model.outputs.Outputs.close", full)
+        patch.setattr("petapy.storage.outputs.Outputs.close", full)
         assert petapy(work, *RUN) == 1
     assert petapy(work, *RUN) == 0

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from petapy.engine.checkpoints.folders import numbered
-from petapy.engine.running import run_to_end
+from petapy.engine.running import advance
+from petapy.storage.checkpoints.folders import numbered
 from tests.support.live import live_run, wait_for
 from tests.support.models import NUMBERED, every, learning_model
 from tests.support.running import contents, differing, mismatch, petapy, sets
@@ -134,17 +134,17 @@ def test_the_final_checkpoint_of_a_time_trigger_does_not_depend_on_pauses(tmp_pa
 
 @pytest.mark.parametrize("start", [["-c", "output/checkpoints/Checkpoint10"], ["-r"], ["again.cfg"]])
 def test_the_printed_command_goes_on_from_where_a_restarted_run_stopped(start, tmp_path, monkeypatch, capsys):
-    def stopped_early(column, requests, progress):
+    def stopped_early(column, count, requests, progress):
         column.step(2)
         requests.stop = signal.SIGTERM
-        return run_to_end(column, requests, progress)
+        return advance(column, count, requests, progress)
 
     learning_model(tmp_path)
     (tmp_path / "again.cfg").write_text("Restart:true\n")
     words = ["run", "-p", "model.yaml", "--backend", "numpy", *every(10)]
     assert petapy(tmp_path, *words) == 0
     with monkeypatch.context() as patch:
-        patch.setattr("petapy.cli.job.run_to_end", stopped_early)
+        patch.setattr("petapy.cli.job.advance", stopped_early)
         assert petapy(tmp_path, *words, *start, *sets(column__stopTime=30)) == 143
     command = shlex.split(capsys.readouterr().out.splitlines()[-1])
     assert petapy(tmp_path, *command[1:]) == 0

@@ -96,7 +96,9 @@ def test_check_needs_no_data_and_writes_nothing(tmp_path, capsys):
 
 
 def test_an_unknown_parameter_only_warns_in_a_params_file(tmp_path, capsys):
-    text = 'HyPerCol "column" = { nx = 2; ny = 2; };\nANNLayer "A" = {\n VTresh = 1; nf = "two"; };'
+    text = (
+        'HyPerCol "column" = { nx = 2; ny = 2; };\nANNLayer "A" = {\n VThresh = 0; VTresh = 1; nf = "two"; };'
+    )
     write_model(tmp_path, text, "model.params")
     assert petapy(tmp_path, "check", "model.params") == 0
     warnings = capsys.readouterr().err

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from petapy.engine.checkpoints.folders import numbered
+from petapy.storage.checkpoints.folders import numbered
 from tests.support.models import every
 from tests.support.running import differing, petapy, write_model
 from tests.support.sheets import assert_close, fixed, layer, link, model, random_sheet, running

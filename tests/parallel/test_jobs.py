@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
-from petapy.engine.checkpoints.folders import numbered
 from petapy.errors import PetapyError
 from petapy.parallel.grid import Grid
 from petapy.parallel.layout import LayoutRequest, choose_grid
+from petapy.storage.checkpoints.folders import numbered
 from tests.support.live import live_run, rank_processes, wait_for
 from tests.support.models import every, learning_model
 from tests.support.running import (

@@ -121,7 +121,7 @@ class Solver:
 
     def _model(self) -> Model:
         (count, rows, columns), y, x = self._shape, self._tiling.y, self._tiling.x
-        model = Model(ny=rows, nx=columns, nbatch=count, randomSeed=LEAST_SEED)
+        model = Model(ny=rows, nx=columns, nbatch=count, randomSeed=LEAST_SEED, errorOnNotANumber=False)
         model.add(
             CodeLayer,
             "Code",

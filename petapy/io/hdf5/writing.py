@@ -52,7 +52,9 @@ class Hdf5Writer:
             read_consistently(path, lambda hdf5: require_ours(hdf5, path))
         with changing(path) if resume else creating(path) as hdf5:
             hdf5.attrs.update(format=FORMAT, format_version=FORMAT_VERSION)
-            hdf5.attrs.update(petapy_version=__version__, model=model.encode(errors="replace").decode())
+            hdf5.attrs.update(
+                petapy_version=__version__, model=model.encode(errors="backslashreplace").decode()
+            )
 
     def start(
         self,

@@ -110,7 +110,7 @@ class PaddedRandomFrames(RandomFrames):
     def _chunks(self, column: Context) -> Iterator[bytes]:
         used, padded = self._shapes(column)
         yield pvp.activity_header(padded[1:4], padded[0], random_state=True)
-        if frames := list(column.ranks.cell.frames(next(self.local(column)), self.spread)):
+        if frames := list(column.ranks.cell.frames(next(self.arrays(column)), self.spread)):
             idle = Generators(self.first_seed + np.arange(math.prod(used[:4]), math.prod(padded[:4])))
             rest = np.stack([idle.z1 ^ idle.z2 ^ idle.z3, idle.z1, idle.z2, idle.z3], axis=-1)
             for frame in np.concatenate([*frames, rest], axis=None).reshape(padded):
@@ -127,4 +127,4 @@ class PaddedRandomFrames(RandomFrames):
         values = np.resize(stored, used)[part]
         # Elements that the checkpoint lacks keep their own generators, or they would repeat the others' spikes.
         is_stored = np.arange(used[0])[part[0]] < len(frames)
-        self.store(column, 0, np.where(is_stored.reshape(-1, 1, 1, 1, 1), values, next(self.local(column))))
+        self.store(column, 0, np.where(is_stored.reshape(-1, 1, 1, 1, 1), values, next(self.arrays(column))))

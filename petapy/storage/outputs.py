@@ -1,36 +1,39 @@
 """The files that grow while a model runs. A restart cuts each back to its length at the checkpoint."""
 
-import itertools
-import logging
+import hashlib
 import os
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from petapy.errors import DataError
 from petapy.io import pvp
 from petapy.io.durable import writing
 from petapy.io.pvp.encoding import sparse_frames
-from petapy.model.late_start import LateStart
 from petapy.model.state import StateEntry, attribute
 from petapy.parallel.team import Ranks
+from petapy.params.text import petavision_bytes
 
-log = logging.getLogger("petapy")
+# A checkpoint knows a file again by this many of its last bytes.
+_MARKED_BYTES = 4096
+
+# How a file compares with what a checkpoint says of it. A checkpoint of PetaVision's or of 0.1.0 has no
+# marks, so by it a file is at best "long enough". It is "new" if the checkpoint measured nothing.
+Fit = Literal["new", "missing", "short", "another", "long enough", "same"]
 
 
-def warn_of_fresh_start(path: Path) -> None:
-    reason = "began after the checkpoint" if path.exists() else "is missing"
-    log.warning("%s %s, so it starts afresh at the checkpoint's time", path, reason)
+class Comparison(NamedTuple):
+    path: Path
+    fit: Fit
+    # The bytes that a run needs of it to go on.
+    length: int = 0
+    shortfall: str = ""
 
 
-def replaced_file(path: Path) -> DataError:
-    return DataError(
-        f"{path} was started afresh after the checkpoint had measured it. "
-        "Restore the original, or move it away to start it afresh again"
-    )
+def mark_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
 
 
 class OutputFile:
@@ -43,33 +46,27 @@ class OutputFile:
         self.path, self.header = path, header
         self.length = 0
         self._is_synced = True
-        # The time at which a restart began the file afresh, until its first bytes are noted.
-        self._late_start: float | None = None
 
-    def _is_lost(self, time: float) -> bool:
-        """Whether the file that the checkpoint of this time measured is gone, or was since begun afresh."""
+    def mark(self) -> str:
+        """Of the bytes before `length`. The header has no part in it, since it counts later frames too."""
         assert self.path
-        began = LateStart(self.path, len(self.header)).time()
-        return not self.path.exists() or (began is not None and began >= time)
+        with self.path.open("rb") as file:
+            start = file.seek(max(len(self.header), self.length - _MARKED_BYTES))
+            return mark_of(file.read(max(self.length - start, 0)))
 
-    def check_resumable(self, time: float) -> None:
-        if not (self.path and self.length) or self._is_lost(time):
-            return
-        late_start = LateStart(self.path, len(self.header))
-        if late_start.time() is not None and not late_start.was_measured(time, self.length):
-            raise replaced_file(self.path)
-        if self.path.stat().st_size < self.length:
-            raise DataError(
-                f"{self.path} has {self.path.stat().st_size} bytes, but had {self.length} at the checkpoint. "
-                "Restore it, or move it away to start it afresh"
-            )
+    def compare(self, mark: str | None) -> Comparison:
+        assert self.path
+        if not (self.length and self.path.is_file()):
+            return Comparison(self.path, "missing" if self.length else "new")
+        if (size := self.path.stat().st_size) < self.length:
+            return Comparison(self.path, "short", shortfall=f"{size} bytes, but had {self.length}")
+        fit: Fit = "long enough" if mark is None else "same" if mark == self.mark() else "another"
+        return Comparison(self.path, fit, self.length)
 
-    def open(self, restart_time: float | None) -> None:
+    def open(self, continued: Collection[Path]) -> None:
         if self.path is None:
             return
-        is_lost = restart_time is not None and self.length and self._is_lost(restart_time)
-        if is_lost:
-            warn_of_fresh_start(self.path)
+        if self.path not in continued:
             self.length = 0
         with writing(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -77,33 +74,21 @@ class OutputFile:
                 file.truncate(self.length)
         if not self.length:
             self.append([self.header])
-        if restart_time is not None and self.length == len(self.header):
-            late_start = LateStart(self.path, len(self.header))
-            if is_lost or late_start.time() is not None:
-                late_start.note(restart_time)
-                self._late_start = restart_time
 
     def append(self, chunks: Iterable[bytes]) -> None:
         if self.path is None:
             for _ in chunks:  # making them may involve other ranks
                 pass
             return
-        chunks = iter(chunks)
-        if self._late_start is not None and (first := next(filter(None, chunks), None)):
-            LateStart(self.path, len(self.header)).note(self._late_start, first)
-            self._late_start, chunks = None, itertools.chain([first], chunks)
         with writing(self.path), self.path.open("ab") as file:
             self.length += sum(map(file.write, chunks))
         self._is_synced = False
 
-    def sync(self, time: float) -> None:
-        if self.path is None:
-            return
-        if not self._is_synced:
+    def sync(self) -> None:
+        if self.path and not self._is_synced:
             with writing(self.path), self.path.open("ab") as file:
                 os.fsync(file.fileno())
             self._is_synced = True
-        LateStart(self.path, len(self.header)).note_checkpoint(time, self.length)
 
     def state(self, name: str) -> Iterator[StateEntry]:
         for stream in ("Read", "Write"):
@@ -116,8 +101,8 @@ class ActivityFile(OutputFile):
         self.name, self.sparse = name, sparse
         self.frames = 0
 
-    def open(self, restart_time: float | None) -> None:
-        super().open(restart_time)
+    def open(self, continued: Collection[Path]) -> None:
+        super().open(continued)
         if self.length == len(self.header):
             self.frames = 0
         self._write_frame_count()
@@ -171,7 +156,8 @@ class ElementFiles:
         self._cell, self._elements, self._name = outputs.ranks.cell, elements, Path(name)
         writes = outputs.ranks.space.leads
         self.files = [
-            outputs.add(OutputFile(outputs.path(self._file(b), writes), header.encode())) for b in elements
+            outputs.add(OutputFile(outputs.path(self._file(b), writes), petavision_bytes(header)))
+            for b in elements
         ]
 
     def _file(self, element: int) -> str:
@@ -193,7 +179,7 @@ class Outputs:
     """Makes the files of one column. Nothing is touched before `open`, and never if there is no folder."""
 
     def __init__(self, folder: Path | None, ranks: Ranks) -> None:
-        self.folder = folder / ranks.cell_folder if folder else None
+        self.folder = folder.absolute() / ranks.cell_folder if folder else None
         self.ranks = ranks
         self._files: list[OutputFile] = []
 
@@ -226,22 +212,27 @@ class Outputs:
     def weights(self, name: str) -> WeightFile:
         return self.add(WeightFile(self.path(f"{name}.pvp"), name))
 
+    def _own(self) -> dict[str, OutputFile]:
+        """The files that this rank writes, by the names that checkpoints know them by."""
+        return {os.path.relpath(file.path, self.folder): file for file in self._files if file.path}
+
     def paths(self) -> list[Path]:
-        """The files that this rank writes."""
         return [file.path for file in self._files if file.path]
 
-    def check_resumable(self, time: float) -> None:
-        for file in self._files:
-            file.check_resumable(time)
+    def compare(self, marks: Mapping[str, str], time: float) -> list[Comparison]:
+        """This rank's files, against the checkpoint of this time whose state has been loaded, if any."""
+        return [file.compare(marks.get(name)) for name, file in self._own().items()]
 
-    def open(self, restart_time: float | None) -> None:
+    def open(self, continued: Collection[Path], time: float) -> None:
+        """Cut these files back to their length at the checkpoint, and begin the others."""
         for file in self._files:
-            file.open(restart_time)
+            file.open(continued)
 
-    def sync(self, time: float) -> None:
-        """Make all that a checkpoint is about to record survive a crash of the machine."""
+    def sync(self) -> dict[str, str]:
+        """Make all that a checkpoint is about to record survive a crash of the machine, and give its marks."""
         for file in self._files:
-            file.sync(time)
+            file.sync()
+        return {name: file.mark() for name, file in self._own().items()}
 
     def close(self) -> None:
         """Nothing stays open between writes."""

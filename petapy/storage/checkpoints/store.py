@@ -1,24 +1,28 @@
 """Saving and loading a model's declared state."""
 
 import os
-import struct
 from collections.abc import Iterable
 from pathlib import Path
 
-from petapy.engine.checkpoints.folders import UNLISTED, Workshop
-from petapy.engine.checkpoints.manifest import COMPLETION_MARK, Damaged, ManifestWriter, verify
+import numpy as np
+
 from petapy.errors import DataError, PetapyError
 from petapy.io.durable import sync_folder, writing
 from petapy.model.context import Context
 from petapy.model.state import Files, StateEntry
 from petapy.params.checking import Configured
+from petapy.paths import shown
+from petapy.storage.checkpoints.folders import CLOCK, UNLISTED, Workshop
+from petapy.storage.checkpoints.manifest import COMPLETION_MARK, MANIFEST, ManifestWriter, verify
 
 # Each entry with the object that it belongs to.
 Entries = Iterable[tuple[Configured, StateEntry]]
-_CLOCK = struct.Struct("<dq")
+COMMON_FILES = (COMPLETION_MARK, "timeinfo.txt", MANIFEST, UNLISTED)
+# What a small file takes on disk.
+BLOCK_BYTES = 4096
 
 
-def save(column: Context, entries: Entries, texts: dict[str, str], timers: str, target: Path) -> None:
+def save(column: Context, entries: Entries, texts: dict[str, bytes], timers: str, target: Path) -> None:
     """Write a checkpoint aside, sync it, and only then put it in place. Every rank must call this."""
     ranks, workshop = column.ranks, Workshop.beside(target)
     folder = workshop.draft / ranks.cell_folder
@@ -26,7 +30,6 @@ def save(column: Context, entries: Entries, texts: dict[str, str], timers: str, 
         workshop.new_draft()
     ranks.everyone.meet()
     try:
-        column.outputs.sync(column.time)
         if ranks.cell.leads:
             _write_folder(folder, _files(column, entries, texts), timers)
         else:
@@ -36,19 +39,19 @@ def save(column: Context, entries: Entries, texts: dict[str, str], timers: str, 
     except PetapyError as error:
         workshop.discard_draft()
         raise PetapyError(
-            f"checkpoint {target} was not written, and earlier ones are whole: {error}"
+            f"checkpoint {shown(target)} was not written, and earlier ones are whole: {error}"
         ) from error
     if ranks.everyone.leads:
         workshop.commit(target.resolve())
 
 
-def _files(column: Context, entries: Entries, texts: dict[str, str]) -> Files:
+def _files(column: Context, entries: Entries, texts: dict[str, bytes]) -> Files:
     for _, entry in entries:
         yield from entry.save(column)
     for name, text in texts.items():
-        yield name, [text.encode()]
+        yield name, [text]
     yield "timeinfo.txt", [f"time = {column.time:g}\ntimestep = {column.step}\n".encode()]
-    yield COMPLETION_MARK, [_CLOCK.pack(column.time, column.step)]
+    yield COMPLETION_MARK, [CLOCK.pack(column.time, column.step)]
 
 
 def _write_folder(folder: Path, files: Files, timers: str) -> None:
@@ -82,11 +85,20 @@ def check(column: Context, folder: Path) -> None:
         raise problems[0]
 
 
-def read_clock(cell_folder: Path) -> tuple[float, int]:
-    path = cell_folder / COMPLETION_MARK
-    if len(stored := path.read_bytes()) != _CLOCK.size:
-        raise Damaged(f"{path} is damaged: it has {len(stored)} bytes, not {_CLOCK.size}")
-    return _CLOCK.unpack(stored)
+def size_on_disk(column: Context, entries: Entries) -> int:
+    """About the most that a checkpoint takes. Every rank must call this."""
+    sizes = [2 * BLOCK_BYTES + sum(values.nbytes for values in entry.arrays(column)) for _, entry in entries]
+    return int(column.ranks.everyone.combine(np.array([float(sum(sizes))]), "sum")[0])
+
+
+def not_finite(column: Context, entries: Entries) -> str:
+    """The first object with NaN or infinity in its state, or nothing. Every rank must call this."""
+    spoilt = (
+        f"{owner.location()}: {owner.subject}"
+        for owner, entry in entries
+        if not all(np.isfinite(values).all() for values in entry.arrays(column))
+    )
+    return next(filter(None, column.ranks.everyone.gather_all(next(spoilt, ""))), "")
 
 
 def load(column: Context, entries: Entries, folder: Path, *, borrowing: bool = False) -> None:

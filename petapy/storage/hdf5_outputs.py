@@ -1,19 +1,18 @@
 """With `outputFormat: hdf5`, the frames of all layers and connections go to one file."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from petapy.errors import DataError
 from petapy.io.durable import writing
 from petapy.io.hdf5 import RUN_FILE, Hdf5Writer, hdf5_names, read_hdf5
 from petapy.io.pvp.encoding import compress, decompress, extremes
 from petapy.io.pvp.header import Kind
-from petapy.model.outputs import ActivityFile, Outputs, WeightFile, replaced_file, warn_of_fresh_start
 from petapy.model.state import StateEntry, attribute
 from petapy.parallel.team import Ranks
+from petapy.storage.outputs import ActivityFile, Comparison, Fit, Outputs, WeightFile, mark_of
 
 
 class ActivitySeries(ActivityFile):
@@ -92,48 +91,57 @@ class Hdf5Outputs(Outputs):
     def paths(self) -> list[Path]:
         return [*super().paths(), *filter(None, [self.path(RUN_FILE)])]
 
-    def _is_lost(self, path: Path, time: float) -> bool:
-        """Whether the file that the checkpoint of this time measured is gone, or was since begun afresh."""
-        if not path.exists():
-            return True
-        had_frames = any(series.frames for series in self._series)
-        return had_frames and not any((read_hdf5(path, x).times[:1] <= time).any() for x in hdf5_names(path))
+    def _mark(self, path: Path, series: ActivitySeries | WeightSeries) -> str:
+        stored, last = read_hdf5(path, series.name), series.frames - 1
+        return mark_of(stored.times[last].tobytes() + np.asarray(stored.values[last]).tobytes())
 
-    def check_resumable(self, time: float) -> None:
-        super().check_resumable(time)
-        path, begun = self.path(RUN_FILE), [series for series in self._series if series.frames]
-        if not (path and begun) or self._is_lost(path, time):
-            return
+    def compare(self, marks: Mapping[str, str], time: float) -> list[Comparison]:
+        path = self.path(RUN_FILE)
+        return [*super().compare(marks, time), *([self._compare(path, marks, time)] if path else [])]
+
+    def _compare(self, path: Path, marks: Mapping[str, str], time: float) -> Comparison:
+        begun = [series for series in self._series if series.frames]
+        if not (begun and path.is_file()):
+            return Comparison(path, "missing" if begun else "new")
         names = hdf5_names(path)
+        fit: Fit = "same"
         for series in begun:
             times = read_hdf5(path, series.name).times if series.name in names else np.empty(0)
             if (times[: series.frames] > time).any():
-                raise replaced_file(path)
-            if (found := len(times)) < series.frames:
-                raise DataError(
-                    f"{path} has {found} frames of {series.name}, but had {series.frames} at the checkpoint. "
-                    "Restore it, or move it away to start it afresh"
-                )
+                return Comparison(path, "another")
+            if len(times) < series.frames:
+                shortfall = f"{len(times)} frames of {series.name}, but had {series.frames}"
+                return Comparison(path, "short", shortfall=shortfall)
+            if (mark := marks.get(f"{RUN_FILE}:{series.name}")) is None:
+                fit = "long enough"
+            elif mark != self._mark(path, series):
+                return Comparison(path, "another")
+        return Comparison(path, fit, path.stat().st_size)
 
-    def open(self, restart_time: float | None) -> None:
-        super().open(restart_time)
+    def open(self, continued: Collection[Path], time: float) -> None:
+        super().open(continued, time)
         path = self.path(RUN_FILE)
         if path is None:
             return
-        if restart_time is not None and self._is_lost(path, restart_time):
-            warn_of_fresh_start(path)
-            for series in self._series:
-                series.frames = 0
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-        self._writer = Hdf5Writer(path, self._model_text(), resume=restart_time is not None)
+        self._writer = Hdf5Writer(path, self._model_text(), resume=path in continued)
+        for name in (
+            set(hdf5_names(path)) - {series.name for series in self._series} if path in continued else ()
+        ):
+            stored = read_hdf5(path, name)
+            keep = int(np.count_nonzero(stored.times <= time))
+            self._writer.start(name, stored.kind, stored.values.shape[1:], keep=keep)
         for series in self._series:
+            series.frames *= path in continued
             series.length = 0  # of a PVP file, which a checkpoint of the other format may have given
             series.begin(self._writer)
 
-    def sync(self, time: float) -> None:
-        super().sync(time)
+    def sync(self) -> dict[str, str]:
         self.close()
+        path = self.path(RUN_FILE)
+        marks = {f"{RUN_FILE}:{x.name}": self._mark(path, x) for x in self._series if path and x.frames}
+        return super().sync() | marks
 
     def close(self) -> None:
         if self._writer:

@@ -1,0 +1,1 @@
+"""All that a run writes. `RunFolder` owns it, and nothing else moves, cuts or deletes a run's files."""

@@ -1,0 +1,71 @@
+"""The record of the parameters that a run used: pv.params and its Lua twin."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from petapy.errors import Findings, ModelError
+from petapy.params.document import Group, Value
+from petapy.params.reading import read_model
+from petapy.params.text import petavision_bytes, value_text
+from petapy.params.writers import lua_text, params_text
+from petapy.storage.checkpoints.folders import parts
+from petapy.version import __version__
+
+RECORD = "pv.params"
+_OPENING = "Every parameter that petapy"
+
+
+def record_texts(groups: list[Group], name: str) -> dict[str, bytes]:
+    """By file name. The groups keep their order, since it decides their seeds."""
+    comment = f"{_OPENING} {__version__} read, with defaults filled in."
+    texts = {name: params_text(groups, comment), f"{name}.lua": lua_text(groups)}
+    return {file: petavision_bytes(text) for file, text in texts.items()}
+
+
+def find_record(folder: Path) -> Path | None:
+    """The parameters that a run used. Under any other name than the usual, their Lua twin marks them."""
+    for place in dict.fromkeys([folder, parts(folder)[0]]):
+        for path in [place / RECORD, *(twin.with_suffix("") for twin in sorted(place.glob("?*.lua")))]:
+            if path.is_file() and path.suffix.lower() != ".lua":
+                return path
+    return None
+
+
+def is_petapys(record: Path) -> bool:
+    """As opposed to PetaVision's, or a user's."""
+    with record.open("rb") as file:
+        return _OPENING.encode() in file.readline(200)
+
+
+def recorded_groups(record: Path | None) -> list[Group]:
+    """Empty if there is no record that can be read."""
+    try:
+        return read_model(record, Findings(), runs_commands=False).groups if record else []
+    except ModelError:
+        return []
+
+
+def recorded_value(group: Group, parameter: str, otherwise: Value = None) -> Value:
+    return group.entries[parameter].value if parameter in group.entries else otherwise
+
+
+class Change(NamedTuple):
+    group: str
+    parameter: str
+    before: str
+    now: str
+
+    def __str__(self) -> str:
+        return f"{self.group}.{self.parameter} was {self.before}, and is now {self.now}"
+
+
+def changes(before: list[Group], now: list[Group]) -> Iterator[Change]:
+    """What differs between two records. Of the column only dt counts: the rest says where and how long to run."""
+    earlier = {group.name: group for group in before}
+    for group in (group for group in now if group.name in earlier):
+        for name, entry in group.entries.items():
+            old = earlier[group.name].entries.get(name)
+            counts = old is not None and (group is not now[0] or name == "dt")
+            if old and counts and old.value != entry.value:
+                yield Change(group.name, name, value_text(old.value), value_text(entry.value))

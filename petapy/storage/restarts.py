@@ -1,0 +1,88 @@
+"""Which checkpoint a run goes on from, and what it keeps of the run that wrote it."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from petapy.errors import Findings, Location, PetapyError
+from petapy.model.context import Context
+from petapy.model.random import LEAST_SEED, WORDS
+from petapy.model.settings import BY_CHANCE
+from petapy.params.document import OVERRIDE_LOCATION, Document, Entry
+from petapy.paths import shown
+from petapy.storage.checkpoints import store
+from petapy.storage.checkpoints.folders import read_clock
+from petapy.storage.checkpoints.manifest import Damaged
+from petapy.storage.holdings import Holdings
+from petapy.storage.marks import has_marks
+from petapy.storage.record import find_record, is_petapys, recorded_groups, recorded_value
+
+log = logging.getLogger("petapy")
+
+SEED_FLAG = Location("-s")
+
+
+def latest_checkpoint(column: Context, required: bool) -> Path | None:
+    """The run's latest whole checkpoint. None only if nothing has run yet. Every rank must call this."""
+    everyone, settings = column.ranks.everyone, column.settings
+
+    def look() -> tuple[list[Path], bool]:
+        holdings = Holdings(settings)
+        return holdings.resumable(), holdings.has_progress
+
+    candidates, has_progress = everyone.led(look)
+    damage = []
+    for candidate in map(shown, candidates):
+        try:
+            store.check(column, candidate)
+            read_clock(candidate / column.ranks.cell_folder)
+        except Damaged as error:
+            damage.append((candidate, error))
+            continue
+        for skipped, reason in damage if everyone.leads else []:
+            log.warning("skipping %s: %s", skipped, reason)
+        return candidate
+    if damage:
+        raise PetapyError("no checkpoint is whole: " + "; ".join(str(error) for _, error in damage))
+    if has_progress:
+        raise PetapyError(
+            f"the run in {shown(settings.output_folder)} had begun, but no checkpoint of it is left. "
+            "Name one with -c, or leave out --resume and -r to set that run aside and start again"
+        )
+    if required:
+        place = shown(x) if (x := settings.checkpoint_place) else "lastCheckpointDir, which is empty"
+        raise PetapyError(f"there is no checkpoint in {place}. With --resume, a run starts if there is none")
+    return None
+
+
+def with_inheritance(
+    document: Document, checkpoints: list[Path], is_resumed: bool, findings: Findings
+) -> Document:
+    """The model with the seed and the output format of the first checkpoint that has a record."""
+    for checkpoint in checkpoints:
+        if (record := find_record(checkpoint)) and (groups := recorded_groups(record)):
+            break
+    else:
+        return document
+    column, before = document.groups[0], groups[0]
+    entries = dict(column.entries)
+
+    def keep(name: str, value: int | str, is_same: bool) -> None:
+        given = entries.get(name)
+        if given and given.location != BY_CHANCE and not is_same:
+            message = f"{name} is {given.value}, but a restart keeps the run's own, which is {value}"
+            if given.location.file in (SEED_FLAG.file, OVERRIDE_LOCATION.file):
+                findings.error(given.location, "", f"{message}. Leave it out, or start a new run")
+            else:
+                findings.warn(given.location, "", message)
+        entries[name] = Entry(value, Location(str(shown(record))))
+
+    if isinstance(seed := recorded_value(before, "randomSeed"), int | float):
+        # 0.1.0 used a small seed as it was, which now takes one that is larger by 2**32.
+        is_unscrambled = seed < LEAST_SEED and is_petapys(record) and not has_marks(checkpoint)
+        seed = int(seed) + WORDS * is_unscrambled
+        keep("randomSeed", seed, recorded_value(column, "randomSeed") in (seed, seed - WORDS))
+    given_format, its_format = (recorded_value(group, "outputFormat") for group in (column, before))
+    if its_format and (is_resumed or not given_format):
+        keep("outputFormat", str(its_format), str(given_format).lower() == its_format)
+    return replace(document, groups=[replace(column, entries=entries), *document.groups[1:]], recorded=groups)

@@ -1,0 +1,53 @@
+"""The files that a run reads. None of them is ever replaced or deleted."""
+
+import os
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from petapy.errors import PetapyError
+from petapy.io.recording import split_member
+from petapy.model.context import Context
+from petapy.params.checking import Configured, parameters_of
+from petapy.params.schema import InputPath
+from petapy.paths import shown
+
+
+class ReadFile(NamedTuple):
+    path: Path
+    owner: Configured
+    parameter: str = ""
+    # True for data that is read while the run goes on, and so must stay where it is.
+    is_streamed: bool = False
+
+    def refusal(self) -> PetapyError:
+        return self.owner.mistake(
+            f"it reads {shown(self.path)}, which this run's output would overwrite. "
+            "Copy that file elsewhere, or choose another outputPath",
+            self.parameter,
+        )
+
+
+def model_file(column: Context) -> Path:
+    return (column.document.folder / Path(column.document.source.file).name).resolve()
+
+
+def files_named(column: Context) -> Iterator[ReadFile]:
+    """Those that the model names itself."""
+    document, settings = column.document, column.settings
+    yield ReadFile(model_file(column), settings)
+    yield from (ReadFile(document.find(str(entry.value)).resolve(), settings) for entry in document.plugins)
+    for owner in [settings, *column.components.values()]:
+        for parameter, value in parameters_of(owner):
+            if isinstance(parameter, InputPath) and value:
+                path = document.find(split_member(value)[0]).resolve()
+                yield ReadFile(path, owner, parameter.name, is_streamed=parameter.name == "inputPath")
+
+
+def files_read(column: Context, names_at_stake: Collection[str]) -> Iterator[ReadFile]:
+    """Of a list's many entries, only those that may be one of the files at stake are looked up on disk."""
+    yield from files_named(column)
+    for component in column.components.values():
+        for path in component.files_read():
+            if (name := os.path.basename(path)) in names_at_stake or name.endswith(".pvp"):
+                yield ReadFile(Path(path).resolve(), component, "inputPath", is_streamed=True)
