@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from petapy.errors import DataError
+from petapy.io.decoding import decoding
 
 MAX_PIXELS = 150_000_000
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "PSD", "TGA")
@@ -72,19 +73,17 @@ def to_features(samples: np.ndarray, white: float, nf: int) -> np.ndarray:
 def read_image(path: Path) -> Pixels:
     """Decode the first picture of a file, whose format is recognised by its content."""
     pillow = _pillow()
-    try:
-        with pillow.open(path, formats=FORMATS) as image:
-            if image.width * image.height <= MAX_PIXELS:
-                return _decode(image, path)
-    except pillow.DecompressionBombError:
-        pass
-    except pillow.UnidentifiedImageError:
-        raise DataError(
-            f"{path}: damaged, or not an image of a kind that petapy reads ({', '.join(FORMATS)})"
-        ) from None
-    except (OSError, ValueError, SyntaxError, RuntimeError, EOFError, IndexError, TypeError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise DataError(f"{path}: the image cannot be read: {reason}") from None
+    with decoding(path, "image"):
+        try:
+            with pillow.open(path, formats=FORMATS) as image:
+                if image.width * image.height <= MAX_PIXELS:
+                    return _decode(image, path)
+        except pillow.DecompressionBombError:
+            pass
+        except pillow.UnidentifiedImageError:
+            raise DataError(
+                f"{path}: damaged, or not an image of a kind that petapy reads ({', '.join(FORMATS)})"
+            ) from None
     raise DataError(f"{path}: the image is larger than the limit of {MAX_PIXELS:,} pixels")
 
 

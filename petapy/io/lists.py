@@ -3,7 +3,7 @@
 import codecs
 import glob
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from petapy.errors import DataError
@@ -56,3 +56,9 @@ def matching_files(pattern: str, root: Path, suffixes: Collection[str]) -> list[
 def folder_pattern(folder: str) -> str:
     """The pattern for everything in a folder and below it."""
     return os.path.join(glob.escape(folder), "**", "*")
+
+
+def shared_folder(paths: Sequence[str]) -> str:
+    """The folders with which all the paths begin, as they are spelt there and with their last slash."""
+    start = os.path.commonprefix(paths)  # noqa: RUF071  (commonpath would respell them)
+    return start[: start.rfind("/") + 1]

@@ -36,6 +36,12 @@ def build():
 
 
 @pytest.fixture
+def warnings(caplog):
+    """Gives the messages that petapy has logged as warnings so far."""
+    return lambda: [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
+
+
+@pytest.fixture
 def photos():
     """Five grey pictures of different sizes in photos/, as arrays from 0 to 1."""
     Path("photos").mkdir()

@@ -1,8 +1,9 @@
 """What the input layers share: when items are loaded, and what a checkpoint holds of that."""
 
-import os
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +15,15 @@ from petapy.layers.inputs.jitter import Jitter
 from petapy.layers.inputs.playlist import Playlist
 from petapy.layers.inputs.prefetching import Prefetcher
 from petapy.layers.inputs.settings import InputSettings
-from petapy.layers.inputs.sources import Source, array_source
+from petapy.layers.inputs.sources import Fingerprint, Source, array_source
 from petapy.layers.inputs.staging import Rectangle, StagedLayer
 from petapy.model.random import WORDS
 from petapy.model.records import Steps
 from petapy.model.schedules import Due, Once, Periodic, Schedule
 from petapy.model.state import Numbers, StateEntry
 from petapy.program.ops import Op
+
+log = logging.getLogger("petapy")
 
 # Prepared items are kept up to this size, which spares a small data set from being decoded again.
 CACHE_BYTES = 4 << 20
@@ -38,8 +41,11 @@ class Shown(NamedTuple):
 class Follower(StagedLayer, abstract=True):
     """Describes the items of an input layer, and adds itself to that layer's `followers`."""
 
-    def follow(self, items: list[Shown], at_once: bool) -> None:
-        """This rank's items have been loaded. They show at once, or from the next update on."""
+    # False if the activity stays 0 until the first update.
+    shows_at_once = True
+
+    def describe(self, items: list[Shown]) -> np.ndarray:
+        """The values to stage for this rank's items. It changes no state."""
         raise NotImplementedError
 
 
@@ -81,13 +87,16 @@ class InputLayer(InputSettings, abstract=True):
         self._saved_positions: np.ndarray | None = None
         self._saved_seed: int | None = None
         self._saved_loads: int | None = None
+        self._saved_fingerprint: Fingerprint | None = None
+        # What `prepare_steps` fetched, for this layer and then for each follower.
+        self._coming: list[np.ndarray] = []
 
     def initialize(self) -> None:
         self._is_initialized = True
         try:
             self._use(self.source or self.open_source())
             if self.source:
-                self._load(self.column.step, at_once=True)
+                self._load_at_once()
         except DataError as error:
             raise DataError(f"{self.location('inputPath')}: {self.subject}: {error}") from None
 
@@ -104,6 +113,9 @@ class InputLayer(InputSettings, abstract=True):
         item_bytes = self.staged.field.nbytes // self.column.local_batch + ITEM_OVERHEAD_BYTES
         can_repeat = source.is_constant and self.displayPeriod > 0
         self._prefetcher = Prefetcher(self._prepare, CACHE_BYTES // item_bytes if can_repeat else 0)
+
+    def files_read(self) -> Iterable[Path]:
+        return self.source.files() if self.source else ()
 
     def close(self) -> None:
         if hasattr(self, "_prefetcher"):
@@ -135,17 +147,42 @@ class InputLayer(InputSettings, abstract=True):
         jitters = self._jitter.jitters(after_redraw=redraws) if self._jitter else [Jitter()] * len(indices)
         return [(indices[element], jitters[element]) for element in self.column.elements]
 
-    def _load(self, step: int, at_once: bool) -> None:
-        redraws = self._redraws(step)
-        self._show(self._prefetcher.get(self._keys(self._playlist, redraws)), at_once)
-        self._loads += 1
-        if self._jitter and redraws:
-            self._jitter.redraw()
+    def _fetch(self, playlist: Playlist, redraws: bool) -> list[np.ndarray]:
+        """What this layer and then each follower would show. It changes no state."""
+        items = self._prefetcher.get(self._keys(playlist, redraws))
+        return [np.stack([item.block for item in items]), *(x.describe(items) for x in self.followers)]
 
-    def _show(self, items: list[Shown], at_once: bool) -> None:
-        self.stage(np.stack([item.block for item in items]), at_once)
-        for follower in self.followers:
-            follower.follow(items, at_once)
+    def _show(self, fetched: list[np.ndarray], at_once: bool) -> None:
+        self.stage(fetched[0], at_once)
+        for follower, values in zip(self.followers, fetched[1:], strict=True):
+            follower.stage(values, at_once and follower.shows_at_once)
+
+    def _count_load(self, step: int) -> None:
+        if self._jitter and self._redraws(step):
+            self._jitter.redraw()
+        self._loads += 1
+
+    def _load_at_once(self) -> None:
+        self._show(self._fetch(self._playlist, self._redraws(self.column.step)), at_once=True)
+        self._count_load(self.column.step)
+
+    def prepare_steps(self, due: Due, times: np.ndarray) -> None:
+        if self.schedule not in due or self.source is None or self.displayPeriod <= 0:
+            return
+        where = f"{self.subject} at t = {times[0]:.15g}"
+        try:
+            self._coming = self._fetch(self._playlist, self._redraws(self.column.step + 1))
+        except DataError as error:
+            raise DataError(self._first_failure(f"{where}: {error}")) from None
+        except Exception as error:  # from a program's own batches, so it keeps its type and its traceback
+            self._first_failure(f"{where}: {error!r}")
+            raise
+        if failure := self._first_failure(""):
+            raise DataError(failure)
+
+    def _first_failure(self, mine: str) -> str:
+        """Ranks read different items, but must all stop before the same step to write a checkpoint."""
+        return next(filter(None, self.column.ranks.everyone.gather_all(mine)), "")
 
     def before_steps(self, due: Due, times: np.ndarray) -> None:
         if self.schedule not in due:
@@ -154,10 +191,9 @@ class InputLayer(InputSettings, abstract=True):
         if self.source is None:
             self.stage(self.column.read(self.published.field.view()), at_once=False)
         elif self.displayPeriod > 0:
-            try:
-                self._load(step, at_once=False)
-            except DataError as error:
-                raise DataError(f"{self.subject} at t = {times[0]:.15g}: {error}") from None
+            self._show(self._coming, at_once=False)
+            self._coming = []
+            self._count_load(step)
             self._note_timestamps(float(times[0]))
             self._playlist.advance()
             if self.source.is_constant:
@@ -189,7 +225,7 @@ class InputLayer(InputSettings, abstract=True):
             index = indices[element]
             line = f"[{self.name}] time: {time:.15g}, batch element: {element}, index: {index},"
             self._timestamp_lines.append(
-                line.encode() + os.fsencode(entries[index] if entries else "") + b"\n"
+                f"{line}{entries[index] if entries else ''}\n".encode(errors="surrogateescape")
             )
 
     def flush(self, steps: Steps) -> None:
@@ -211,6 +247,10 @@ class InputLayer(InputSettings, abstract=True):
             per_element=True,
             borrowed=True,
         )
+        if (source := self.source) and source.is_constant:
+            yield Numbers(
+                f"{name}_ItemList", np.int64, lambda: source.fingerprint, self._set_fingerprint, optional=True
+            )
         if self.batchMethod == "random":
             yield Numbers(f"{name}_RandomSeed", np.uint32, self._next_seed, self._set_next_seed)
         if self._timestamps:
@@ -247,6 +287,24 @@ class InputLayer(InputSettings, abstract=True):
     def _set_loads(self, saved: np.ndarray) -> None:
         self._loads = self._saved_loads = saved.item()
 
+    def _set_fingerprint(self, saved: np.ndarray) -> None:
+        self._saved_fingerprint = Fingerprint(*saved.tolist())
+
+    def _report_changed_items(self) -> None:
+        saved = self._saved_fingerprint
+        if not (saved and self.source and self.column.ranks.everyone.leads):
+            return
+        count = self.source.count
+        if saved != self.source.fingerprint:
+            change = f"there were {saved.items:,} items, and now there are {count:,}"
+            log.warning(
+                "%s: %s: the input has changed since the checkpoint: %s. "
+                "From here on, the run shows other items than it would have shown",
+                self.location("inputPath"),
+                self.subject,
+                "its files have other names or another order" if saved.items == count else change,
+            )
+
     def _resume(self) -> None:
         if self.source and self._saved_positions is not None:
             self._playlist.resume(self._saved_positions, self._saved_seed)
@@ -254,12 +312,13 @@ class InputLayer(InputSettings, abstract=True):
     def restored(self) -> None:
         super().restored()
         self._move_schedule()
+        self._report_changed_items()
         # PetaVision's checkpoints hold neither the count of loads nor the margin.
         if self._saved_loads is not None or self.column.step == 0 or not self.source:
             return
         if self.useInputBCflag and self.displayPeriod > 0:
             saved = self.column.read(self.published.interior())
-            self._show(self._prefetcher.get(self._keys(self._playlist.previous(), False)), at_once=True)
+            self._show(self._fetch(self._playlist.previous(), redraws=False), at_once=True)
             self.column.write(self.published.interior(), saved)
         if self.source.is_constant:
             for layer in [self, *self.followers]:
@@ -282,5 +341,5 @@ class InputLayer(InputSettings, abstract=True):
             self._resume()
         else:
             self._loads = 0
-            self._load(self.column.step, at_once=True)
+            self._load_at_once()
             self.column.run([op for layer in [self, *self.followers] for op in layer.published.margin_ops()])

@@ -57,17 +57,26 @@ class _Stream:
         self._waiting: deque[Picture] = deque()
         # The first batch is loaded twice: to be shown at once, and by the first update.
         self._recent: deque[Picture] = deque(maxlen=nbatch)
+        self._has_failed = False
 
     def read(self, index: int) -> Picture:
         while self._taken <= index:
             while not self._waiting:
-                source = self._source_of_batch(self._next_batch())
-                self._waiting.extend(map(source.read, range(source.count)))
+                self._take_batch()
             self._recent.append(self._waiting.popleft())
             self._taken += 1
         if self._taken - index > len(self._recent):
             raise DataError(f"the batches have passed item {index} and cannot go back; feed them again")
         return self._recent[index - self._taken]
+
+    def _take_batch(self) -> None:
+        """After a failure, going on would leave a batch out in silence, or start the batches again."""
+        if self._has_failed:
+            raise DataError(f"the batches that were fed stopped after {self._taken} items; feed new ones")
+        self._has_failed = True
+        source = self._source_of_batch(self._next_batch())
+        self._waiting = deque(map(source.read, range(source.count)))
+        self._has_failed = False
 
     def _next_batch(self) -> Any:
         """At its end, a list or a data loader starts again. A generator cannot."""

@@ -1,7 +1,9 @@
 """Layers that describe the items of an input layer."""
 
 import logging
+from collections.abc import Iterable
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -52,12 +54,12 @@ class InputRegionLayer(Follower):
         self.published.tie(self.original.published)
         self.original.followers.append(self)
 
-    def follow(self, items: list[Shown], at_once: bool) -> None:
+    def describe(self, items: list[Shown]) -> np.ndarray:
         masks = np.zeros(self.staged.shape, np.float32)
         for mask, item in zip(masks, items, strict=True):
             _, here = self.overlap(item.covered, self.original.window_margin)
             mask[here] = 1
-        self.stage(masks, at_once)
+        return masks
 
 
 class FilenameParsingLayer(Follower):
@@ -69,6 +71,8 @@ class FilenameParsingLayer(Follower):
     )
     gtClassTrueValue = Real(1.0, "The value for a class that matches.")
     gtClassFalseValue = Real(-1.0, "The value for one that does not.")
+
+    shows_at_once = False
 
     @cached_property
     def input(self) -> InputLayer:
@@ -88,9 +92,16 @@ class FilenameParsingLayer(Follower):
             )
         self.input.followers.append(self)
 
+    @property
+    def _class_list(self) -> Path:
+        return self.column.document.find(self.classList or f"{self.column.settings.outputPath}/classes.txt")
+
+    def files_read(self) -> Iterable[Path]:
+        return [self._class_list]
+
     @cached_property
     def classes(self) -> list[str]:
-        path = self.column.document.find(self.classList or f"{self.column.settings.outputPath}/classes.txt")
+        path = self._class_list
         try:
             lines = read_lines(path)
         except DataError as error:
@@ -105,7 +116,7 @@ class FilenameParsingLayer(Follower):
                 log.warning("%s: the class %r matches every path that holds exactly that text", path, line)
         return lines
 
-    def follow(self, items: list[Shown], at_once: bool) -> None:
+    def describe(self, items: list[Shown]) -> np.ndarray:
         assert self.input.source
         entries = self.input.source.entries
         paths = [entries[item.item] if entries else vars(self.input)["inputPath"] for item in items]
@@ -114,4 +125,4 @@ class FilenameParsingLayer(Follower):
         values = np.zeros(self.staged.shape, np.float32)
         _, inside = self.overlap((slice(0, self.size[0]), slice(0, self.size[1])), NO_MARGIN)
         values[:, *inside] = labels[:, np.newaxis, np.newaxis]
-        self.stage(values, at_once=False)
+        return values

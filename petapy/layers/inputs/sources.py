@@ -1,15 +1,18 @@
 """What an `inputPath` can name. Opening a source finds its items, and reads none of them."""
 
+import hashlib
 import os
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from petapy.errors import DataError
 from petapy.io import images, lists, video
+from petapy.io.decoding import decoding
 from petapy.io.frames import LazyFrames
 from petapy.io.pvp import PvpFile, read_pvp
 from petapy.io.recording import HDF5_SUFFIXES, Recording, split_member
@@ -17,6 +20,13 @@ from petapy.layers.inputs.framing import Picture
 from petapy.params.document import Document
 
 DATA_SET_SUFFIXES = HDF5_SUFFIXES | video.SUFFIXES | {".npy"}
+
+
+class Fingerprint(NamedTuple):
+    """What a checkpoint keeps of a source, so that a restart can tell whether it is still the same."""
+
+    items: int
+    digest: int
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,16 @@ class Source:
     is_constant: bool = True
     # Whether items can only be read in order.
     is_stream: bool = False
+    # Every file that may be read. They need not all exist.
+    files: Callable[[], Iterable[Path]] = tuple
+    # The start of every entry, if it only says where the folder stands.
+    prefix: str = ""
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        names = "\0".join(entry.removeprefix(self.prefix) for entry in self.entries)
+        digest = hashlib.blake2b(names.encode(errors="surrogateescape"), digest_size=7).digest()
+        return Fingerprint(self.count, int.from_bytes(digest))
 
 
 def image_source(input_path: str, document: Document, nf: int) -> Source:
@@ -44,21 +64,21 @@ def image_source(input_path: str, document: Document, nf: int) -> Source:
     if path.suffix.lower() == ".txt":
         return _listed_files(path, lists.read_list(path), document, read_file)
     if path.suffix.lower() in DATA_SET_SUFFIXES:
-        return image_array_source(_frames(path, member), nf, str(path))
-    return Source(1, lambda index: read_file(path))
+        return _data_set(path, member, nf, image_array_source)
+    return Source(1, lambda index: read_file(path), files=lambda: [path])
 
 
 def frame_source(input_path: str, document: Document, nf: int) -> Source:
     """The frames of one PVP file or data set."""
     path, member = _locate(input_path, document)
-    return array_source(_frames(path, member), nf, str(path))
+    return _data_set(path, member, nf, array_source)
 
 
 def pvp_list_source(input_path: str, document: Document, nf: int) -> Source:
     """The first frame of each PVP file in a list, folder or pattern."""
 
     def read_file(path: Path) -> Picture:
-        return array_source(_frames(path, None), nf, str(path)).read(0)
+        return _data_set(path, None, nf, array_source).read(0)
 
     path, _ = _locate(input_path, document)
     found = _found_files(input_path, path, document, {".pvp"}, read_file)
@@ -92,17 +112,25 @@ def _locate(input_path: str, document: Document) -> tuple[Path, str | None]:
 def _listed_files(
     list_path: Path, entries: list[str], document: Document, read_file: Callable[[Path], Picture]
 ) -> Source:
-    folders = [folder.absolute() for folder in document.search_folders(list_path.parent)]
+    folders = list(dict.fromkeys(folder.absolute() for folder in document.search_folders(list_path.parent)))
+
+    def candidates(entry: str) -> list[Path]:
+        entry = os.path.expanduser(entry)
+        return [Path(entry)] if os.path.isabs(entry) else [folder / entry for folder in folders]
+
+    def files() -> Iterator[Path]:
+        yield list_path
+        for entry in entries:
+            yield from candidates(entry)
 
     def read(index: int) -> Picture:
-        candidates = [folder / os.path.expanduser(entries[index]) for folder in folders]
-        path = next(filter(os.path.exists, candidates), None)
+        path = next(filter(os.path.exists, candidates(entries[index])), None)
         if path is None:
-            places = " or ".join(dict.fromkeys(map(str, candidates)))
+            places = " or ".join(map(str, candidates(entries[index])))
             raise DataError(f"{list_path} lists {entries[index]}, but there is no file {places}")
         return read_file(path)
 
-    return Source(len(entries), read, entries)
+    return Source(len(entries), read, entries, files=files)
 
 
 def _found_files(
@@ -122,7 +150,21 @@ def _found_files(
             break
     else:
         raise DataError(f"{input_path} has no files that end in {', '.join(sorted(suffixes))}")
-    return Source(len(entries), lambda index: read_file(root / entries[index]), entries)
+    return Source(
+        len(entries),
+        lambda index: read_file(root / entries[index]),
+        entries,
+        files=lambda: (root / entry for entry in entries),
+        prefix=lists.shared_folder(entries),
+    )
+
+
+def _data_set(
+    path: Path, member: str | None, nf: int, source_of_frames: Callable[[LazyFrames, int, str], Source]
+) -> Source:
+    with decoding(path, "file"):
+        source = source_of_frames(_frames(path, member), nf, str(path))
+    return replace(source, read=decoding(path, "file")(source.read), files=lambda: [path])
 
 
 def _frames(path: Path, member: str | None) -> LazyFrames:
