@@ -22,6 +22,7 @@ from petapy.analysis.sampling import (
     probe_sample,
 )
 from petapy.analysis.spikes import MS_PER_SECOND
+from petapy.storage.inventory import read_inventory
 from petapy.storage.record import find_record
 
 
@@ -68,8 +69,8 @@ class Survey:
 
     @cached_property
     def checkpoint(self) -> Checkpoint | None:
-        """The latest, but for one that an earlier run with other parameters left in the folder."""
-        record = find_record(self.run.folder)
+        """The latest, but for one that an earlier run of PetaVision or of 0.1.0 left in the folder."""
+        record = None if read_inventory(self.run.folder) else find_record(self.run.folder)
         for checkpoint in reversed(self.run.checkpoints):
             own = find_record(checkpoint.path)
             differs = record and own and _groups(record) != _groups(own)

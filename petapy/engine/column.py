@@ -272,7 +272,9 @@ class HyPerCol:
     def _write(self, target: Path, *, is_good: bool = True) -> None:
         began = time.perf_counter()
         timers = timers_text(self.settings.group.name, self.timers)
+        had_failed, self.stepper.has_failed = self.stepper.has_failed, True
         self.folder.save(target, self._entries(), timers, is_good=is_good)
+        self.stepper.has_failed = had_failed
         self.timers["checkpoints"] += time.perf_counter() - began
 
     def release_folder(self) -> None:

@@ -41,7 +41,7 @@ class Stepper:
         self._unread_steps = 0
         # False from the first change of a stretch until its last, and so for good after an exception in between.
         self.is_whole = True
-        # Whether the latest steps went wrong, as by NaN.
+        # Whether the latest steps went wrong, as by NaN, or could not be saved.
         self.has_failed = False
 
     def _due_at(self, time: float) -> Due:

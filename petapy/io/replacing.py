@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from petapy.errors import DataError
+from petapy.paths import shown
 
 
 @contextmanager
@@ -19,7 +20,7 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else str(error)
-        raise DataError(f"{path}: cannot be written: {reason}") from None
+        raise DataError(f"{shown(path)}: cannot be written: {reason}") from None
     finally:
         if temporary.exists():
             temporary.unlink()

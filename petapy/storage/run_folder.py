@@ -164,7 +164,7 @@ class RunFolder:
         _write_files(superseded | start.record)
         if lost := succession.lost:
             reason = "is missing" if lost[0].fit == "missing" else IS_ANOTHER
-            others = f", as do {len(lost) - 1} more files" if len(lost) > 1 else ""
+            others = f", like {len(lost) - 1} more of the run's files" if len(lost) > 1 else ""
             log.warning(
                 "%s %s, so it starts afresh at the checkpoint's time%s", shown(lost[0].path), reason, others
             )

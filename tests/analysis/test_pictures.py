@@ -1,3 +1,4 @@
+import io
 import shutil
 import tracemalloc
 
@@ -32,7 +33,7 @@ def test_a_coding_run_gets_its_three_pictures(coding_run):
         "energy_Cost.png",
     ]
     for content in pictures.values():
-        assert np.asarray(Image.open(path).convert("L")).std() > 10
+        assert np.asarray(Image.open(io.BytesIO(content)).convert("L")).std() > 10
 
 
 @pytest.mark.parametrize("subtracts_directly", [False, True])

@@ -13,6 +13,7 @@ import pytest
 
 import petapy
 from petapy import ModelError, PetapyError
+from petapy.storage.locking import FolderLocks
 from tests.api.foreign import DeviceArray
 from tests.api.leaky import LeakyLayer
 from tests.support.running import ENVIRONMENT, MPIEXEC, ROOT, differing
@@ -130,16 +131,16 @@ def test_a_restart_goes_on_in_the_data_that_were_fed(backend_name):
 
 
 def test_output_is_the_commands_also_when_resumed(tmp_path):
-    flags = [word for name, value in SMALL_LCA.items() for word in ("--set", f"{name}={value}")]
+    plain = SMALL_LCA | {"column.savePictures": False}  # only the command draws pictures
+    flags = [word for name, value in plain.items() for word in ("--set", f"{name}={value}")]
     assert command(tmp_path, "run", LCA, *flags, "-o", tmp_path / "out", "--backend", "numpy") == 0
     Path("out").rename("expected")
     for stop in (7, 15):
-        changes = SMALL_LCA | {"column.stopTime": stop}
+        changes = plain | {"column.stopTime": stop}
         with petapy.load(LCA, set=changes, output="out", resume=True, backend="numpy") as column:
             assert column.time == (0 if stop == 7 else 7)
             column.run()
-    # Only the command draws pictures.
-    assert not [name for name in differing(Path("out"), Path("expected")) if not name.endswith(".png")]
+    assert differing(Path("out"), Path("expected")) == []
 
 
 def test_callbacks_keep_their_period_across_calls():
@@ -193,12 +194,14 @@ def test_a_dropped_column_gives_back_its_threads_and_folder():
     column = fed(backend="cpu", threads=2, output="out")
     column.every(1, lambda _, column=column: None)
     column.step()
-    with pytest.raises(PetapyError, match="out"):
-        fed(output="out")
+    with pytest.raises(PetapyError, match="another run is writing to out"):
+        FolderLocks().take(Path("out"))
     del column
     gc.collect()
     assert set(threading.enumerate()) <= before
-    fed(output="out").close()
+    locks = FolderLocks()
+    locks.take(Path("out"))
+    locks.release()
 
 
 def test_weights_outlive_their_column(backend_name):

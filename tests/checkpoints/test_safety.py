@@ -162,7 +162,11 @@ def test_output_that_started_afresh_does_so_again(output_format, work):
     def written(folder):
         run = open_run(work / folder)
         frames = {name: (x.times.tolist(), np.array(x.values).tobytes()) for name, x in run.outputs.items()}
-        return frames, {name: text for name, text in contents(work / folder).items() if name.endswith("txt")}
+        return frames, {
+            name: text
+            for name, text in contents(work / folder).items()
+            if name.endswith("txt") and "earlier" not in name
+        }
 
     words, start = [*RUN, *sets(column__outputFormat=output_format)], "output/checkpoints/Checkpoint06"
     assert petapy(work, *words, *every(6)) == 0
@@ -174,16 +178,16 @@ def test_output_that_started_afresh_does_so_again(output_format, work):
 
 
 @pytest.mark.parametrize(("output_format", "name"), [("pvp", "Recon.pvp"), ("hdf5", "run.h5")])
-def test_a_later_checkpoint_of_a_lost_file_does_not_cut_its_successor(output_format, name, work, capsys):
+def test_a_later_checkpoint_of_a_lost_file_does_not_continue_its_successor(output_format, name, work, capsys):
     words = [*RUN, *sets(column__outputFormat=output_format, column__stopTime=48)]
     assert petapy(work, *words, *every(12)) == 0
+    shutil.copytree(work / "output/checkpoints/Checkpoint24", work / "kept")
     (work / "output" / name).unlink()
     assert petapy(work, *words, *every(18), "-c", "output/checkpoints/Checkpoint12") == 0
-    before = contents(work / "output")[name]
-    assert petapy(work, *words, *every(18), "-c", "output/checkpoints/Checkpoint24") == 1
-    assert f"{name} was started afresh after the checkpoint had measured it" in capsys.readouterr().err
-    assert contents(work / "output")[name] == before
-    assert petapy(work, *words, *every(18), "-c", "output/checkpoints/Checkpoint36") == 0
+    capsys.readouterr()
+    assert petapy(work, *words, *every(18), "-c", "kept") == 0
+    assert "starts afresh" in capsys.readouterr().err
+    assert sorted(set(open_run(work / "output")["Recon"].times)) == [30, 36, 42, 48]
 
 
 def test_an_original_that_is_put_back_is_continued(finished, tmp_path):
@@ -196,7 +200,7 @@ def test_an_original_that_is_put_back_is_continued(finished, tmp_path):
         for name in names:
             shutil.copy(tmp_path / "before/output" / name, finished / "output")
         assert petapy(finished, *words) == 0
-        assert [name for name in differing(finished, tmp_path / "before") if ".afresh" not in name] == []
+        assert differing(finished, tmp_path / "before") == []
 
 
 @pytest.mark.parametrize("last", ["output/Last", "output"])
@@ -242,26 +246,6 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize("way_on", [[], ["-c", "output/Last"]])
-def test_resume_refuses_the_last_checkpoint_of_an_earlier_run(way_on, work, monkeypatch, capsys):
-    def killed(*arguments):
-        raise Killed
-
-    words = [*RUN, *sets(column__stopTime=0)]  # so that the output files fit either run
-    assert petapy(work, *words) == 0
-    before = contents(work / "output/Last")
-    with monkeypatch.context() as patch:
-        patch.setattr("petapy.cli.job.advance", killed)
-        with pytest.raises(Killed):
-            petapy(work, *words, "-s", 987654321)
-    assert petapy(work, *words, "--resume") == 1
-    assert "output/Last is from an earlier run" in capsys.readouterr().err
-    assert contents(work / "output/Last") == before
-    assert petapy(work, *words, *way_on, *sets(V1__writeStep=-1)) == 0
-    assert petapy(work, *words, "--resume", *sets(V1__writeStep=-1)) == 0
-    assert not (work / "output/.Last.writing").exists()
-
-
 @pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left on device"), Killed()])
 @pytest.mark.parametrize("can_swap", [True, False])
 def test_a_failure_at_any_write_leaves_a_whole_checkpoint(failure, can_swap, work, tmp_path, monkeypatch):
@@ -290,6 +274,7 @@ def test_a_failure_at_any_write_leaves_a_whole_checkpoint(failure, can_swap, wor
                 assert isinstance(failure, Killed)
         assert petapy(attempt, *RUN, "-r") == 0
         assert differing(attempt, tmp_path / "whole") == []
+        assert not (attempt / "output/earlier").exists()
         if next(calls) <= failing_call:
             break
     assert failing_call > 50
@@ -338,12 +323,6 @@ def test_a_file_system_without_locks_warns_once_for_each_folder(work, monkeypatc
     monkeypatch.setattr("fcntl.flock", unsupported)
     assert petapy(work, *RUN, *every(5)) == 0
     assert capsys.readouterr().err.count("cannot be locked") == 2
-
-
-def test_resume_says_why_it_passes_over_an_incomplete_checkpoint(work, capsys):
-    (work / "output/Last").mkdir(parents=True)
-    assert petapy(work, *RUN, "--resume") == 0
-    assert "skipping output/Last" in capsys.readouterr().err
 
 
 def test_a_full_disk_under_the_log_does_not_hide_the_error(work):

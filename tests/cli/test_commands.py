@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from petapy import shipped
-from petapy.cli.run_arguments import without_restarting
+from petapy.cli.run_arguments import resuming
 from petapy.io.pvp import read_pvp
 from tests.support.models import learning_model
 from tests.support.running import ENVIRONMENT, contents, differing, petapy, sets, write_model
@@ -69,7 +69,7 @@ def test_a_run_of_no_steps_still_writes_time_0_and_a_checkpoint(tmp_path):
 @pytest.mark.parametrize("restart", [["-c", "Last"], ["-c=Last"], ["-cLast"]])
 def test_the_command_that_resumes_drops_the_old_checkpoint(restart):
     arguments = argparse.Namespace(words=[*RUN, *restart, "-columns", "2"], checkpoint="Last")
-    assert without_restarting(arguments) == [*RUN, "-columns", "2"]
+    assert resuming(arguments) == [*RUN, "-columns", "2", "--resume"]
 
 
 @pytest.mark.parametrize(("size", "rank", "status"), [("1", "0", 130), ("2", "0", 0), ("2", "1", 0)])

@@ -127,9 +127,13 @@ def test_nan_says_when_and_where(is_error, backend_name, tmp_path, capsys):
     status = petapy(
         tmp_path, "run", "model.yaml", "--backend", backend_name, *sets(column__errorOnNotANumber=is_error)
     )
-    assert status == is_error
-    assert 'HyPerLayer "Wild": values became NaN at t = 4, in batch element 0' in capsys.readouterr().err
-    assert (tmp_path / "output/Last").exists() != is_error
+    assert status == 1
+    said = "error" if is_error else "warning"
+    assert (
+        f'{said}: model.yaml:5: HyPerLayer "Wild": values became NaN at t = 4, in batch element 0'
+        in capsys.readouterr().err
+    )
+    assert not (tmp_path / "output/Last").exists()
 
 
 def test_a_tilde_that_names_no_user_is_part_of_the_name(tmp_path, capsys):

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from petapy import open_run
 from petapy.errors import PetapyError
 from petapy.parallel.grid import Grid
 from petapy.parallel.layout import LayoutRequest, choose_grid
@@ -94,6 +95,32 @@ def test_an_error_on_some_ranks_ends_the_job_with_one_message(tmp_path):
         tmp_path, {"column": {"nx": 4, "ny": 4, "nbatch": 4, "stopTime": 9}, "layers": {"Input": layer}}
     )
     assert_one_error(petapy_process(tmp_path, *RUN, ranks=4), "gone.png")
+    assert open_run(tmp_path / "output").checkpoints[-1].time == 2
+    Image.new("L", (4, 4), 9).save(tmp_path / "gone.png")
+    assert petapy_process(tmp_path, *RUN, "--resume", ranks=2).returncode == 0
+    assert petapy(tmp_path, *RUN, "-o", "whole") == 0
+    assert (tmp_path / "output/Input.pvp").read_bytes() == (tmp_path / "whole/Input.pvp").read_bytes()
+
+
+def test_hydra_over_a_port_starts_one_run(tmp_path):
+    learning_model(tmp_path)
+    command = [MPIEXEC, "-pmi-port", "-n", "2", *PETAPY, *RUN]
+    done = subprocess.run(command, cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True)
+    assert (done.returncode, done.stdout.count("each of 2 ranks")) == (0, 1), done.stderr
+
+
+def test_ranks_keep_an_earlier_run_branch_and_refuse_together(tmp_path):
+    words = [*RUN, *sets(column__outputFormat="hdf5")]
+    learning_model(tmp_path)
+    assert petapy_process(tmp_path, *words, *every(10), ranks=2).returncode == 0
+    finished = contents(tmp_path / "output")
+    assert_one_error(petapy_process(tmp_path, *words, *every(10), ranks=2), "checkpoints of an earlier run")
+    branch = ["-c", "output/checkpoints/Checkpoint10", *sets(column__stopTime=12)]
+    assert petapy_process(tmp_path, *RUN, *every(10), *branch, ranks=2).returncode == 0
+    (shelf,) = (tmp_path / "output/earlier").iterdir()
+    for name in ("run.h5", "Energy_batchElement_3.txt", "checkpoints/Checkpoint24/V1_V.pvp"):
+        assert (shelf / name).read_bytes() == finished[name]
+    assert open_run(tmp_path / "output")["V1"].times[-1] == 12
 
 
 def test_a_launcher_of_another_mpi_never_starts_separate_runs(tmp_path):
@@ -104,6 +131,7 @@ def test_a_launcher_of_another_mpi_never_starts_separate_runs(tmp_path):
     )
     done = subprocess.run([*PETAPY, *RUN], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert_one_error(done, "launcher does not match")
+    assert "--mpi=pmix" in done.stderr
     assert contents(tmp_path) == before
 
 

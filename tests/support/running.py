@@ -91,8 +91,10 @@ def contents(folder):
 
 
 def differing(a, b):
-    """The names of the files whose bytes differ between two folders."""
-    first, second = contents(a), contents(b)
+    """The names of the files whose bytes differ between two folders, apart from earlier runs."""
+    first, second = (
+        {name: x for name, x in contents(f).items() if "earlier" not in Path(name).parts} for f in (a, b)
+    )
     assert first
     return [name for name in sorted(first.keys() | second.keys()) if first.get(name) != second.get(name)]
 
