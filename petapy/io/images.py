@@ -1,137 +1,160 @@
 """Decode image files, keeping every bit of their samples."""
 
-import warnings
-from dataclasses import dataclass
+import logging
+import re
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from petapy.errors import DataError
+from petapy.io import tiff
 from petapy.io.decoding import decoding
+from petapy.io.pixels import COARSE_MARGIN, Pixels, Size, Turn, check_size, pillow, shrunk, too_large
 
-MAX_PIXELS = 150_000_000
-FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "PSD", "TGA")
-SUFFIXES = frozenset(
-    {
-        ".png",
-        ".jpg",
-        ".jpeg",
-        ".bmp",
-        ".gif",
-        ".pbm",
-        ".pgm",
-        ".ppm",
-        ".pnm",
-        ".tif",
-        ".tiff",
-        ".webp",
-        ".tga",
-    }
-)
-LUMINANCE = np.array([0.30, 0.59, 0.11], np.float32)
+# By Pillow's names. It knows further formats, but starts other programs for some, and misreads others.
+_SUFFIXES_OF = {
+    "PNG": ".png .apng",
+    "JPEG": ".jpg .jpeg .jpe .jfif .jif .mpo",
+    "TIFF": ".tif .tiff .btf",
+    "PPM": ".pbm .pgm .ppm .pnm .pfm",
+    "JPEG2000": ".jp2 .j2k .j2c .jpc .jpf .jpx",
+    "AVIF": ".avif",
+    "HEIF": ".heic .heif .hif",
+    "WEBP": ".webp",
+    "GIF": ".gif",
+    "BMP": ".bmp",
+    "DIB": ".dib",
+    "PSD": ".psd",
+    "QOI": ".qoi",
+    "DDS": ".dds",
+    "SGI": ".sgi .rgb .rgba .bw",
+    "SUN": ".ras",
+    "XBM": ".xbm",
+    "XPM": ".xpm",
+    "PCX": ".pcx",
+    "ICO": ".ico",
+    "TGA": ".tga",
+}
+HEIF_SUFFIXES = frozenset(_SUFFIXES_OF["HEIF"].split())
+HEIF_ADVICE = "HEIC files need a plugin: pip install pillow-heif"
+# Pictures that nothing here decodes. Most are cameras' raw files.
+_FOREIGN_SUFFIXES = """.cr2 .cr3 .crw .nef .nrw .arw .dng .orf .raf .rw2 .pef .srw .raw
+    .jxl .jxr .exr .hdr .pam .svg .eps .xcf .dcm .fits .fit"""
+PICTURE_SUFFIXES = frozenset(" ".join([*_SUFFIXES_OF.values(), _FOREIGN_SUFFIXES]).split())
+# In other formats, further pictures are layers, previews or depth maps.
+_ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
+_ORIENTATION_TAG = 274
 
-TIFF_BITS, TIFF_PHOTOMETRIC, TIFF_PLANAR, TIFF_SAMPLE_FORMAT = 258, 262, 284, 339
-TIFF_WHITE_IS_ZERO, TIFF_SEPARATE_PLANES, TIFF_UNSIGNED = 0, 2, 1
-
-
-@dataclass(frozen=True)
-class Pixels:
-    """`samples` is (y, x, channel): grey, grey and alpha, RGB or RGBA. `white` is the sample that means 1."""
-
-    samples: np.ndarray
-    white: float
-
-    @classmethod
-    def of(cls, samples: np.ndarray, white: float | None = None) -> "Pixels":
-        """By default, unsigned samples of 8 or 16 bits span their range, and others are taken as they are."""
-        if white is None:
-            white = np.iinfo(samples.dtype).max if samples.dtype.name in ("uint8", "uint16") else 1
-        return cls(np.atleast_3d(samples), white)
-
-
-def to_features(samples: np.ndarray, white: float, nf: int) -> np.ndarray:
-    """Turn samples into `nf` float32 features: grey, grey and alpha, RGB or RGBA."""
-    values = samples.astype(np.float32)
-    values /= np.float32(white)
-    channels = values.shape[2]
-    if channels == nf:
-        return values
-    colour = values[..., : 3 if channels >= 3 else 1]
-    features = np.ones((*values.shape[:2], nf), np.float32)
-    if nf >= 3:
-        features[..., :3] = colour
-    else:
-        features[..., 0] = (colour * LUMINANCE).sum(axis=2) if channels >= 3 else colour[..., 0]
-    if nf % 2 == 0 and channels % 2 == 0:
-        features[..., -1] = values[..., -1]
-    return features
-
-
-def read_image(path: Path) -> Pixels:
-    """Decode the first picture of a file, whose format is recognised by its content."""
-    pillow = _pillow()
-    with decoding(path, "image"):
-        try:
-            with pillow.open(path, formats=FORMATS) as image:
-                if image.width * image.height <= MAX_PIXELS:
-                    return _decode(image, path)
-        except pillow.DecompressionBombError:
-            pass
-        except pillow.UnidentifiedImageError:
-            raise DataError(
-                f"{path}: damaged, or not an image of a kind that petapy reads ({', '.join(FORMATS)})"
-            ) from None
-    raise DataError(f"{path}: the image is larger than the limit of {MAX_PIXELS:,} pixels")
+# Otherwise libpng's remarks on colour profiles, which play no part here, would be printed for each file.
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
 @cache
-def _pillow() -> ModuleType:
-    from PIL import Image
+def _installed_formats() -> list[str]:
+    from PIL import features
 
-    # MAX_PIXELS takes the place of this warning, which starts at a lower size.
-    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-    return Image
-
-
-def _decode(image: Any, path: Path) -> Pixels:
-    """Pillow narrows colour samples to 8 bits, so files that have more go another way."""
-    if image.format == "PNG" and (";16" in str(image.tile[0][3]) or _has_colour_key(image)):
-        import imagecodecs
-
-        return Pixels.of(imagecodecs.png_decode(path.read_bytes()))
-    if image.format == "TIFF" and max(image.tag_v2.get(TIFF_BITS, (1,))) > 8:
-        return _deep_tiff(image, path)
-    if image.format == "PPM" and image.mode == "I":
-        return Pixels.of(np.asarray(image), white=2**16 - 1)
-    if image.format == "PPM" and image.mode == "RGB" and image.tile[0][0] == "ppm":
-        _, _, start, (_, white) = image.tile[0]
-        dtype = ">u2" if white > 255 else "u1"
-        samples = np.fromfile(path, dtype, count=3 * image.width * image.height, offset=start)
-        return Pixels.of(samples.reshape(image.height, image.width, 3), white)
-    if image.mode in ("1", "L", "LA", "RGB", "RGBA", "F") and "transparency" not in image.info:
-        return Pixels.of(np.asarray(image))
-    return Pixels.of(np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")))
+    installed = {"AVIF": features.check("avif"), "HEIF": find_spec("pillow_heif")}
+    if installed["HEIF"]:
+        import_module("pillow_heif").register_heif_opener()
+    return [name for name in _SUFFIXES_OF if installed.get(name, True)]
 
 
-def _has_colour_key(image: Any) -> bool:
-    return "transparency" in image.info and image.mode != "P"
+def readable_suffixes() -> frozenset[str]:
+    return frozenset(" ".join(_SUFFIXES_OF[name] for name in _installed_formats()).split())
 
 
-def _deep_tiff(image: Any, path: Path) -> Pixels:
-    tags = image.tag_v2
-    if image.mode in ("RGB", "RGBA"):
-        import imagecodecs
+def read_image(path: Path, *, upright: bool = True, fit: Callable[[Size], Size] | None = None) -> Pixels:
+    """Decode the first picture of a file, whose format is recognised by its content.
 
-        samples = imagecodecs.tiff_decode(path.read_bytes(), index=0)
-        if tags.get(TIFF_PLANAR) == TIFF_SEPARATE_PLANES:
-            samples = np.moveaxis(samples, 0, 2)
-        return Pixels.of(samples[..., : len(image.mode)])
-    samples = np.asarray(image)
-    if samples.ndim == 3 or tags.get(TIFF_SAMPLE_FORMAT, (TIFF_UNSIGNED,))[0] != TIFF_UNSIGNED:
-        return Pixels.of(samples if samples.ndim == 2 else np.asarray(image.convert("RGB")))
-    white = 2 ** max(tags[TIFF_BITS]) - 1
-    samples = samples.astype(np.uint32)
-    return Pixels.of(white - samples if tags.get(TIFF_PHOTOMETRIC) == TIFF_WHITE_IS_ZERO else samples, white)
+    `fit` gives the size to which the caller will shrink a picture. A large JPEG comes at that size already.
+    """
+    with decoding(path, "image"):
+        if tiff.is_tiff(path):
+            return tiff.read_first_page(path)
+        with _opened(path) as image:
+            check_size(path, image.height, image.width)
+            turn = _turn(image) if upright else Turn()
+            is_animated = image.format in _ANIMATED_FORMATS and image.is_animated
+            if fit and image.format in ("JPEG", "MPO"):
+                pixels = _reduced_jpeg(image, turn.size(fit(turn.size((image.height, image.width)))))
+            else:
+                pixels = _DECODERS.get(image.format, _by_pillow)(image, path)
+        return replace(pixels, samples=turn.apply(pixels.samples), is_first_of_several=is_animated)
+
+
+def _opened(path: Path) -> Any:
+    try:
+        return pillow().open(path, formats=_installed_formats())
+    except pillow().DecompressionBombError:
+        raise too_large(path) from None
+    except pillow().UnidentifiedImageError:
+        lacks_plugin = path.suffix.lower() in HEIF_SUFFIXES - readable_suffixes()
+        unknown = "damaged, or not an image of a kind that petapy reads, such as PNG, JPEG or TIFF"
+        raise DataError(f"{path}: {HEIF_ADVICE if lacks_plugin else unknown}") from None
+
+
+def _turn(image: Any) -> Turn:
+    # To look for EXIF data after a PNG file's pixels, where they do not belong, Pillow would decode those.
+    if image.format != "PNG" or "exif" in image.info:
+        with suppress(
+            SyntaxError, struct.error
+        ):  # damaged EXIF data say nothing, and the picture is still good
+            return Turn.of_tag(image.getexif().get(_ORIENTATION_TAG))
+    return Turn()
+
+
+def _reduced_jpeg(image: Any, size: Size) -> Pixels:
+    """The decoder can leave out the fine detail, and give a half, a quarter or an eighth of each length."""
+    full_size = image.size
+    _, box = image.draft(None, (COARSE_MARGIN * size[1], COARSE_MARGIN * size[0]))
+    pixels = Pixels.of_pillow(image)
+    return pixels if image.size == full_size else replace(pixels, samples=shrunk(pixels.samples, size, box))
+
+
+def _by_pillow(image: Any, path: Path) -> Pixels:
+    return Pixels.of_pillow(image)
+
+
+def _png(image: Any, path: Path) -> Pixels:
+    import imagecodecs
+
+    return Pixels.of(imagecodecs.png_decode(path.read_bytes()))
+
+
+def _jpeg2000(image: Any, path: Path) -> Pixels:
+    import imagecodecs
+
+    if image.mode not in ("L", "LA", "RGB", "RGBA", "I;16"):
+        return Pixels.of_pillow(image)
+    data = path.read_bytes()
+    samples = imagecodecs.jpeg2k_decode(data, planar=False)
+    # The decoder does not tell the depth. The code stream begins with the SIZ marker, whose Ssiz field does.
+    bits = (data[data.index(b"\xff\x4f\xff\x51") + 42] & 0x7F) + 1
+    return Pixels.of(samples, 2**bits - 1 if samples.dtype.kind == "u" else 1)
+
+
+def _netpbm(image: Any, path: Path) -> Pixels:
+    """None of the libraries gives these samples as they are. The header's last number is that of white."""
+    data = path.read_bytes()
+    header = re.match(rb"P([2356])(?:(?:\s|#[^\r\n]*+)++(\d++)){3}\s", data)
+    if not header:
+        return Pixels.of_pillow(image)
+    white, shape = int(header[2]), (image.height, image.width, len(image.getbands()))
+    count = int(np.prod(shape))
+    if header[1] in b"23":
+        samples = np.array(re.sub(rb"#[^\r\n]*", b"", data[header.end() :]).split()[:count], np.uint16)
+    else:
+        samples = np.frombuffer(data, ">u2" if white > 255 else "u1", count, header.end())
+    return Pixels.of(samples.reshape(shape), white)
+
+
+# Pillow would narrow the colour samples of these formats to 8 bits.
+_DECODERS = {"PNG": _png, "JPEG2000": _jpeg2000, "PPM": _netpbm}

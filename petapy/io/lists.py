@@ -1,9 +1,7 @@
-"""Lists of input files: written in a text file, or found in a folder or by a pattern."""
+"""Text files that list paths or classes."""
 
-import codecs
-import glob
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from petapy.errors import DataError
@@ -15,21 +13,24 @@ def refuse_url(path: str) -> None:
 
 
 def read_lines(path: Path) -> list[str]:
-    """The lines of a text file, without their ends. They are decoded as file names are."""
+    """The lines of a text file, without the spaces around them. As in PetaVision, a path may hold any bytes."""
     try:
-        data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+            lines = [line.strip() for line in file]
     except OSError as error:
         raise DataError(f"{path}: cannot be read: {error.strerror}") from None
-    if b"\0" in data:
-        raise DataError(f"{path}: this is not UTF-8 text; if it is a list, save it as UTF-8")
-    return list(map(os.fsdecode, data.splitlines()))
+    for number, line in enumerate(lines, start=1):
+        if "\0" in line:
+            raise DataError(
+                f"{path}:{number}: a name cannot hold a null character; save the list as UTF-8 text"
+            )
+    return lines
 
 
 def read_list(path: Path, *, comments: bool = False) -> list[str]:
     """The paths in a list file. With `comments`, a line that starts with `//` is none."""
     entries = []
-    for number, line in enumerate(read_lines(path), start=1):
-        entry = line.strip()
+    for number, entry in enumerate(read_lines(path), start=1):
         if not entry or (comments and entry.startswith("//")):
             continue
         try:
@@ -40,22 +41,6 @@ def read_list(path: Path, *, comments: bool = False) -> list[str]:
     if not entries:
         raise DataError(f"{path}: the list names no files")
     return entries
-
-
-def is_pattern(path: str) -> bool:
-    return any(character in path for character in "*?[")
-
-
-def matching_files(pattern: str, root: Path, suffixes: Collection[str]) -> list[str]:
-    """The files that match, relative to `root` and sorted, without hidden ones and other types."""
-    matches = glob.iglob(os.path.expanduser(pattern), root_dir=root, recursive=True)
-    wanted = (name for name in matches if os.path.splitext(name)[1].lower() in suffixes)
-    return sorted(name for name in wanted if not (root / name).is_dir())
-
-
-def folder_pattern(folder: str) -> str:
-    """The pattern for everything in a folder and below it."""
-    return os.path.join(glob.escape(folder), "**", "*")
 
 
 def shared_folder(paths: Sequence[str]) -> str:

@@ -1,26 +1,37 @@
 """The frames of a video file, in any order, decoded by PyAV."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from petapy.errors import DataError
+from petapy.io.decoding import decoding
 from petapy.io.frames import LazyFrames
-from petapy.io.images import MAX_PIXELS
+from petapy.io.pixels import Turn, check_size
 
-SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ogv", ".wmv"})
+log = logging.getLogger("petapy")
+
+_SUFFIXES = ".mp4 .m4v .mov .avi .mkv .webm .mpg .mpeg .ogv .wmv .mts .m2ts .ts .3gp .flv"
+SUFFIXES = frozenset(_SUFFIXES.split())
 # Batch elements may each play their own part of the video. This many can do so without seeking.
 MAX_CURSORS = 8
+# If each packet has given one frame for this many pixels, the other frames are counted without decoding.
+TRIAL_PIXELS = 200_000_000
 
 
-def read_video(path: Path) -> LazyFrames:
-    """Open a video as (frames, y, x, 3) RGB bytes."""
+def read_video(path: Path, *, upright: bool = True) -> LazyFrames:
+    """Open a video as (frames, y, x, 3) RGB samples: of 16 bits if it has more than 8, and otherwise bytes."""
     video = _Video(path)
-    return LazyFrames((len(video.stamps), *video.size, 3), np.uint8, video.read_frame)
+    turn = video.turn if upright else Turn()
+    shape = (len(video.stamps), *turn.size(video.size), 3)
+    dtype = np.uint16 if video.is_deep else np.uint8
+    return LazyFrames(shape, dtype, lambda number: turn.apply(video.read_frame(number)))
 
 
 @dataclass
@@ -31,29 +42,58 @@ class _Cursor:
     number: int
 
 
+def _stamp(frame_or_packet: Any) -> float:
+    return np.nan if frame_or_packet.pts is None else frame_or_packet.pts
+
+
+def _turn(frame: Any) -> Turn:
+    """The display matrix shows the pixel (x, y) at (a x + c y, b x + d y)."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return Turn()
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    return Turn(True, b < 0, c < 0) if abs(b) > abs(a) else Turn(False, d < 0, a < 0)
+
+
 class _Video:
+    """`stamps` has the presentation time of each frame that decoding from the start gives."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._absolute_path = path.absolute()
         self._cursors: list[_Cursor] = []
         with self._opened() as container:
-            if not container.streams.video:
-                raise DataError(f"{path}: the file has no video stream")
             stream = container.streams.video[0]
-            self.size = (stream.height, stream.width)
-            if stream.height * stream.width > MAX_PIXELS:
-                raise DataError(f"{path}: a frame is larger than the limit of {MAX_PIXELS:,} pixels")
+            check_size(path, stream.height, stream.width)
             packets = (packet for packet in container.demux(stream) if packet.size and not packet.is_discard)
-            marks = np.fromiter(
-                ((np.nan if packet.pts is None else packet.pts, packet.is_keyframe) for packet in packets),
-                np.dtype((np.float64, 2)),
+            marks: np.ndarray = np.fromiter(
+                ((_stamp(x), x.is_keyframe) for x in packets), np.dtype((np.float64, 2))
             )
             # AVI stores no presentation times: those of a stream with reordered frames are guesses.
             guessed = container.format.name == "avi" and stream.codec_context.has_b_frames
-        marks = marks[np.argsort(marks[:, 0], kind="stable")]
-        self.stamps = marks[:, 0]
-        can_seek = not guessed and bool(np.all(np.diff(self.stamps) > 0))
-        self._key_frames = np.union1d([0], np.flatnonzero(marks[:, 1])) if can_seek else np.array([0])
+        if (first := next(self._decode(), None)) is None:
+            raise DataError(f"{path}: the file holds no frames")
+        self.size, self.turn = (first.height, first.width), _turn(first)
+        self.is_deep = max(component.bits for component in first.format.components) > 8
+        # In a clip that was cut from a longer one, the first packets may lack the frames that they refer to.
+        stamps = np.sort(marks[~(marks[:, 0] < _stamp(first)), 0])
+        self.stamps = self._decoded_stamps(stamps if not guessed and _rise(stamps) else stamps[:0])
+        self._can_seek = not guessed and _rise(self.stamps)
+        is_key = np.isin(self.stamps, marks[marks[:, 1] > 0, 0]) & self._can_seek
+        self._key_frames = np.union1d([0], np.flatnonzero(is_key))
+
+    def _decoded_stamps(self, of_packets: np.ndarray) -> np.ndarray:
+        """Some streams have packets that give no frame, or two. Only those are decoded to their end."""
+        trial_length = TRIAL_PIXELS // (self.size[0] * self.size[1]) + 1
+        stamps: list[float] = []
+        try:
+            for frame in self._decode():
+                stamps.append(_stamp(frame))
+                if len(stamps) == trial_length and np.array_equal(stamps, of_packets[:trial_length]):
+                    return of_packets
+        except DataError as error:
+            log.warning("%s. Only the %d frames before the damage are played", error, len(stamps))
+        return np.array(stamps)
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
@@ -61,40 +101,50 @@ class _Video:
             import av
         except ImportError:
             raise DataError(f"{self.path}: reading video needs PyAV: pip install 'petapy[video]'") from None
-        try:
-            # A playlist that poses as a video must not reach the network.
-            with av.open(str(self._absolute_path), options={"protocol_whitelist": "file"}) as container:
-                yield container
-        except av.FFmpegError as error:
-            raise DataError(f"{self.path}: the video cannot be read: {error.strerror}") from None
+        # A playlist that poses as a video must not reach the network. Titles are not used.
+        options: dict[str, Any] = {"options": {"protocol_whitelist": "file"}, "metadata_errors": "ignore"}
+        with decoding(self.path, "video"), av.open(str(self._absolute_path), **options) as container:
+            if not container.streams.video:
+                raise DataError(f"{self.path}: the file has no video stream")
+            yield container
 
-    def _decode_from(self, key_frame: int) -> Iterator[Any]:
+    def _decode(self, seek_to: int | None = None) -> Iterator[Any]:
         with self._opened() as container:
-            stream = container.streams.video[0]
-            if key_frame > 0:
-                stamp = int(self.stamps[key_frame])
-                container.seek(stamp, stream=stream)
-                frames = (frame for frame in container.decode(stream) if frame.pts >= stamp)
-                first = next(frames, None)
-                if first is not None and first.pts == stamp:
-                    yield first
-                    yield from frames
-                    return
+            if seek_to is not None:
+                container.seek(seek_to, stream=container.streams.video[0])
+            yield from container.decode(video=0)
+
+    def _frames_from(self, number: int) -> Iterator[Any]:
+        """`number` is that of a key frame."""
+        if number > 0:
+            start = self.stamps[number]
+            for frame in self._decode(seek_to=int(start)):
+                if _stamp(frame) < start:
+                    continue
+                if _stamp(frame) != self.stamps[number]:
+                    break
+                yield frame
+                number += 1
         # Some containers seek inexactly. Counting from the start is slower, and always right.
-        with self._opened() as container:
-            for number, frame in enumerate(container.decode(video=0)):
-                if number >= key_frame:
-                    yield frame
+        yield from islice(self._decode(), number, None)
 
     def read_frame(self, number: int) -> np.ndarray:
         key_frame = int(self._key_frames[np.searchsorted(self._key_frames, number, side="right") - 1])
         usable = [cursor for cursor in self._cursors if key_frame <= cursor.number <= number]
         cursor = max(usable, key=lambda cursor: cursor.number, default=None)
-        cursor = cursor or _Cursor(self._decode_from(key_frame), key_frame)
+        cursor = cursor or _Cursor(self._frames_from(key_frame), key_frame)
         self._cursors = [other for other in self._cursors if other is not cursor][1 - MAX_CURSORS :]
-        for frame in cursor.frames:
-            cursor.number += 1
-            if cursor.number > number:
-                self._cursors.append(cursor)
-                return frame.to_ndarray(format="rgb24", height=self.size[0], width=self.size[1])
-        raise DataError(f"{self.path}: the video ends before frame {number} of {len(self.stamps)}")
+        frame = next(islice(cursor.frames, number - cursor.number, None), None)
+        if frame is None or (self._can_seek and _stamp(frame) != self.stamps[number]):
+            raise DataError(
+                f"{self.path}: the video is damaged at or before frame {number} of {len(self.stamps)}; "
+                "encode it again"
+            )
+        cursor.number = number + 1
+        self._cursors.append(cursor)
+        pixel_format = "rgb48le" if self.is_deep else "rgb24"
+        return frame.to_ndarray(format=pixel_format, height=self.size[0], width=self.size[1])
+
+
+def _rise(stamps: np.ndarray) -> bool:
+    return bool(np.all(np.diff(stamps, prepend=-np.inf) > 0))

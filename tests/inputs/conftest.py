@@ -36,6 +36,21 @@ def build():
 
 
 @pytest.fixture
+def build_params():
+    """The same from the groups of a .params file, which has PetaVision's defaults."""
+    with ExitStack() as columns:
+
+        def column_of(groups, settings=""):
+            column = f'HyPerCol "column" = {{ nx = 4; ny = 4; randomSeed = 12345678; {settings} }};'
+            Path("model.params").write_text(f"{column}\n{groups}")
+            findings, options = Findings(), RunOptions(backend=BackendChoice("numpy"))
+            document = read_model(Path("model.params"), findings, {})
+            return columns.enter_context(closing(HyPerCol(document, findings, options)))
+
+        yield column_of
+
+
+@pytest.fixture
 def warnings(caplog):
     """Gives the messages that petapy has logged as warnings so far."""
     return lambda: [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]

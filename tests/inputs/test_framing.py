@@ -85,3 +85,27 @@ def test_only_covered_cells_are_normalised(normalize, invert, expected):
 def test_a_flat_picture_stays_flat_through_resizing(normalize):
     framing = Framing((37, 37, 1), resize="crop", normalize=normalize)
     assert not framing.apply(picture(np.full((11, 11, 1), 0.7)), Jitter()).values.any()
+
+
+def filtered_rows(values, length):
+    """Each new cell is a mean of the old ones under a cubic bell, which is four new cells wide."""
+    scale = len(values) / length
+    u = abs(np.arange(len(values)) + 0.5 - (np.arange(length)[:, np.newaxis] + 0.5) * scale) / scale
+    weights = np.where(u < 1, 1.5 * u**3 - 2.5 * u**2 + 1, (-0.5 * u**3 + 2.5 * u**2 - 4 * u + 2) * (u < 2))
+    return np.tensordot(weights / weights.sum(axis=1, keepdims=True), values, 1)
+
+
+def test_a_shrinking_picture_is_filtered():
+    samples = np.random.default_rng(0).normal(size=(18, 27, 5))
+    expected = filtered_rows(filtered_rows(samples, 4).swapaxes(0, 1), 6).swapaxes(0, 1)
+    framing = Framing((4, 4, 5), anchor="cc", resize="crop", antialias=True)
+    np.testing.assert_allclose(framing.apply(picture(samples), Jitter()).values, expected[:, 1:5], atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [(3, 5), (8, 8), (8, 11)])
+def test_a_picture_that_does_not_shrink_is_not_filtered(size):
+    samples = picture(np.random.default_rng(0).random((*size, 1)))
+    plain, filtered = (Framing((8, 8, 1), resize="crop", antialias=flag) for flag in (False, True))
+    np.testing.assert_array_equal(
+        filtered.apply(samples, Jitter()).values, plain.apply(samples, Jitter()).values
+    )

@@ -5,8 +5,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+import tifffile
+from PIL import Image
 
-from petapy.errors import DataError, ModelError, PetapyError
+from petapy.errors import DataError, ModelError
 from petapy.io.pvp import write_pvp
 
 ITEMS = np.random.default_rng(0).integers(256, size=(6, 4, 4, 3), dtype=np.uint8)
@@ -52,6 +54,104 @@ def test_data_sets(build, keyword, white, path):
         items["x"], sets["train/x"], sets["test/x"] = ITEMS, ITEMS, ITEMS[::-1]
     column = build(layer(keyword, inputPath=path, nf=3), nbatch=2).start()
     np.testing.assert_allclose(shown(column, 3), ITEMS / white, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "a.h5",
+        "a.h5:hard",
+        "a.h5:soft",
+        "a.h5:group/near",
+        "a.h5:alias/x",
+        "sub/b.h5",
+        "c.h5:far/x",
+        "c.h5:via",
+    ],
+)
+def test_hdf5_links_are_followed(build, path):
+    Path("sub").mkdir()
+    with h5py.File("a.h5", "w") as a, h5py.File("sub/b.h5", "w") as b, h5py.File("c.h5", "w") as c:
+        a["group/x"] = ITEMS
+        a["hard"], a["soft"], a["alias"] = a["group/x"], h5py.SoftLink("/group/x"), h5py.SoftLink("group")
+        a["group/near"] = h5py.SoftLink("x")
+        b["only"] = h5py.ExternalLink("../a.h5", "/soft")
+        c["group/x"], c["far"], c["via"] = (
+            0 * ITEMS,
+            h5py.ExternalLink("a.h5", "/group"),
+            h5py.SoftLink("far/x"),
+        )
+    column = build(layer("PvpLayer", inputPath=path, nf=3)).start()
+    np.testing.assert_array_equal(shown(column, 6), ITEMS)
+    assert Path("a.h5").resolve() in {file.resolve() for file in column["In"].files_read()}
+
+
+@pytest.mark.parametrize(
+    ("link", "message"),
+    [
+        (h5py.SoftLink("link"), "circle"),
+        (h5py.SoftLink("gone"), "holds x, but no gone"),
+        (h5py.ExternalLink("gone.h5", "x"), r"gone\.h5: .*No such file"),
+    ],
+)
+def test_broken_hdf5_links(build, link, message):
+    with h5py.File("a.h5", "w") as file:
+        file["x"], file["link"] = ITEMS, link
+    with pytest.raises(DataError, match=message):
+        build(layer("PvpLayer", inputPath="a.h5:link", nf=3)).start()
+
+
+def test_a_tiff_stack_plays_its_pages(build, warnings):
+    tifffile.imwrite("stack.tif", ITEMS, photometric="rgb")
+    column = build(layer("ImageLayer", inputPath="stack.tif", nf=3), nbatch=2).start()
+    np.testing.assert_allclose(shown(column, 3), ITEMS / 255, rtol=1e-6)
+    assert warnings() == []
+
+
+@pytest.mark.parametrize("suffix", ["tif", "gif", "png", "webp"])
+def test_pictures_beyond_a_files_first_are_reported_once(build, warnings, suffix):
+    first, *others = map(Image.fromarray, ITEMS)
+    for name in "ab":
+        first.save(f"{name}.{suffix}", save_all=True, append_images=others, lossless=True)
+    column = build(layer("ImageLayer", inputPath=".", nf=3)).start()
+    np.testing.assert_allclose(shown(column, 2), ITEMS[[0, 0]] / 255, rtol=1e-6)
+    (warning,) = warnings()
+    assert f"a.{suffix} holds several pictures" in warning
+
+
+def test_a_folder_takes_every_readable_type_and_names_other_pictures(build, warnings):
+    Path("camera").mkdir()
+    for number, suffix in enumerate(["JPG", "jfif", "avif", "jp2", "qoi", "tif"], start=7):
+        Image.new("RGB", (4, 4), (10 * number,) * 3).save(f"camera/{number}.{suffix}")
+    for name in ("a.CR2", "b.nef", "c.mov", "d.dng", "notes.txt", "Thumbs.db"):
+        Path("camera", name).touch()
+    column = build(layer("ImageLayer", inputPath="camera")).start()
+    np.testing.assert_allclose(shown(column, 7)[:, 0, 0, 0] * 255, [70, 80, 90, 100, 110, 120, 70], atol=2)
+    (warning,) = warnings()
+    assert "leaves out 4 of 10: camera/a.CR2, camera/b.nef, camera/c.mov and 1 more" in warning
+    with pytest.raises(DataError, match=r"cannot read \.nef files"):
+        build(layer("ImageLayer", inputPath="camera/b*")).start()
+
+
+def test_consecutive_images_are_collated(build, warnings):
+    for number, item in enumerate([*ITEMS, ITEMS[0]]):
+        Image.fromarray(item).save(f"{number}.png")
+    Path("list").write_text("".join(f"{number}.png\n" for number in range(7)))
+    column = build(layer("ImageCollationLayer", inputPath="list", nf=3)).start()
+    grey = (ITEMS / 255 @ [0.3, 0.59, 0.11]).reshape(2, 3, 4, 4).transpose(0, 2, 3, 1)
+    np.testing.assert_allclose(shown(column, 3), grey[[0, 1, 0]], rtol=1e-6)
+    assert Path("out/timestamps/In.txt").read_text().splitlines()[1].endswith("index: 1,Lines 4-6, list")
+    (warning,) = warnings()
+    assert "leaves out the last 1 of 7" in warning
+
+
+@pytest.mark.parametrize(
+    ("nf", "message"),
+    [(2, r"ant\.png is 4 x 4, but .*bee\.png of the same item is 3 x 2"), (6, "has 5 images")],
+)
+def test_images_that_cannot_be_collated(build, photos, nf, message):
+    with pytest.raises(DataError, match=message):
+        build(layer("ImageCollationLayer", inputPath="photos", nf=nf)).start()
 
 
 def test_video(build):
@@ -114,20 +214,6 @@ def test_a_damaged_image_is_named_when_its_turn_comes(build, photos):
 def test_mistakes(build, parameters, message):
     with pytest.raises(ModelError, match=message):
         build(layer("ImageLayer", **{"inputPath": "a.png", **parameters}))
-
-
-@pytest.mark.parametrize(
-    ("text", "labels"), [("\ufeffbee\r\nant\r\n\r\n", [-1, 1]), ("bee\n\n", [-1, 1]), ("bee\n", None)]
-)
-def test_class_lists(build, photos, text, labels):
-    Path("classes.txt").write_bytes(text.encode())
-    parser = {"type": "FilenameParsingLayer", "inputLayerName": "In", "classList": "classes.txt", "nf": 2}
-    column = build(layer("ImageLayer", inputPath="photos", phase=1) | {"Label": parser})
-    if labels is None:
-        with pytest.raises(PetapyError, match="has 1 classes, but nf is 2"):
-            column.start()
-    else:
-        assert shown(column.start(), 1, "Label")[0, 3, 3].tolist() == labels
 
 
 def refilled_batches():

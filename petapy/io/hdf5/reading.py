@@ -2,6 +2,7 @@
 
 import math
 import os
+import posixpath
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
@@ -17,6 +18,8 @@ from petapy.io.recording import Recording, choose_member, size_fields
 
 # Small frames are read in blocks of about this many values, since opening the file takes longer than that.
 BLOCK_VALUES = 2**15
+# As in the HDF5 library.
+MOST_LINKS = 16
 
 
 def hdf5_names(path: str | os.PathLike[str]) -> list[str]:
@@ -30,14 +33,47 @@ def hdf5_model(path: str | os.PathLike[str]) -> str:
 
 
 def read_hdf5(path: str | os.PathLike[str], name: str | None = None) -> Recording:
-    """Open one of `hdf5_names(path)`, which need not be named if it is the only one."""
-    file = Path(path)
+    """Open one of `hdf5_names(path)`, or a link to one. The only one in a file need not be named."""
+    return _open(Path(path), name, MOST_LINKS)
 
+
+def _open(path: Path, name: str | None, links_left: int) -> Recording:
     def describe(hdf5: Any) -> Recording:
-        member = choose_member(file, name, _names(hdf5, file))
-        return (_recording if is_ours(hdf5, file) else _plain_data_set)(file, member, hdf5[member])
+        if is_ours(hdf5, path):
+            member = choose_member(path, name, list(hdf5))
+            return _recording(path, member, hdf5[member])
+        member = name or choose_member(path, None, _names(hdf5, path))
+        if link := _first_link(hdf5, member):
+            if not links_left:
+                raise DataError(f"{path}: the links from {member} go round in a circle")
+            file_name, target = link
+            return _open(path.parent / file_name if file_name else path, target, links_left - 1)
+        if not _holds_frames(hdf5.get(member)):
+            choose_member(path, member, _names(hdf5, path))
+        return _plain_data_set(path, member, hdf5[member])
 
-    return read_consistently(file, describe)
+    return read_consistently(path, describe)
+
+
+def _first_link(hdf5: Any, name: str) -> tuple[str | None, str] | None:
+    """The other file, if any, and the name to which the first link within a name leads.
+
+    The library cannot be left to follow them: given a file object, it looks for other files in that one.
+    """
+    import h5py
+
+    parts = name.strip("/").split("/")
+    for depth in range(1, len(parts) + 1):
+        link = hdf5.get("/".join(parts[:depth]), getlink=True)
+        if isinstance(link, h5py.SoftLink | h5py.ExternalLink):
+            file_name = getattr(link, "filename", None)
+            group = [] if file_name else parts[: depth - 1]
+            return file_name, posixpath.join("/", *group, link.path, *parts[depth:]).strip("/")
+    return None
+
+
+def _holds_frames(member: Any) -> bool:
+    return getattr(member, "ndim", 0) >= 2
 
 
 def _names(hdf5: Any, path: Path) -> list[str]:
@@ -45,7 +81,13 @@ def _names(hdf5: Any, path: Path) -> list[str]:
         return list(hdf5)
     names: list[str] = []
     hdf5.visit(names.append)
-    return [name for name in names if getattr(hdf5[name], "ndim", 0) >= 2]
+    return [name for name in names if _holds_frames(hdf5[name])] or _external_links(hdf5)
+
+
+def _external_links(hdf5: Any) -> list[str]:
+    import h5py
+
+    return [name for name in hdf5 if isinstance(hdf5.get(name, getlink=True), h5py.ExternalLink)]
 
 
 def _recording(path: Path, name: str, group: Any) -> Recording:

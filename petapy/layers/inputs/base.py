@@ -1,6 +1,5 @@
 """What the input layers share: when items are loaded, and what a checkpoint holds of that."""
 
-import logging
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,6 +11,7 @@ from petapy.errors import DataError
 from petapy.io.frames import LazyFrames
 from petapy.layers.inputs.feeding import fed_source
 from petapy.layers.inputs.jitter import Jitter
+from petapy.layers.inputs.mismatches import changed_items, length_mismatch
 from petapy.layers.inputs.playlist import Playlist
 from petapy.layers.inputs.prefetching import Prefetcher
 from petapy.layers.inputs.settings import InputSettings
@@ -22,8 +22,6 @@ from petapy.model.records import Steps
 from petapy.model.schedules import Due, Once, Periodic, Schedule
 from petapy.model.state import Numbers, StateEntry
 from petapy.program.ops import Op
-
-log = logging.getLogger("petapy")
 
 # Prepared items are kept up to this size, which spares a small data set from being decoded again.
 CACHE_BYTES = 4 << 20
@@ -54,6 +52,8 @@ class InputLayer(InputSettings, abstract=True):
 
     source: Source | None = None
     _is_initialized = False
+    # Whether the present source has been compared with those of the other input layers.
+    _is_compared = False
 
     def open_source(self) -> Source | None:
         raise NotImplementedError
@@ -68,7 +68,7 @@ class InputLayer(InputSettings, abstract=True):
     @cached_property
     def schedule(self) -> Schedule:
         dt = self.column.dt
-        return Periodic(self.displayPeriod, dt, dt) if self.displayPeriod > 0 else Once(dt, dt)
+        return Periodic(self.period, dt, dt) if self.period > 0 else Once(dt, dt)
 
     @cached_property
     def followers(self) -> list[Follower]:
@@ -76,12 +76,12 @@ class InputLayer(InputSettings, abstract=True):
 
     def allocate(self) -> None:
         super().allocate()
-        self._framing = self.make_framing()
+        self.framing = self.make_framing()
         self._jitter = self.make_jitter()
         self._loads = 0
         self._timestamps = None
         self._timestamp_lines: list[bytes] = []
-        if self.displayPeriod > 0 and self.writeFrameToTimestamp:
+        if self.period > 0 and self.writeFrameToTimestamp:
             self._timestamps = self.column.outputs.text(f"timestamps/{self.name}.txt")
         # What a checkpoint said, kept until there is a source to apply it to.
         self._saved_positions: np.ndarray | None = None
@@ -96,13 +96,19 @@ class InputLayer(InputSettings, abstract=True):
         try:
             self._use(self.source or self.open_source())
             if self.source:
+                for remark in self.source.remarks:
+                    self.warn_in_run(remark, "inputPath")
                 self._load_at_once()
         except DataError as error:
             raise DataError(f"{self.location('inputPath')}: {self.subject}: {error}") from None
 
+    def initialized(self) -> None:
+        super().initialized()
+        self._compare_lengths()
+
     def _use(self, source: Source | None) -> None:
         self.close()
-        self.source = source
+        self.source, self._is_compared = source, False
         if source is None:
             return
         if source.is_stream:
@@ -111,8 +117,21 @@ class InputLayer(InputSettings, abstract=True):
         else:
             self._playlist = self.make_playlist(source.count)
         item_bytes = self.staged.field.nbytes // self.column.local_batch + ITEM_OVERHEAD_BYTES
-        can_repeat = source.is_constant and self.displayPeriod > 0
+        can_repeat = source.is_constant and self.period > 0
         self._prefetcher = Prefetcher(self._prepare, CACHE_BYTES // item_bytes if can_repeat else 0)
+
+    def _compare_lengths(self) -> None:
+        """Not in `feed`, since a program feeds its layers one after the other."""
+        if self._is_compared:
+            return
+        for other in self.column.components.values():
+            if (
+                isinstance(other, InputLayer)
+                and other._is_compared
+                and (remark := length_mismatch(other, self))
+            ):
+                self.warn_in_run(remark, "inputPath")
+        self._is_compared = True
 
     def files_read(self) -> Iterable[Path]:
         return self.source.files() if self.source else ()
@@ -126,7 +145,7 @@ class InputLayer(InputSettings, abstract=True):
     def _prepare(self, key: tuple[int, Jitter]) -> Shown:
         assert self.source
         index, jitter = key
-        window, covered = self._framing.apply(self.source.read(index), jitter)
+        window, covered = self.framing.apply(self.source.read(index), jitter)
         if not self.extent.is_split and self.window_margin == self.published.halo:
             return Shown(index, window, covered)
         block = np.zeros(self.staged.shape[1:], np.float32)
@@ -167,7 +186,7 @@ class InputLayer(InputSettings, abstract=True):
         self._count_load(self.column.step)
 
     def prepare_steps(self, due: Due, times: np.ndarray) -> None:
-        if self.schedule not in due or self.source is None or self.displayPeriod <= 0:
+        if self.schedule not in due or self.source is None or self.period <= 0:
             return
         where = f"{self.subject} at t = {times[0]:.15g}"
         try:
@@ -190,18 +209,19 @@ class InputLayer(InputSettings, abstract=True):
         step = self.column.step + 1
         if self.source is None:
             self.stage(self.column.read(self.published.field.view()), at_once=False)
-        elif self.displayPeriod > 0:
+        elif self.period > 0:
+            self._compare_lengths()
             self._show(self._coming, at_once=False)
             self._coming = []
             self._count_load(step)
             self._note_timestamps(float(times[0]))
             self._playlist.advance()
             if self.source.is_constant:
-                next_step = step + round(self.displayPeriod / self.column.dt)
+                next_step = step + round(self.period / self.column.dt)
                 self._prefetcher.expect(self._keys(self._playlist, self._redraws(next_step)))
 
     def update_ops(self, due: Due) -> list[Op]:
-        return super().update_ops(due) if self.displayPeriod > 0 else self.published.repeat_ops()
+        return super().update_ops(due) if self.period > 0 else self.published.repeat_ops()
 
     def after_steps(self, due: Due, times: np.ndarray) -> None:
         super().after_steps(due, times)
@@ -217,7 +237,7 @@ class InputLayer(InputSettings, abstract=True):
         assert self.source
         if not (self._timestamps and self._timestamps.path):
             return
-        indices, entries = self._playlist.indices(), self.source.entries
+        indices = self._playlist.indices()
         first = self.column.elements.start
         for element in range(
             first, first + self.column.local_batch * self.column.ranks.cell.grid.batch_width
@@ -225,7 +245,7 @@ class InputLayer(InputSettings, abstract=True):
             index = indices[element]
             line = f"[{self.name}] time: {time:.15g}, batch element: {element}, index: {index},"
             self._timestamp_lines.append(
-                f"{line}{entries[index] if entries else ''}\n".encode(errors="surrogateescape")
+                f"{line}{self.source.description(index)}\n".encode(errors="surrogateescape")
             )
 
     def flush(self, steps: Steps) -> None:
@@ -290,20 +310,16 @@ class InputLayer(InputSettings, abstract=True):
     def _set_fingerprint(self, saved: np.ndarray) -> None:
         self._saved_fingerprint = Fingerprint(*saved.tolist())
 
-    def _report_changed_items(self) -> None:
-        saved = self._saved_fingerprint
-        if not (saved and self.source and self.column.ranks.everyone.leads):
+    def _compare_with_checkpoint(self) -> None:
+        source, saved = self.source, self._saved_fingerprint
+        if not source or (saved == source.fingerprint if saved else self.column.step == 0):
             return
-        count = self.source.count
-        if saved != self.source.fingerprint:
-            change = f"there were {saved.items:,} items, and now there are {count:,}"
-            log.warning(
-                "%s: %s: the input has changed since the checkpoint: %s. "
-                "From here on, the run shows other items than it would have shown",
-                self.location("inputPath"),
-                self.subject,
-                "its files have other names or another order" if saved.items == count else change,
-            )
+        if (earlier := source.as_first_released()) and saved in (None, earlier.fingerprint):
+            self._use(earlier)
+            self._is_compared = True
+            self._resume()
+        elif saved:
+            self.warn_in_run(changed_items(saved.items, source.count), "inputPath")
 
     def _resume(self) -> None:
         if self.source and self._saved_positions is not None:
@@ -312,11 +328,11 @@ class InputLayer(InputSettings, abstract=True):
     def restored(self) -> None:
         super().restored()
         self._move_schedule()
-        self._report_changed_items()
+        self._compare_with_checkpoint()
         # PetaVision's checkpoints hold neither the count of loads nor the margin.
         if self._saved_loads is not None or self.column.step == 0 or not self.source:
             return
-        if self.useInputBCflag and self.displayPeriod > 0:
+        if self.useInputBCflag and self.period > 0:
             saved = self.column.read(self.published.interior())
             self._show(self._fetch(self._playlist.previous(), redraws=False), at_once=True)
             self.column.write(self.published.interior(), saved)

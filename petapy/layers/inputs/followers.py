@@ -1,7 +1,6 @@
 """Layers that describe the items of an input layer."""
 
-import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -11,10 +10,9 @@ from petapy.errors import DataError
 from petapy.io.lists import read_lines
 from petapy.layers.activity import NO_MARGIN
 from petapy.layers.inputs.base import Follower, InputLayer, Shown
+from petapy.layers.inputs.labels import WholeNames
 from petapy.model.schedules import Schedule
-from petapy.params.schema import REQUIRED, Derived, InputPath, Real, Reference, unread
-
-log = logging.getLogger("petapy")
+from petapy.params.schema import REQUIRED, Derived, Flag, InputPath, Real, Reference, TwoDefaults, unread
 
 
 class InputRegionLayer(Follower):
@@ -63,16 +61,22 @@ class InputRegionLayer(Follower):
 
 
 class FilenameParsingLayer(Follower):
-    """Labels: feature f says whether line f of a class list occurs in the path of an input layer's item."""
+    """Labels: feature f says whether line f of a class list is named in the path of an input layer's item."""
 
     inputLayerName = Reference(REQUIRED, "An input layer of a later phase.", to="layers")
     classList = InputPath(
         Derived("outputPath/classes.txt", lambda layer: ""), "A text file with a line for each feature."
     )
+    matchWholeNames = Flag(
+        TwoDefaults(petapy=True, petavision=False),
+        "A class is the name of a folder or a word of a file's name, not any part of the path.",
+    )
     gtClassTrueValue = Real(1.0, "The value for a class that matches.")
     gtClassFalseValue = Real(-1.0, "The value for one that does not.")
 
     shows_at_once = False
+    # With the paths that it was made for, since feeding the input layer changes them.
+    _whole_names: tuple[Sequence[str], WholeNames] | None = None
 
     @cached_property
     def input(self) -> InputLayer:
@@ -106,21 +110,35 @@ class FilenameParsingLayer(Follower):
             lines = read_lines(path)
         except DataError as error:
             raise self.mistake(str(error), "classList") from None
-        if len(lines) != self.nf:
-            # A blank line is a class that matches everything, but only if the count needs it.
-            lines = [line for line in lines if line.strip()]
+        if len(lines) != self.nf or self.matchWholeNames:
+            # To PetaVision a blank line is a class that matches everything. Here only if the count needs it.
+            lines = list(filter(None, lines))
         if len(lines) != self.nf:
             raise self.mistake(f"{path} has {len(lines)} classes, but nf is {self.nf}", "classList")
-        for line in lines:
-            if not line or line != line.strip():
-                log.warning("%s: the class %r matches every path that holds exactly that text", path, line)
+        if "" in lines:
+            self.warn_in_run(
+                f"line {lines.index('') + 1} of {path} is blank, so it matches every item", "classList"
+            )
         return lines
 
-    def describe(self, items: list[Shown]) -> np.ndarray:
+    def _matches(self, item: int) -> list[bool]:
         assert self.input.source
         entries = self.input.source.entries
-        paths = [entries[item.item] if entries else vars(self.input)["inputPath"] for item in items]
-        matches = np.array([[name in path for name in self.classes] for path in paths])
+        paths = entries or (vars(self.input)["inputPath"],)
+        path = paths[item if entries else 0]
+        if not self.matchWholeNames:
+            return [name in path for name in self.classes]
+        if not self._whole_names or self._whole_names[0] is not entries:
+            self._whole_names = (entries, WholeNames(self.classes, paths))
+        return self._whole_names[1].matches(path)
+
+    def initialized(self) -> None:
+        super().initialized()
+        if self._whole_names and (remark := self._whole_names[1].likely_mistake()):
+            self.warn_in_run(remark, "classList")
+
+    def describe(self, items: list[Shown]) -> np.ndarray:
+        matches = np.array([self._matches(item.item) for item in items])
         labels = np.where(matches, self.gtClassTrueValue, self.gtClassFalseValue)
         values = np.zeros(self.staged.shape, np.float32)
         _, inside = self.overlap((slice(0, self.size[0]), slice(0, self.size[1])), NO_MARGIN)

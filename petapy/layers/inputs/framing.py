@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from petapy.io.pixels import Size, shrunk
 from petapy.layers.inputs.jitter import Jitter
 from petapy.layers.inputs.resizing import fitted_size, resampling_taps
 
@@ -36,14 +37,17 @@ class Framing:
     offset: tuple[int, int] = (0, 0)
     resize: str | None = None  # "crop" or "pad"
     bicubic: bool = True
+    antialias: bool = False
     normalize: str | None = None  # "deviation" or "range"
     invert: bool = False
     pad_value: float = 0.0
 
+    def resized(self, size: Size) -> Size:
+        """The size that a picture is given."""
+        return fitted_size(size, self.window[:2], crop=self.resize == "crop") if self.resize else size
+
     def apply(self, picture: Picture, jitter: Jitter) -> Framed:
-        size = picture.samples.shape[:2]
-        if self.resize:
-            size = fitted_size(size, self.window[:2], crop=self.resize == "crop")
+        size = self.resized(picture.samples.shape[:2])
         rows, picture_rows = self._place(0, size[0], jitter.shift_y)
         columns, picture_columns = self._place(1, size[1], jitter.shift_x)
         values = np.full(self.window, self.pad_value, np.float32)
@@ -71,11 +75,14 @@ class Framing:
             first, stop = max(first, -move), min(stop, window - move)
         return range(first, stop), range(first + anchor + move, stop + anchor + move)
 
-    def _sample(self, picture: Picture, size: tuple[int, ...], rows: range, columns: range) -> np.ndarray:
+    def _sample(self, picture: Picture, size: Size, rows: range, columns: range) -> np.ndarray:
         """The features of some rows and columns of the picture, once it has been resized to `size`."""
         height, width = picture.samples.shape[:2]
+        shown = (_as_slice(rows), _as_slice(columns))
         if size == (height, width):
-            return picture.to_features(picture.samples[_as_slice(rows), _as_slice(columns)])
+            return picture.to_features(picture.samples[shown])
+        if self.antialias and (size[0] < height or size[1] < width):
+            return picture.to_features(shrunk(picture.samples, size)[shown])
         needed_rows, row_taps = resampling_taps(height, size[0], rows, bicubic=self.bicubic).compacted()
         needed_columns, column_taps = resampling_taps(
             width, size[1], columns, bicubic=self.bicubic

@@ -3,10 +3,10 @@
 from petapy.errors import DataError
 from petapy.io.frames import LazyFrames
 from petapy.io.lists import refuse_url
-from petapy.layers.inputs import sources
+from petapy.layers.inputs import opening
 from petapy.layers.inputs.base import InputLayer
-from petapy.layers.inputs.sources import Source
-from petapy.params.schema import REQUIRED, InputPath, Integer
+from petapy.layers.inputs.sources import Source, image_array_source
+from petapy.params.schema import REQUIRED, Flag, InputPath, Integer, TwoDefaults
 
 
 class FileInputLayer(InputLayer, abstract=True):
@@ -22,19 +22,40 @@ class FileInputLayer(InputLayer, abstract=True):
         super().link()
 
 
-class ImageLayer(FileInputLayer):
+class ImageFileLayer(FileInputLayer, abstract=True):
+    autoOrientFlag = Flag(
+        TwoDefaults(petapy=True, petavision=False),
+        "Turn photographs and videos upright by their orientation tag.",
+    )
+
+
+class ImageLayer(ImageFileLayer):
     """Shows images, with samples from 0 to 1."""
 
     nf = Integer(1, "1: grey. 2: grey and alpha. 3: RGB. 4: RGBA.", at_least=1, at_most=4)
     inputPath = InputPath(
-        REQUIRED, "An image, a .txt list, a folder, a pattern, a video, or a .npy or HDF5 data set."
+        REQUIRED,
+        "An image, a .txt list, a folder, a pattern, a video, a TIFF stack, or a .npy or HDF5 data set.",
     )
 
     def open_source(self) -> Source:
-        return sources.image_source(self.inputPath, self.column.document, self.nf)
+        reader = opening.ImageReader(
+            self.autoOrientFlag, self.framing.resized if self.framing.antialias else None
+        )
+        return opening.image_source(self.inputPath, self.column.document, self.nf, reader)
 
     def source_of_frames(self, frames: LazyFrames, origin: str) -> Source:
-        return sources.image_array_source(frames, self.nf, origin)
+        return image_array_source(frames, self.nf, origin)
+
+
+class ImageCollationLayer(ImageFileLayer):
+    """Shows `nf` consecutive images as the grey features of one item."""
+
+    inputPath = InputPath(REQUIRED, "A list of images, a folder or a pattern.")
+
+    def open_source(self) -> Source:
+        reader = opening.ImageReader(self.autoOrientFlag)
+        return opening.collation_source(self.inputPath, self.column.document, self.nf, reader)
 
 
 class PvpLayer(FileInputLayer):
@@ -43,7 +64,7 @@ class PvpLayer(FileInputLayer):
     inputPath = InputPath(REQUIRED, "A PVP file of activity, or a .npy or HDF5 data set.")
 
     def open_source(self) -> Source:
-        return sources.frame_source(self.inputPath, self.column.document, self.nf)
+        return opening.frame_source(self.inputPath, self.column.document, self.nf)
 
 
 class PvpListLayer(FileInputLayer):
@@ -52,7 +73,7 @@ class PvpListLayer(FileInputLayer):
     inputPath = InputPath(REQUIRED, "A list of PVP files, a folder or a pattern.")
 
     def open_source(self) -> Source:
-        return sources.pvp_list_source(self.inputPath, self.column.document, self.nf)
+        return opening.pvp_list_source(self.inputPath, self.column.document, self.nf)
 
 
 class ArrayLayer(InputLayer):

@@ -8,21 +8,38 @@ from petapy.layers.inputs.jitter import JitterStream
 from petapy.layers.inputs.playlist import Playlist
 from petapy.layers.inputs.staging import StagedLayer
 from petapy.params.document import Entry
-from petapy.params.schema import INT32_MAX, Choice, Flag, Integer, Numbers, Real, When, equals, on
+from petapy.params.schema import (
+    INT32_MAX,
+    Choice,
+    Flag,
+    Integer,
+    Numbers,
+    Real,
+    TwoDefaults,
+    When,
+    equals,
+    on,
+)
 
-_CHANGES = When("displayPeriod is positive", lambda layer: layer.displayPeriod > 0)
+_CHANGES = When("displayPeriod is positive", lambda layer: layer.period > 0)
+_HAS_FRACTION = When("displayPeriod has a fraction", lambda layer: layer.displayPeriod % 1)
 _JITTERS = When("jitterChangeInterval is positive", lambda layer: layer.jitterChangeInterval > 0)
 _SPECIFIED = equals("batchMethod", "bySpecified")
 _RESIZES = on("autoResizeFlag")
+_INTERPOLATES = When(
+    "autoResizeFlag is set and interpolationMethod is bicubic",
+    lambda layer: layer.autoResizeFlag and layer.interpolationMethod == "bicubic",
+)
 _ANCHORS = [vertical + horizontal for vertical in "tcb" for horizontal in "lcr"]
 _JITTER_PARAMETERS = ("maxShiftX", "maxShiftY", "xFlipEnabled", "yFlipEnabled", "xFlipToggle", "yFlipToggle")
 
 
-class _CutInteger(Integer):
-    """A fraction is cut off."""
+class _Period(Real):
+    """A whole number stays an integer, with which a program can count steps."""
 
-    def convert(self, entry: Entry) -> int:
-        return super().convert(replace(entry, value=float(int(self.checked(entry.value)))))
+    def convert(self, entry: Entry) -> float:
+        value = self.checked(entry.value)
+        return value if value % 1 else Integer(0, "").convert(replace(entry, value=value))
 
 
 class _ChoiceByStart(Choice):
@@ -34,7 +51,10 @@ class _ChoiceByStart(Choice):
 
 
 class InputSettings(StagedLayer, abstract=True):
-    displayPeriod = _CutInteger(0, "Time between items. 0: keep the first for ever.")
+    displayPeriod = _Period(0, "Time between items. 0: keep the first for ever.")
+    cutDisplayPeriod = Flag(
+        TwoDefaults(petapy=False, petavision=True), "Drop the fraction of displayPeriod.", when=_HAS_FRACTION
+    )
     writeFrameToTimestamp = Flag(True, "List the items shown in timestamps/NAME.txt.", when=_CHANGES)
     batchMethod = Choice(
         "byFile",
@@ -63,6 +83,9 @@ class InputSettings(StagedLayer, abstract=True):
     interpolationMethod = _ChoiceByStart(
         "bicubic", "How to resample.", of=["bicubic", "nearestNeighbor"], when=_RESIZES
     )
+    antialiasFlag = Flag(
+        TwoDefaults(petapy=True, petavision=False), "Filter a picture that shrinks.", when=_INTERPOLATES
+    )
     normalizeLuminanceFlag = Flag(False, "Normalise each picture.")
     normalizeStdDev = Flag(True, "To mean 0 and deviation 1, not to 0..1.", when=on("normalizeLuminanceFlag"))
     inverseFlag = Flag(False, "Swap dark and light.")
@@ -90,15 +113,23 @@ class InputSettings(StagedLayer, abstract=True):
         if not self.given("jitterChangeInterval"):
             for name in filter(self.given, _JITTER_PARAMETERS):
                 self.report(f"{name} needs jitterChangeInterval; set that, or remove {name}", name)
-        written = self.group.entries["displayPeriod"].value if self.given("displayPeriod") else 0
-        if isinstance(written, float) and written % 1 > 0:
-            self.warn(f"displayPeriod {written:g} is cut off to {self.displayPeriod}", "displayPeriod")
-        steps = self.displayPeriod / dt
+        if self.period != self.displayPeriod:
+            self.warn(
+                f"displayPeriod {self.displayPeriod:g} is cut off to {self.period}, as in PetaVision. "
+                "To keep the fraction, set cutDisplayPeriod to false",
+                "displayPeriod",
+            )
+        steps = self.period / dt
         if steps > 0 and abs(steps - round(steps)) > 1e-6:
             self.warn(
                 f"dt = {dt:g} does not divide displayPeriod, so items last another time", "displayPeriod"
             )
         super().link()
+
+    @property
+    def period(self) -> float:
+        """The time between items."""
+        return int(self.displayPeriod) if self.cutDisplayPeriod else self.displayPeriod
 
     @property
     def window_margin(self) -> tuple[int, int]:
@@ -118,6 +149,7 @@ class InputSettings(StagedLayer, abstract=True):
             offset=(self.offsetY, self.offsetX),
             resize=self.aspectRatioAdjustment if self.autoResizeFlag else None,
             bicubic=self.interpolationMethod == "bicubic",
+            antialias=self.antialiasFlag and _INTERPOLATES.holds(self),
             normalize=normalization if self.normalizeLuminanceFlag else None,
             invert=self.inverseFlag,
             pad_value=self.padValue,
@@ -136,7 +168,7 @@ class InputSettings(StagedLayer, abstract=True):
 
     def make_jitter(self) -> JitterStream | None:
         counts_items = self.jitterChangeIntervalUnit == "displayPeriod"
-        if self.jitterChangeInterval <= 0 or (counts_items and self.displayPeriod <= 0):
+        if self.jitterChangeInterval <= 0 or (counts_items and self.period <= 0):
             return None
         return JitterStream(
             self.column.settings.nbatch,

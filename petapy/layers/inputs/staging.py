@@ -1,5 +1,6 @@
 """Layers whose activity the host prepares."""
 
+import logging
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +10,8 @@ from petapy.model.schedules import Due
 from petapy.params.schema import unread
 from petapy.program.fields import Field, View
 from petapy.program.ops import Op, assign
+
+log = logging.getLogger("petapy")
 
 Rectangle = tuple[slice, slice]
 
@@ -41,6 +44,11 @@ class StagedLayer(Layer, abstract=True):
             interior = column.read(published.interior(lag))
             column.write(published.field.view(lag), column.read(self.staged))
             column.write(published.interior(lag), interior)
+
+    def warn_in_run(self, message: str, parameter: str) -> None:
+        """For what only the data can show. Every rank finds the same, so one speaks."""
+        if self.column.ranks.everyone.leads:
+            log.warning("%s: %s: %s", self.location(parameter), self.subject, message)
 
     def link(self) -> None:
         if self.triggerLayerName:
