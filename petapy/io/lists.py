@@ -24,7 +24,8 @@ def read_lines(path: Path) -> list[str]:
             raise DataError(
                 f"{path}:{number}: a name cannot hold a null character; save the list as UTF-8 text"
             )
-    return lines
+    # In every locale, a line names the file whose name has the same bytes.
+    return [os.fsdecode(line.encode(errors="surrogateescape")) for line in lines]
 
 
 def read_list(path: Path, *, comments: bool = False) -> list[str]:

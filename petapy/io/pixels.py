@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from petapy.errors import DataError
 
 MAX_PIXELS = 150_000_000
 LUMINANCE = np.array([0.30, 0.59, 0.11], np.float32)
-# Cheap averaging of whole blocks stops at this many times the final size, which leaves no visible trace.
+# Cheap averaging of whole blocks stops at this many times the final size, which leaves little trace.
 COARSE_MARGIN = 3
 
 # Height and width.
@@ -106,8 +107,23 @@ def shrunk(samples: np.ndarray, size: Size, box: tuple[float, ...] | None = None
 
     `box` is the left, top, right and bottom of the picture within the samples, if it does not fill them.
     """
+    if not box and all(old >= 2 * COARSE_MARGIN * new for old, new in zip(samples.shape, size, strict=False)):
+        samples = _block_means(samples, tuple(COARSE_MARGIN * new for new in size))
     result = np.empty((*size, samples.shape[2]), np.float32)
     for channel in range(samples.shape[2]):
         plane = pillow().fromarray(samples[..., channel].astype(np.float32, order="C"))
-        result[..., channel] = plane.resize(size[::-1], pillow().Resampling.BICUBIC, box, COARSE_MARGIN)
+        result[..., channel] = plane.resize(size[::-1], pillow().Resampling.BICUBIC, box)
     return result
+
+
+def _block_means(samples: np.ndarray, size: Size) -> np.ndarray:
+    """Of blocks of nearly equal size. It is several times faster to go through a turned picture as it is stored."""
+    if abs(samples.strides[0]) < abs(samples.strides[1]):
+        return _block_means(samples.swapaxes(0, 1), size[::-1]).swapaxes(0, 1)
+    rows, columns = (
+        np.linspace(0, samples.shape[axis], size[axis] + 1).round().astype(int) for axis in (0, 1)
+    )
+    way, exact = -1 if samples.strides[1] < 0 else 1, np.uint32 if samples.dtype == np.uint8 else np.float64
+    strips = np.stack([samples[top:bottom, ::way].sum(axis=0, dtype=exact) for top, bottom in pairwise(rows)])
+    sums = np.add.reduceat(strips[:, ::way], columns[:-1], axis=1, dtype=exact)
+    return sums / np.outer(np.diff(rows), np.diff(columns))[..., np.newaxis]

@@ -85,6 +85,8 @@ def test_only_covered_cells_are_normalised(normalize, invert, expected):
 def test_a_flat_picture_stays_flat_through_resizing(normalize):
     framing = Framing((37, 37, 1), resize="crop", normalize=normalize)
     assert not framing.apply(picture(np.full((11, 11, 1), 0.7)), Jitter()).values.any()
+    framing = Framing((7, 7, 1), resize="crop", normalize=normalize, antialias=True)
+    assert not framing.apply(picture(np.full((1003, 997, 1), 0.7, np.float32)), Jitter()).values.any()
 
 
 def filtered_rows(values, length):
@@ -109,3 +111,15 @@ def test_a_picture_that_does_not_shrink_is_not_filtered(size):
     np.testing.assert_array_equal(
         filtered.apply(samples, Jitter()).values, plain.apply(samples, Jitter()).values
     )
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32])
+@pytest.mark.parametrize("quarter_turns", range(4))
+def test_a_picture_that_shrinks_a_lot_is_filtered_nearly_alike(dtype, quarter_turns):
+    y, x = np.mgrid[:203, :305]
+    grain = np.random.default_rng(0).integers(50, size=(203, 305, 2))
+    samples = (grain + (100 + 100 * np.sin(y / 30 + x / 50))[..., np.newaxis]).astype(dtype)
+    expected = filtered_rows(filtered_rows(samples, 8).swapaxes(0, 1), 12).swapaxes(0, 1)
+    samples, expected = np.rot90(samples, quarter_turns), np.rot90(expected, quarter_turns)
+    framing = Framing(expected.shape, resize="pad", antialias=True)
+    np.testing.assert_allclose(framing.apply(picture(samples), Jitter()).values, expected, atol=1.5)

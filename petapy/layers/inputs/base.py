@@ -1,5 +1,6 @@
 """What the input layers share: when items are loaded, and what a checkpoint holds of that."""
 
+import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
@@ -244,9 +245,7 @@ class InputLayer(InputSettings, abstract=True):
         ):
             index = indices[element]
             line = f"[{self.name}] time: {time:.15g}, batch element: {element}, index: {index},"
-            self._timestamp_lines.append(
-                f"{line}{self.source.description(index)}\n".encode(errors="surrogateescape")
-            )
+            self._timestamp_lines.append(line.encode() + os.fsencode(self.source.description(index)) + b"\n")
 
     def flush(self, steps: Steps) -> None:
         super().flush(steps)

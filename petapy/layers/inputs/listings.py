@@ -50,7 +50,7 @@ class Listing:
         """Of the entries and their order, but not of where a folder stands."""
         folder = "" if self.list_path else lists.shared_folder(self.entries)
         names = "\0".join(entry.removeprefix(folder) for entry in self.entries)
-        data = bytes([self.is_sorted_as_text]) + names.encode(errors="surrogateescape")
+        data = bytes([self.is_sorted_as_text]) + os.fsencode(names)
         return int.from_bytes(hashlib.blake2b(data, digest_size=7).digest())
 
     def source(self, read_file: Callable[[Path], Picture]) -> Source:
