@@ -189,20 +189,10 @@ class InputLayer(InputSettings, abstract=True):
     def prepare_steps(self, due: Due, times: np.ndarray) -> None:
         if self.schedule not in due or self.source is None or self.period <= 0:
             return
-        where = f"{self.subject} at t = {times[0]:.15g}"
         try:
             self._coming = self._fetch(self._playlist, self._redraws(self.column.step + 1))
         except DataError as error:
-            raise DataError(self._first_failure(f"{where}: {error}")) from None
-        except Exception as error:  # from a program's own batches, so it keeps its type and its traceback
-            self._first_failure(f"{where}: {error!r}")
-            raise
-        if failure := self._first_failure(""):
-            raise DataError(failure)
-
-    def _first_failure(self, mine: str) -> str:
-        """Ranks read different items, but must all stop before the same step to write a checkpoint."""
-        return next(filter(None, self.column.ranks.everyone.gather_all(mine)), "")
+            raise DataError(f"{self.subject} at t = {times[0]:.15g}: {error}") from None
 
     def before_steps(self, due: Due, times: np.ndarray) -> None:
         if self.schedule not in due:
