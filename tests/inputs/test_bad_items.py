@@ -34,9 +34,12 @@ def state(folder):
 
 def test_a_run_resumes_to_the_same_bytes_once_the_file_is_mended(build, photos, backend_name):
     whole = build(two_inputs(), backend=backend_name).start()
-    whole.step(12)
+    whole.step(6)
+    whole.checkpoint(Path("saved"))  # since a run keeps a list of its checkpoints
+    whole.step(6)
     whole.close()
     Path("out").rename("whole")
+    shutil.rmtree("saved")
 
     layers = two_inputs()
     Path("others/dog.png").write_bytes(Path("photos/dog.png").read_bytes()[:60])

@@ -130,7 +130,7 @@ def test_a_folder_takes_every_readable_type_and_names_other_pictures(build, warn
     (warning,) = warnings()
     assert "leaves out 4 of 10: camera/a.CR2, camera/b.nef, camera/c.mov and 1 more" in warning
     with pytest.raises(DataError, match=r"cannot read \.nef files"):
-        build(layer("ImageLayer", inputPath="camera/b*")).start()
+        build(layer("ImageLayer", inputPath="camera/b*"), outputPath="other").start()
 
 
 def test_consecutive_images_are_collated(build, warnings):
