@@ -4,8 +4,8 @@ import glob
 import os
 from pathlib import Path
 
+from petapy.datasets.lists import read_list
 from petapy.errors import DataError, Findings
-from petapy.io.lists import read_list
 from petapy.io.recording import split_member
 from petapy.params.document import Document, Entry
 from petapy.paths import user_path

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from petapy.datasets.labels import WholeNames
 from petapy.errors import PetapyError
-from petapy.layers.inputs.labels import WholeNames
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from petapy.datasets.twister import Twister
 from petapy.errors import DataError
 from petapy.io.hdf5 import hdf5_model, hdf5_names, read_hdf5
 from petapy.io.pvp import read_pvp
-from petapy.layers.inputs.twister import Twister
 
 JITTER = {"jitterChangeInterval": 2, "maxShiftX": 1, "maxShiftY": 2, "xFlipEnabled": True}
 

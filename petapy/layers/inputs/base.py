@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from petapy.datasets.feeding import fed_source
+from petapy.datasets.jitter import Jitter
+from petapy.datasets.playlist import Playlist
+from petapy.datasets.prefetching import Prefetcher
+from petapy.datasets.sources import Fingerprint, Source, array_source
 from petapy.errors import DataError
 from petapy.io.frames import LazyFrames
-from petapy.layers.inputs.feeding import fed_source
-from petapy.layers.inputs.jitter import Jitter
 from petapy.layers.inputs.mismatches import changed_items, length_mismatch
-from petapy.layers.inputs.playlist import Playlist
-from petapy.layers.inputs.prefetching import Prefetcher
 from petapy.layers.inputs.settings import InputSettings
-from petapy.layers.inputs.sources import Fingerprint, Source, array_source
 from petapy.layers.inputs.staging import Rectangle, StagedLayer
 from petapy.model.random import WORDS
 from petapy.model.records import Steps

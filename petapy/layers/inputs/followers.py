@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from petapy.datasets.labels import WholeNames
+from petapy.datasets.lists import read_lines
 from petapy.errors import DataError
-from petapy.io.lists import read_lines
 from petapy.layers.activity import NO_MARGIN
 from petapy.layers.inputs.base import Follower, InputLayer, Shown
-from petapy.layers.inputs.labels import WholeNames
 from petapy.model.schedules import Schedule
 from petapy.params.schema import REQUIRED, Derived, Flag, InputPath, Real, Reference, TwoDefaults, unread
 

@@ -1,11 +1,11 @@
 """The input layers."""
 
+from petapy.datasets import opening
+from petapy.datasets.lists import refuse_url
+from petapy.datasets.sources import Source, image_array_source
 from petapy.errors import DataError
 from petapy.io.frames import LazyFrames
-from petapy.io.lists import refuse_url
-from petapy.layers.inputs import opening
 from petapy.layers.inputs.base import InputLayer
-from petapy.layers.inputs.sources import Source, image_array_source
 from petapy.params.schema import REQUIRED, Flag, InputPath, Integer, TwoDefaults
 
 

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from petapy.datasets.framing import Framing
+from petapy.datasets.jitter import JitterStream
+from petapy.datasets.playlist import Playlist
 from petapy.layers.activity import NO_MARGIN
-from petapy.layers.inputs.framing import Framing
-from petapy.layers.inputs.jitter import JitterStream
-from petapy.layers.inputs.playlist import Playlist
 from petapy.layers.inputs.staging import StagedLayer
 from petapy.params.document import Entry
 from petapy.params.schema import (

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from petapy.datasets.framing import Picture
+from petapy.datasets.pixels import Pixels, to_features
 from petapy.errors import DataError
 from petapy.io.frames import LazyFrames
-from petapy.io.pixels import Pixels, to_features
-from petapy.layers.inputs.framing import Picture
 
 
 class Fingerprint(NamedTuple):

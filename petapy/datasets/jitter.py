@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from petapy.layers.inputs.twister import Twister
+from petapy.datasets.twister import Twister
 
 
 class Jitter(NamedTuple):

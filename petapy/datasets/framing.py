@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from petapy.io.pixels import Size, shrunk
-from petapy.layers.inputs.jitter import Jitter
-from petapy.layers.inputs.resizing import fitted_size, resampling_taps
+from petapy.datasets.jitter import Jitter
+from petapy.datasets.pixels import Size, shrunk
+from petapy.datasets.resizing import fitted_size, resampling_taps
 
 # A picture whose range is a smaller part of its magnitude holds nothing but rounding noise.
 FLAT_RANGE = 1e-6

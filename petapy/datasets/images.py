@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from petapy.datasets import tiff
+from petapy.datasets.decoding import decoding
+from petapy.datasets.pixels import COARSE_MARGIN, Pixels, Size, Turn, check_size, pillow, shrunk, too_large
 from petapy.errors import DataError
-from petapy.io import tiff
-from petapy.io.decoding import decoding
-from petapy.io.pixels import COARSE_MARGIN, Pixels, Size, Turn, check_size, pillow, shrunk, too_large
 
 # By Pillow's names. It knows further formats, but starts other programs for some, and misreads others.
 _SUFFIXES_OF = {

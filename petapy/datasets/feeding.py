@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from petapy.datasets.framing import Picture
+from petapy.datasets.sources import Source
 from petapy.errors import DataError
 from petapy.io.frames import LazyFrames
 from petapy.io.recording import as_activity
-from petapy.layers.inputs.framing import Picture
-from petapy.layers.inputs.sources import Source
 from petapy.params.schema import INT32_MAX
 
 

@@ -7,10 +7,10 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
+from petapy.datasets.images import read_image, readable_suffixes
+from petapy.datasets.pixels import to_features
+from petapy.datasets.tiff import read_pages
 from petapy.errors import DataError
-from petapy.io.images import read_image, readable_suffixes
-from petapy.io.pixels import to_features
-from petapy.io.tiff import read_pages
 
 DEEP = np.random.default_rng(0).integers(2**16, size=(5, 6, 4), dtype=np.uint16)
 BYTES = (DEEP >> 8).astype(np.uint8)

@@ -2,9 +2,9 @@ import os
 
 import pytest
 
+from petapy.datasets.folders import folder_pattern, matching_files
+from petapy.datasets.lists import read_lines, read_list
 from petapy.errors import DataError
-from petapy.io.folders import folder_pattern, matching_files
-from petapy.io.lists import read_lines, read_list
 
 
 def test_an_untidy_list_reads_like_a_clean_one(tmp_path):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from petapy.datasets import video
+from petapy.datasets.video import read_video
 from petapy.errors import DataError
-from petapy.io import video
-from petapy.io.video import read_video
 
 av = pytest.importorskip("av")
 

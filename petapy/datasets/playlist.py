@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from petapy.datasets.twister import shuffled
 from petapy.errors import DataError
-from petapy.layers.inputs.twister import shuffled
 from petapy.model.random import WORDS
 
 

@@ -7,22 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
-from petapy.errors import DataError
-from petapy.io import images, lists, tiff, video
-from petapy.io.decoding import decoding
-from petapy.io.frames import LazyFrames
-from petapy.io.pixels import Pixels, Size, to_features
-from petapy.io.pvp import PvpFile, read_pvp
-from petapy.io.recording import HDF5_SUFFIXES, Recording, split_member
-from petapy.layers.inputs.framing import Picture
-from petapy.layers.inputs.listings import Listing, found_files, listed_files
-from petapy.layers.inputs.sources import (
+from petapy.datasets import images, lists, tiff, video
+from petapy.datasets.decoding import decoding
+from petapy.datasets.framing import Picture
+from petapy.datasets.listings import Listing, found_files, listed_files
+from petapy.datasets.pixels import Pixels, Size, to_features
+from petapy.datasets.sources import (
     Source,
     array_source,
     image_array_source,
     image_picture,
     plain_picture,
 )
+from petapy.errors import DataError
+from petapy.io.frames import LazyFrames
+from petapy.io.pvp import PvpFile, read_pvp
+from petapy.io.recording import HDF5_SUFFIXES, Recording, split_member
 from petapy.params.document import Document
 
 log = logging.getLogger("petapy")

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from petapy.layers.inputs.framing import Framing, Picture
-from petapy.layers.inputs.jitter import Jitter
+from petapy.datasets.framing import Framing, Picture
+from petapy.datasets.jitter import Jitter
 
 
 def picture(samples):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache, partial
 from unicodedata import normalize
 
-from petapy.io.lists import shared_folder
+from petapy.datasets.lists import shared_folder
 
 _LETTER, _DIGIT, _NOTHING = r"[^\W\d_]", r"\d", r"[^\s\S]"
 # macOS stores an accented letter as two characters, and an editor as one.

@@ -5,11 +5,11 @@ import threading
 import numpy as np
 import pytest
 
+from petapy.datasets.jitter import JitterStream
+from petapy.datasets.playlist import Playlist
+from petapy.datasets.prefetching import Prefetcher
+from petapy.datasets.twister import Twister, shuffled
 from petapy.errors import DataError
-from petapy.layers.inputs.jitter import JitterStream
-from petapy.layers.inputs.playlist import Playlist
-from petapy.layers.inputs.prefetching import Prefetcher
-from petapy.layers.inputs.twister import Twister, shuffled
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from petapy.datasets.decoding import decoding
+from petapy.datasets.pixels import Turn, check_size
 from petapy.errors import DataError
-from petapy.io.decoding import decoding
 from petapy.io.frames import LazyFrames
-from petapy.io.pixels import Turn, check_size
 
 log = logging.getLogger("petapy")
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from petapy.datasets.decoding import decoding
+from petapy.datasets.pixels import Pixels, Turn, check_size, pillow
 from petapy.errors import DataError
-from petapy.io.decoding import decoding
-from petapy.io.pixels import Pixels, Turn, check_size, pillow
 
 # Both byte orders, of classic TIFF and of BigTIFF.
 _SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")

@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from petapy.datasets import folders, images, lists
+from petapy.datasets.framing import Picture
+from petapy.datasets.sources import Source
 from petapy.errors import DataError
-from petapy.io import folders, images, lists
-from petapy.layers.inputs.framing import Picture
-from petapy.layers.inputs.sources import Source
 from petapy.params.document import Document
 
 # petapy 0.1.0 took only these files from a folder, and sorted them as text. Its runs go on that way.
