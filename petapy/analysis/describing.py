@@ -13,10 +13,10 @@ from petapy.analysis.network import Network
 from petapy.analysis.run import Run
 from petapy.analysis.survey import Survey
 from petapy.connections.base import Connection
-from petapy.connections.patch import PatchConnection, WeightedConnection
+from petapy.connections.pooling import WindowedConnection
 from petapy.connections.sparse import SparseConn
 from petapy.connections.sparse_wiring import read_matrix
-from petapy.connections.written import OwningConnection
+from petapy.connections.weighted import WeightedConnection
 from petapy.engine.building import Model
 from petapy.engine.memory import needed_bytes, shortage
 from petapy.parallel.resources import free_host_memory
@@ -132,7 +132,7 @@ def count_synapses(connection: Connection) -> int:
             return len(read_matrix(path, connection.matrix_shape)[0])
         lacks_own = connection.pre is connection.post and not connection.selfConnections
         return round(connection.probability * sources * (targets - lacks_own))
-    if not isinstance(connection, PatchConnection):
+    if not isinstance(connection, WeightedConnection | WindowedConnection):
         return math.prod(connection.pre.size)
     features = connection.pre.nf * (connection.post.nf if isinstance(connection, WeightedConnection) else 1)
     return _pairs(connection.geometry.y) * _pairs(connection.geometry.x) * features * connection.arbors
@@ -144,9 +144,9 @@ def _connection_facts(connection: object) -> tuple[str, int | None, str]:
         if not isinstance(connection, Connection):
             return "", None, "?"
         synapses, patch, weights = count_synapses(connection), "", ""
-        if isinstance(connection, PatchConnection):
+        if isinstance(connection, WeightedConnection | WindowedConnection):
             patch = f"{connection.geometry.nxp} x {connection.geometry.nyp}"
-        if isinstance(connection, OwningConnection):
+        if isinstance(connection, WeightedConnection) and connection.held():
             weights = f"{math.prod(connection.weights.shape):,}"
         return patch, synapses, f"{synapses:,}" if isinstance(connection, SparseConn) else weights
     except Unavailable:

@@ -1,17 +1,23 @@
-"""What every connection has: two layers, a channel and delays."""
+"""What every connection has: two layers, a channel, delays, and the parts that its keyword declares."""
 
 import copy
+from collections.abc import Iterator
 from functools import cached_property
 from typing import ClassVar, Self
 
+import numpy as np
+
+from petapy.connections.parts import ConnectionPart, declare_parts
 from petapy.layers.activity import MOST_DELAY_STEPS
 from petapy.layers.base import Layer
 from petapy.layers.channels import CHANNELS, ReceivingLayer
 from petapy.model.component import Component
-from petapy.model.schedules import Due
+from petapy.model.schedules import Due, Schedule
+from petapy.model.state import StateEntry
 from petapy.params.schema import REQUIRED, Derived, Flag, Integer, Numbers, Reference
 from petapy.program.fields import View
 from petapy.program.ops import Op
+from petapy.weights.weights import Weights
 
 
 def _from_name(end: int) -> Derived:
@@ -38,6 +44,15 @@ class Connection(Component, abstract=True):
     receiveGpu = Flag(False, "Without effect: --backend chooses the device.")
 
     is_pointwise: ClassVar[bool] = False
+    part_names: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        super().__init_subclass__(abstract)
+        declare_parts(cls)
+
+    def parts(self) -> Iterator[ConnectionPart]:
+        """Those that have work to do, in the order in which they were first declared."""
+        return (part for name in self.part_names if (part := getattr(self, name)) and not part.is_idle)
 
     @cached_property
     def pre(self) -> Layer:
@@ -84,6 +99,52 @@ class Connection(Component, abstract=True):
                     f"{self.post.subject} takes no input, so channelCode must be -1", "channelCode"
                 )
             self.post.senders.append(self)  # type: ignore[arg-type]
+        for part in self.parts():
+            part.link()
+
+    def allocate(self) -> None:
+        for part in self.parts():
+            part.allocate()
+
+    def schedules(self) -> list[Schedule]:
+        return [schedule for part in self.parts() for schedule in part.schedules()]
+
+    def held(self) -> list[Weights]:
+        """Its own weights, and all else of their shape that it keeps on the back end."""
+        return [weights for part in self.parts() for weights in part.held()]
+
+    def attach(self) -> None:
+        for part in self.parts():
+            part.attach()
+
+    def initialize(self) -> None:
+        for part in self.parts():
+            part.initialize()
+
+    def state(self) -> Iterator[StateEntry]:
+        for part in self.parts():
+            yield from part.state()
+
+    def restored(self) -> None:
+        for part in self.parts():
+            part.restored()
+
+    @cached_property
+    def _working_parts(self) -> list[ConnectionPart]:
+        """For the two calls that come with every stretch of steps."""
+        return list(self.parts())
+
+    def after_steps(self, due: Due, times: np.ndarray) -> None:
+        for part in self._working_parts:
+            part.after_steps(due, times)
+
+    def write_output(self, due: Due) -> None:
+        for part in self._working_parts:
+            part.write_output(due)
+
+    def changes(self, due: Due) -> bool:
+        """Whether a step with these things due changes weights of its own, before they are normalised."""
+        return False
 
     def deliver_ops(self, target: View, accumulate: bool) -> list[Op]:
         """Set `target`, a channel of the post layer, to this connection's input, or add that to it."""
@@ -98,7 +159,7 @@ class Connection(Component, abstract=True):
     # After the last phase, each of these is asked of all connections before the next.
 
     def learn_ops(self, due: Due) -> list[Op]:
-        return []
+        return [op for part in self.parts() for op in part.learn_ops(due)]
 
     def follow_ops(self, due: Due) -> list[Op]:
         """For whatever copies weights that have just learned."""
@@ -106,4 +167,4 @@ class Connection(Component, abstract=True):
 
     def normalize_ops(self, due: Due) -> list[Op]:
         """START is due if this is time 0."""
-        return []
+        return [op for part in self.parts() for op in part.normalize_ops(due)]

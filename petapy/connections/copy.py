@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from petapy.connections.derived import DerivedConnection
-from petapy.connections.plastic import PlasticConnection
-from petapy.connections.written import OwningConnection
+from petapy.connections.derived import DerivedConnection, DerivedLayout
+from petapy.connections.hyper import HyPerConn
+from petapy.connections.own_weights import OwnWeights
+from petapy.connections.parts import Has
+from petapy.connections.writer import WeightWriter
 from petapy.model.schedules import ALWAYS, START, Due, Schedule, WithHost
 from petapy.model.state import StateEntry, attribute
 from petapy.program.expressions import load, take
@@ -40,28 +42,40 @@ class Behind(Schedule):
 
     def __init__(self, weights: Weights) -> None:
         self.weights = weights
-        self._revision_copied: int | None = None
+        self._edits_copied: int | None = None
 
     @property
     def is_behind(self) -> bool:
-        return self._revision_copied != self.weights.revision
+        return self._edits_copied != self.weights.edits
 
     @is_behind.setter
     def is_behind(self, value: bool) -> None:
-        self._revision_copied = None if value else self.weights.revision
+        self._edits_copied = None if value else self.weights.edits
 
     def due(self, times: Any) -> Any:
         return self.is_behind
 
 
-class CopyConn(DerivedConnection, OwningConnection):
+class CopyConn(DerivedConnection):
     """Copies the original's weights whenever they change, before they are normalised, and normalises its own way."""
 
+    writer = Has(WeightWriter)
+    own_weights = Has(OwnWeights)
+    layout = Has(DerivedLayout)
+
+    # Even of fixed weights, the copy of step 1 may differ from the first one.
+    changes_itself = True
+    may_change = True
+
+    @property
+    def weights(self) -> Weights:
+        return self.own_weights.weights
+
     @cached_property
-    def keeper(self) -> OwningConnection:
+    def keeper(self) -> "HyPerConn | CopyConn":
         """The original, or the connection whose weights that uses."""
         keeper: Any = self.original
-        while not isinstance(keeper, OwningConnection):
+        while not isinstance(keeper, HyPerConn | CopyConn):
             keeper = keeper.original
         return keeper
 
@@ -69,24 +83,19 @@ class CopyConn(DerivedConnection, OwningConnection):
     def plastic(self) -> bool:
         return self.keeper.plastic
 
-    @property
-    def changes_itself(self) -> bool:
-        """The copy of step 1 may differ from the first one."""
-        return True
-
     def allocate(self) -> None:
         super().allocate()
-        self._behind = Behind(self.keeper.weights)
-        self._is_behind_at_start = not (self.applied_method and self.applied_method.normalizeOnInitialize)
+        self._behind, method = Behind(self.keeper.weights), self.own_weights.normalizeMethod.applied
+        self._is_behind_at_start = not (method and method.normalizeOnInitialize)
         self._saved_is_behind: bool | None = None
         self.last_update_time = 0.0
 
     @cached_property
     def _interruptions(self) -> list[Schedule]:
         """A group that rescales the original is noticed only afterwards, so its steps must run alone."""
-        members = method.members if (method := self.keeper.applied_method) else []
+        members = method.members if (method := self.keeper.own_weights.normalizeMethod.applied) else []
         return [
-            WithHost(member.schedule if isinstance(member, PlasticConnection) else ALWAYS)
+            WithHost(member.clock.schedule if isinstance(member, HyPerConn) else ALWAYS)
             for member in members
             if member.plastic and member not in (self, self.keeper)
         ]
@@ -128,19 +137,22 @@ class CopyConn(DerivedConnection, OwningConnection):
         return self.patch_exchange_ops(own) if self.pre.extent.is_split and not self.shared else []
 
     def follow_ops(self, due: Due) -> list[Op]:
-        is_borrowed = self.initializeFromCheckpointFlag and self.column.settings.initializeFromCheckpointDir
+        is_borrowed = (
+            self.own_weights.initializeFromCheckpointFlag and self.column.settings.initializeFromCheckpointDir
+        )
         if not (self.changes(due) or (START in due and not is_borrowed)):
             return []
         # A copy that is copied goes first, wherever it stands.
         return [*(self.keeper.follow_ops(due) if self.keeper.index > self.index else []), *self._copying]
 
-    def write_output(self, due: Due) -> None:
-        """All connections have counted this step's changes by now."""
+    def after_steps(self, due: Due, times: np.ndarray) -> None:
+        super().after_steps(due, times)
         if START in due:
             self._behind.is_behind = self._is_behind_at_start
         elif self.changes(due):
-            self._behind.is_behind, self.last_update_time = False, self.column.time
-        super().write_output(due)
+            self._behind.is_behind, self.last_update_time = False, float(times[-1])
+        elif self.keeper.own_weights.are_written(due):
+            self._behind.is_behind = True
 
     @property
     def is_behind(self) -> bool:

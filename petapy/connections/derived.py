@@ -4,71 +4,46 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from petapy.connections.hyper import HyPerConn
-from petapy.connections.patch import Detour, PatchConnection, Storage, WeightedConnection
-from petapy.connections.written import WrittenConnection
+from petapy.connections.layout import FOLLOWS, FollowedLayout
+from petapy.connections.parts import Has
+from petapy.connections.rules import CoactivityRule
+from petapy.connections.weighted import Detour, WeightedConnection, WeightSource
+from petapy.connections.writer import WeightWriter
 from petapy.layers.base import Layer
 from petapy.model.state import StateEntry
-from petapy.params.schema import REQUIRED, Flag, Integer, Reference, unread
-from petapy.weights.files import WeightFrame
-from petapy.weights.geometry import PatchGeometry
+from petapy.params.schema import Flag, Integer, unread
+from petapy.weights.entries import WeightFrame
 from petapy.weights.transpose import TransposedWeights
 from petapy.weights.weights import Weights
 
-FOLLOWS = "Follows from the original. If given, it must agree."
 
+class DerivedLayout(FollowedLayout):
+    """The margins are tied to the original's too, so that non-shared patches line up."""
 
-class Following(PatchConnection, abstract=True):
-    """Takes its geometry from an original, turned round if `is_transposed`."""
-
-    originalConnName = Reference(REQUIRED, "The connection that this one follows.", to="connections")
-    nxp = Integer(None, FOLLOWS)
-    nyp = Integer(None, FOLLOWS)
-
-    is_transposed = False
-
-    @cached_property
-    def original(self) -> PatchConnection:
-        self.refuse_cycle("originalConnName")
-        return self.find("originalConnName", PatchConnection, "a connection with patches")
-
-    @cached_property
-    def geometry(self) -> PatchGeometry:
-        original = self.original
-        counterparts = (original.post, original.pre) if self.is_transposed else (original.pre, original.post)
-        for mine, theirs in zip((self.pre, self.post), counterparts, strict=True):
-            if mine.size_text != theirs.size_text:
-                raise self.mistake(
-                    f"{mine.name} is {mine.size_text}, but must have the shape of {theirs.name}, {theirs.size_text}"
-                )
-        if self.is_transposed:
-            return self.placed(original.geometry.transposed())
-        model = original.geometry
-        return self.placed(PatchGeometry(model.pre_shape, model.post_shape, model.nxp, model.nyp))
+    sharedWeights = Flag(None, FOLLOWS)
+    numAxonalArbors = Integer(None, FOLLOWS)
 
     def followed(self) -> dict[str, int]:
-        """The parameters that come from the original."""
-        return {"nxp": self.geometry.nxp, "nyp": self.geometry.nyp}
+        return {
+            **super().followed(),
+            "sharedWeights": self.owner.shared,
+            "numAxonalArbors": self.owner.arbors,
+        }
 
     def link(self) -> None:
         super().link()
-        for parameter, value in self.followed().items():
-            if getattr(self, parameter) not in (None, value):
-                self.report(
-                    f"{parameter} must be {int(value)}, as the original implies, or be left out", parameter
-                )
-        self.tie_margins()
-
-    def tie_margins(self) -> None:
-        if self.is_transposed:
-            self.pre.published.tie(self.original.post.published)
-            self.post.published.tie(self.original.pre.published)
+        owner, original = self.owner, self.owner.original
+        if owner.is_transposed:
+            owner.pre.published.tie(original.post.published)
+            owner.post.published.tie(original.pre.published)
         else:
-            self.pre.published.tie(self.original.pre.published)
+            owner.pre.published.tie(original.pre.published)
 
 
-class DerivedConnection(Following, WeightedConnection, abstract=True):
-    sharedWeights = Flag(None, FOLLOWS)
-    numAxonalArbors = Integer(None, FOLLOWS)
+class DerivedConnection(WeightedConnection, abstract=True):
+    """A subclass has a DerivedLayout."""
+
+    is_transposed = False
 
     @cached_property
     def original(self) -> WeightedConnection:
@@ -88,15 +63,14 @@ class DerivedConnection(Following, WeightedConnection, abstract=True):
         detour = self.original.detour
         return detour.reversed() if detour and self.is_transposed else detour
 
-    def followed(self) -> dict[str, int]:
-        return {**super().followed(), "sharedWeights": self.shared, "numAxonalArbors": self.arbors}
-
 
 class CloneConn(DerivedConnection):
     """Delivers through the original's weights, between its own layers."""
 
+    layout = Has(DerivedLayout)
+
     @property
-    def storage(self) -> Storage:
+    def storage(self) -> WeightSource:
         return self.original.storage
 
     @property
@@ -105,7 +79,7 @@ class CloneConn(DerivedConnection):
 
     def link(self) -> None:
         super().link()
-        if self.updateGSynFromPostPerspective:
+        if self.layout.updateGSynFromPostPerspective:
             self.post.published.tie(self.original.post.published)
 
 
@@ -114,21 +88,27 @@ class PlasticCloneConn(CloneConn):
 
     def link(self) -> None:
         super().link()
-        original = self.find("originalConnName", HyPerConn, "a HyPerConn or MomentumConn")
+        original = self.original
+        if not (isinstance(original, HyPerConn) and isinstance(original.rule, CoactivityRule)):
+            message = f"originalConnName must name a HyPerConn or MomentumConn, not {original.subject}"
+            raise self.mistake(message, "originalConnName")
         self.post.published.tie(original.post.published)
         if original.plastic:
-            original.hebbian.add_teacher(self)
+            original.sums.add_teacher(self)
 
 
-class TransposeConn(DerivedConnection, WrittenConnection):
+class TransposeConn(DerivedConnection):
     """Has every synapse of the original, turned round."""
+
+    writer = Has(WeightWriter)
+    layout = Has(DerivedLayout)
 
     is_transposed = True
 
     @property
-    def storage(self) -> Storage:
+    def storage(self) -> WeightSource:
         weights, transposed, _ = self.original.storage
-        return Storage(weights, not transposed, real_only=True)
+        return WeightSource(weights, not transposed, real_only=True)
 
     @cached_property
     def weights(self) -> Weights:
@@ -139,8 +119,8 @@ class TransposeConn(DerivedConnection, WrittenConnection):
 
     def state(self) -> Iterator[StateEntry]:
         yield from super().state()
-        if self.writeStep >= 0 and not self.column.settings.suppressNonplasticCheckpoints:
-            compressed = self.writeCompressedCheckpoints
+        if not self.writer.is_idle and not self.column.settings.suppressNonplasticCheckpoints:
+            compressed = self.writer.writeCompressedCheckpoints
             yield WeightFrame(f"{self.name}_W", self.weights, compressed, derived=True, optional=True)
 
 

@@ -3,24 +3,31 @@
 from functools import cached_property
 from typing import Any
 
-from petapy.connections.derived import FOLLOWS, Following
+from petapy.connections.base import Connection
+from petapy.connections.layout import FOLLOWS, FollowedLayout, PatchLayout, placed_axes
 from petapy.connections.neighbours import around, whole
-from petapy.connections.patch import PatchConnection, placed_axes
+from petapy.connections.parts import Has
 from petapy.layers.activity import Window
 from petapy.layers.pooling_index import Pooled, PoolingIndexLayer
 from petapy.params.schema import REQUIRED, Choice, Flag, Reference, on, unread
 from petapy.program.fields import View
 from petapy.program.ops import Op, assign
 from petapy.program.pooling import MOST_WINDOW_CELLS, NO_WINNER, MaxPool, SumPool, Unpool, window_length
+from petapy.weights.geometry import PatchGeometry
 
 _TYPES = ["maxpooling", "sumpooling", "avgpooling"]
 _SPELLINGS = {f"{name[:3]}{gap}{name[3:]}": name for name in _TYPES for gap in " _"}
 
 
-class Windowed(PatchConnection, abstract=True):
+class WindowedConnection(Connection, abstract=True):
     """Combines the pre neurons whose patches cover a post neuron, each feature by itself."""
 
     delay = unread((0.0,))
+    layout = Has(PatchLayout)
+
+    @property
+    def geometry(self) -> PatchGeometry:
+        return self.layout.geometry
 
     @property
     def needs_whole_pre(self) -> bool:
@@ -41,7 +48,7 @@ class Windowed(PatchConnection, abstract=True):
         return [*ops, SumPool(**self.ends(source, target, accumulate), divisor=divisor)]
 
 
-class PoolingConn(Windowed):
+class PoolingConn(WindowedConnection):
     """Each post neuron gets the maximum, sum or average of the pre neurons whose patches cover it."""
 
     pvpatchAccumulateType = Choice(REQUIRED, "How a window is combined.", of=_TYPES, aliases=_SPELLINGS)
@@ -99,14 +106,16 @@ class PoolingConn(Windowed):
             no_winners = [assign(winners, NO_WINNER)] if winners else []
             return [*no_winners, *self.sum_ops(target, accumulate, self.divisor)]
         ops, source = self.seen(self.lag())
-        skips_zeros = self.pre.sparseLayer and not self.updateGSynFromPostPerspective
+        skips_zeros = self.pre.sparseLayer and not self.layout.updateGSynFromPostPerspective
         ends = self.ends(source, target, accumulate)
         return [*ops, MaxPool(**ends, ties="last", skips_zeros=skips_zeros, winners=winners)]
 
 
-class TransposePoolingConn(Following, Windowed):
+class TransposePoolingConn(WindowedConnection):
     """Sends each value back over its window, or after max pooling to the window's winner."""
 
+    # No margins are tied: there are no weights to line up, and a wider one would change the original's indices.
+    layout = Has(FollowedLayout)
     pvpatchAccumulateType = Choice(None, FOLLOWS, of=_TYPES, aliases=_SPELLINGS)
 
     is_transposed = True
@@ -114,9 +123,6 @@ class TransposePoolingConn(Following, Windowed):
     @cached_property
     def original(self) -> PoolingConn:
         return self.find("originalConnName", PoolingConn)
-
-    def tie_margins(self) -> None:
-        """There are no weights to line up, and a wider margin would change the original's indices."""
 
     def link(self) -> None:
         super().link()

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from petapy.connections.hebbian import HebbianSums
 from petapy.connections.hyper import HyPerConn
+from petapy.connections.layout import PatchLayout
 from petapy.connections.neighbours import around
-from petapy.connections.patch import WeightedConnection
+from petapy.connections.parts import Has
+from petapy.connections.sums import PatchSums
+from petapy.connections.weighted import WeightedConnection
 from petapy.layers.activity import NO_MARGIN, Window
 from petapy.layers.base import Layer
 from petapy.params.schema import Derived, Integer, Numbers
@@ -87,7 +89,7 @@ class Shifting:
         return [*ops, *sharing, shifts.send_back(source, target=target, accumulate=accumulate)]
 
 
-class _ShiftedSums(HebbianSums):
+class _ShiftedSums(PatchSums):
     """The weights learn from what they see, which is the shifted activity."""
 
     connection: "ShiftConn"
@@ -105,9 +107,19 @@ class _ShiftedSums(HebbianSums):
             yield arbor, copy, teacher.post.published.window(0, NO_MARGIN), teacher.pre.sparseLayer
 
     @cached_property
-    def ops_and_mean(self) -> tuple[list[Op], Any]:
-        ops, mean = super().ops_and_mean
-        return [*(gather for _, _, gather, _ in self._copies), *ops], mean
+    def totals(self) -> tuple[list[Op], Any]:
+        ops, total = super().totals
+        return [*(gather for _, _, gather, _ in self._copies), *ops], total
+
+
+class _ShiftedLayout(PatchLayout):
+    nxp = Integer(1, "Must be 1: the shifts give the reach.", at_least=1, at_most=1)
+    nyp = Integer(1, "Must be 1.", at_least=1, at_most=1)
+
+    def whole_geometry(self) -> PatchGeometry:
+        """That of the weights, whose pre side is the shifted activity at the post layer's positions."""
+        pre, post = self.owner.pre, self.owner.post
+        return PatchGeometry((*post.size[:2], pre.nf), post.size, 1, 1)
 
 
 def _in_turn(axis: int) -> Derived:
@@ -125,16 +137,10 @@ class ShiftConn(HyPerConn):
     Within window // 2 of an edge nothing is displaced. Onto a smaller layer it takes every n-th position.
     """
 
-    nxp = Integer(1, "Must be 1: the shifts give the reach.", at_least=1, at_most=1)
-    nyp = Integer(1, "Must be 1.", at_least=1, at_most=1)
+    layout = Has(_ShiftedLayout)
     window = Integer(3, "No shift may exceed half of it.", at_least=1, at_most=2**12 - 1)
     shiftX = Numbers(_in_turn(1), "For each pre feature, how far to the right it is read.")
     shiftY = Numbers(_in_turn(0), "For each pre feature, how far down it is read.")
-
-    @cached_property
-    def geometry(self) -> PatchGeometry:
-        """That of the weights, whose pre side is the shifted activity at the post layer's positions."""
-        return self.placed(PatchGeometry((*self.post.size[:2], self.pre.nf), self.post.size, 1, 1))
 
     @cached_property
     def detour(self) -> Shifting:
@@ -170,5 +176,5 @@ class ShiftConn(HyPerConn):
         return shifts
 
     @cached_property
-    def hebbian(self) -> HebbianSums:
-        return _ShiftedSums(self, self.normalizeDw)
+    def sums(self) -> PatchSums:
+        return _ShiftedSums(self)

@@ -10,19 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from petapy.connections.base import MOST_DELAY_STEPS
+from petapy.connections.base import MOST_DELAY_STEPS, Connection
+from petapy.connections.clocks import LearningClock
+from petapy.connections.parts import Has
+from petapy.connections.rules import LearningRule
+from petapy.connections.rules.listed_timing import ListedSpikeTiming
 from petapy.connections.sparse_store import SynapseStore
+from petapy.connections.sparse_sums import ListedSums
 from petapy.connections.sparse_wiring import Draws, Synapses, matrix_bytes, random_keys, read_matrix
-from petapy.connections.stdp_rule import SpikeTimingRule
 from petapy.errors import DataError
 from petapy.model.context import Context
 from petapy.model.schedules import Due
-from petapy.model.state import Files, Frames, Numbers, StateEntry
+from petapy.model.state import Files, Numbers, StateEntry
 from petapy.parallel.resources import free_host_memory
-from petapy.parallel.team import Spread
 from petapy.params import schema
 from petapy.params.schema import INT32_MAX, REQUIRED, Flag, InputPath, Integer, Real, off, on
-from petapy.program.fields import Field, View
+from petapy.program.fields import View
 from petapy.program.ops import Op
 from petapy.program.sparse import DeliverSparse
 
@@ -34,11 +37,13 @@ _MOST_SYNAPSES = 2 * 10**9
 _PLACES, _WEIGHTS, _DELAYS = range(3)
 
 
-class SparseConn(SpikeTimingRule):
+class SparseConn(Connection):
     """Synapses between any two neurons, drawn at random or read from a file. They can learn by STDP."""
 
     delay = schema.Numbers((0.0,), "In time units. Of several, each synapse gets one at random.", at_least=0)
     plasticityFlag = Flag(False, "Whether the weights learn, by STDP.")
+    clock = Has(LearningClock)
+    rule: Has[LearningRule] = Has(ListedSpikeTiming)
     synapseFile = InputPath(
         "", "Weights from scipy.sparse.save_npz: a row per pre neuron, a column per post neuron."
     )
@@ -57,8 +62,19 @@ class SparseConn(SpikeTimingRule):
     initializeFromCheckpointFlag = Flag(False, "Start from the column's initializeFromCheckpointDir.")
 
     @property
+    def plastic(self) -> bool:
+        return not self.clock.is_idle
+
+    @property
     def may_change(self) -> bool:
-        return self.plasticityFlag
+        return self.plastic
+
+    def changes(self, due: Due) -> bool:
+        return self.clock.is_due(due)
+
+    @cached_property
+    def sums(self) -> ListedSums:
+        return ListedSums(self)
 
     @cached_property
     def matrix_shape(self) -> tuple[int, int]:
@@ -147,10 +163,7 @@ class SparseConn(SpikeTimingRule):
     def allocate(self) -> None:
         own_seed = (self.column.settings.randomSeed + zlib.crc32(self.name.encode())) % 2**32
         self.store = SynapseStore(self, self._synapses, own_seed if self.seed is None else self.seed)
-        batch = self.column.settings.nbatch
-        pre, post = (batch, *self.pre.size), (batch, *self.post.extent.local[1:])
-        self._pre_traces = [Field(f"{self.name} pre trace", pre).view() for _ in self.delays]
-        self._post_trace = Field(f"{self.name} post trace", post).view()
+        super().allocate()
 
     @property
     def matrix(self) -> Any:
@@ -159,13 +172,13 @@ class SparseConn(SpikeTimingRule):
 
     # The ops.
 
-    def _arriving(self, arbor: int) -> View:
-        return self.pre.published.window(self.lag(arbor), self.pre.size[:2], real_only=True).view
+    def whole_pre(self, lag: int) -> View:
+        return self.pre.published.window(lag, self.pre.size[:2], real_only=True).view
 
     def deliver_ops(self, target: View, accumulate: bool) -> list[Op]:
         return [
             DeliverSparse(
-                source=self._arriving(arbor),
+                source=self.whole_pre(self.lag(arbor)),
                 target=target,
                 synapses=synapses,
                 accumulate=accumulate or arbor > 0,
@@ -173,34 +186,14 @@ class SparseConn(SpikeTimingRule):
             for arbor, synapses in enumerate(self.store.lists.outgoing)
         ]
 
-    def learn_ops(self, due: Due) -> list[Op]:
-        if not self.plasticityFlag:
-            return []
-        ops: list[Op] = []
-        post, lists = self.for_whole_batch(self.post.published.interior(0), ops), self.store.lists
-        earlier = Field(f"{self.name} earlier post trace", post.shape, scratch=True).view()
-        ops.append(self.post_trace_op(self._post_trace, post, earlier))
-        for arbor, memory in enumerate(self._pre_traces):
-            pre = self.for_whole_batch(self._arriving(arbor), ops)
-            pairing = self.pairing_op(
-                [pre, memory, post, earlier], lists.outgoing[arbor], lists.incoming[arbor]
-            )
-            ops += [self.pre_trace_op(memory, pre), pairing]
-        return ops
-
     def state(self) -> Iterator[StateEntry]:
         store = self.store
         # A seed from the clock would otherwise wire a restarted run anew.
         restore = (lambda seed: store.reseed(seed.item())) if self.seed is None else None
         yield Numbers(f"{self.name}_seed", np.uint32, lambda: store.seed, restore, borrowed=True)
-        if self.plasticityFlag or not self.column.settings.suppressNonplasticCheckpoints:
+        if self.plastic or not self.column.settings.suppressNonplasticCheckpoints:
             yield WeightMatrix(f"{self.name}_W", store, borrowed=True)
-        if self.plasticityFlag:
-            yield Frames(f"{self.name}_preTrace", self._pre_traces, Spread(by_batch=False, by_space=False))
-            by_space = self.post.extent.spread.by_space
-            yield Frames(
-                f"{self.name}_postTrace", [self._post_trace], Spread(by_batch=False, by_space=by_space)
-            )
+        yield from super().state()
 
 
 @dataclass

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from petapy.connections.sparse_wiring import Synapses, as_matrix
-from petapy.connections.stdp_rule import SpikeTimingRule
 from petapy.errors import DataError
 from petapy.parallel.team import Team
 from petapy.program.sparse import Incoming, Outgoing
@@ -24,9 +23,7 @@ class Lists(NamedTuple):
 class SynapseStore:
     """`wiring(seed)` gives all synapses of the connection. It is called when they are first needed."""
 
-    def __init__(
-        self, connection: SpikeTimingRule, wiring: Callable[[int], Iterable[Synapses]], seed: int
-    ) -> None:
+    def __init__(self, connection: Any, wiring: Callable[[int], Iterable[Synapses]], seed: int) -> None:
         self.connection, self.column, self._wiring, self.seed = connection, connection.column, wiring, seed
         self.shape = math.prod(connection.pre.size), math.prod(connection.post.size)
 
@@ -58,7 +55,7 @@ class SynapseStore:
             keys, weights, _ = own.where(own.arbors == arbor) if connection.arbors > 1 else own
             sources, targets = keys // self.shape[1], self._local_numbers[keys % self.shape[1]]
             lists.outgoing.append(Outgoing.of(connection.name, sources, targets, weights, self.shape[0]))
-            if connection.plasticityFlag:
+            if connection.plastic:
                 lists.incoming.append(Incoming.of(connection.name, sources, targets, len(self._own_neurons)))
         return lists
 

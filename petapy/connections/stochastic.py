@@ -7,10 +7,12 @@ A rank with only a part of the image makes all the draws of each stream that it 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from petapy.connections.base import Connection
+from petapy.connections.layout import placed_axes
 from petapy.layers.activity import NO_MARGIN, Extent, Window
 from petapy.model.random import Streams
 from petapy.model.state import RandomFrames, StateEntry
@@ -20,10 +22,8 @@ from petapy.program.fields import Field, View, table
 from petapy.program.ops import HostCall, Op, assign, reduce
 from petapy.program.release import ReleaseBySource, ReleaseByTarget, Synapses
 from petapy.program.taus import COMPONENTS, skipped
+from petapy.weights.geometry import PatchGeometry
 from petapy.weights.weights import Weights
-
-if TYPE_CHECKING:
-    from petapy.connections.patch import WeightedConnection
 
 
 def _by_feature(places: np.ndarray, neurons: View) -> View:
@@ -56,9 +56,9 @@ class StochasticDelivery:
     """Has a stream for each neuron of one layer, out to `reach`. Seeds are numbered with the layer's `margin`."""
 
     def __init__(
-        self, connection: "WeightedConnection", extent: Extent, margin: Margin, reach: Margin
+        self, connection: Connection, geometry: PatchGeometry, extent: Extent, margin: Margin, reach: Margin
     ) -> None:
-        self.connection, self.column = connection, connection.column
+        self.connection, self.column, self.geometry = connection, connection.column, geometry
         first_seed, shape = self.column.seeds.take(extent.count(margin)), (1, *extent.extended(reach)[1:])
 
         def seeds() -> np.ndarray:
@@ -70,28 +70,23 @@ class StochasticDelivery:
         self.spread = replace(extent.spread, by_batch=False, margin=reach)
         self._ops: dict[View, list[Op]] = {}
 
-    def ops(self, target: View, accumulate: bool) -> list[Op]:
+    def ops(
+        self, sources: list[Window], target: View, accumulate: bool, weights: Weights, transposed: bool
+    ) -> list[Op]:
+        """`sources` has a window of the pre layer for each arbor."""
         if target not in self._ops:
-            arbors = range(self.connection.arbors)
-            self._ops[target] = [op for arbor in arbors for op in self._arbor_ops(arbor, target)]
+            post, self._ops[target] = Window(target, self.connection.post.extent.origin), []
+            for arbor, pre in enumerate(sources):
+                between = (
+                    synapses(weights, arbor, post, pre).reversed()
+                    if transposed
+                    else synapses(weights, arbor, pre, post)
+                )
+                axes = placed_axes(self.geometry, pre.origin, post.origin)
+                self._ops[target] += self.release_ops(
+                    pre.origin, source=pre.view, target=target, weights=between, dt=self.column.dt, **axes
+                )
         return [*([] if accumulate else [assign(target, 0)]), *self._ops[target]]
-
-    def _arbor_ops(self, arbor: int, target: View) -> list[Op]:
-        connection, (weights, transposed, _) = self.connection, self.connection.storage
-        pre, post = connection.weighted_source(arbor), Window(target, connection.post.extent.origin)
-        between = (
-            synapses(weights, arbor, post, pre).reversed()
-            if transposed
-            else synapses(weights, arbor, pre, post)
-        )
-        return self.release_ops(
-            pre.origin,
-            source=pre.view,
-            target=target,
-            weights=between,
-            dt=self.column.dt,
-            **connection.axes(pre, post),
-        )
 
     def release_ops(self, source_origin: tuple[int, int], **arguments: Any) -> list[Op]:
         """One arbor's delivery, given the op's arguments that do not depend on the perspective."""
@@ -109,9 +104,9 @@ class StochasticDelivery:
 class PrePerspective(StochasticDelivery):
     """Only active neurons draw, so the ranks of a split batch tell each other how often each was."""
 
-    def __init__(self, connection: "WeightedConnection") -> None:
+    def __init__(self, connection: Connection, geometry: PatchGeometry) -> None:
         pre = connection.pre
-        super().__init__(connection, pre.extent, pre.published.margin, connection.geometry.margin)
+        super().__init__(connection, geometry, pre.extent, pre.published.margin, geometry.margin)
 
     def release_ops(self, source_origin: tuple[int, int], **arguments: Any) -> list[Op]:
         pre, post, (_, ny, nx, _) = self.connection.pre, self.connection.post, arguments["source"].shape
@@ -122,7 +117,7 @@ class PrePerspective(StochasticDelivery):
         return [release] if self.column.ranks.batch.is_alone else self._in_turn(release, source_origin)
 
     def _in_turn(self, release: ReleaseBySource, source_origin: tuple[int, int]) -> list[Op]:
-        geometry, team, streams = self.connection.geometry, self.column.ranks.batch, release.streams
+        geometry, team, streams = self.geometry, self.column.ranks.batch, release.streams
         rows, columns = (
             axis.in_use(first + np.arange(length)).sum(1)
             for axis, first, length in zip(
@@ -151,8 +146,8 @@ class PrePerspective(StochasticDelivery):
 class PostPerspective(StochasticDelivery):
     """Every neuron makes the same number of draws for each batch element."""
 
-    def __init__(self, connection: "WeightedConnection") -> None:
-        super().__init__(connection, connection.post.extent, NO_MARGIN, NO_MARGIN)
+    def __init__(self, connection: Connection, geometry: PatchGeometry) -> None:
+        super().__init__(connection, geometry, connection.post.extent, NO_MARGIN, NO_MARGIN)
 
     def release_ops(self, source_origin: tuple[int, int], **arguments: Any) -> list[Op]:
         release, elements = ReleaseByTarget(streams=tuple(self.streams), **arguments), self.column.elements

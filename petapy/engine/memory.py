@@ -2,7 +2,6 @@
 
 import math
 
-from petapy.connections.written import OwningConnection
 from petapy.engine.building import Model
 from petapy.engine.plan import busiest_step
 from petapy.engine.rewrites import optimized
@@ -12,7 +11,7 @@ from petapy.units import size_text
 
 
 def _state_fields(model: Model) -> set[Field]:
-    weights = [x for owner in model.connections if isinstance(owner, OwningConnection) for x in owner.held()]
+    weights = [x for owner in model.connections for x in owner.held()]
     return {layer.published.field for layer in model.layers} | {x.field for x in weights}
 
 

@@ -1,4 +1,4 @@
-"""The parameter reference, as Markdown. A parameter is described once, under the class that declares it."""
+"""The parameter reference, as Markdown. A parameter is described under the class that has it, not under its heirs."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping

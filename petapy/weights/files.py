@@ -1,23 +1,36 @@
 """Weights to and from PVP frames. A file holds whole layers, and a rank only its own patches."""
 
 import math
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from petapy.errors import DataError
 from petapy.io import pvp
-from petapy.model.context import Context
-from petapy.model.state import Files, StateEntry
 from petapy.parallel.team import Spread, Team
-
-if TYPE_CHECKING:
-    from petapy.weights.weights import Weights
+from petapy.weights.geometry import PatchGeometry, Size
 
 
-def _by_position(weights: "Weights", data: np.ndarray, everything: bool) -> tuple[np.ndarray, Spread]:
+class PatchValues(Protocol):
+    """What a file needs of `Weights`."""
+
+    geometry: PatchGeometry
+    num_arbors: int
+    shared: bool
+    known_part: tuple[slice, ...] | None
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def data_patch_grid(self) -> Size: ...
+    @property
+    def data(self) -> np.ndarray: ...
+    def edit(self, time: float | None = None) -> AbstractContextManager[np.ndarray]: ...
+
+
+def _by_position(weights: PatchValues, data: np.ndarray, everything: bool) -> tuple[np.ndarray, Spread]:
     """Non-shared data as (arbor, y, x, f, nyp, nxp, nfp), cut to the margin that a file holds."""
     geometry = weights.geometry
     my, mx = geometry.pre_halo if everything else geometry.margin
@@ -27,7 +40,7 @@ def _by_position(weights: "Weights", data: np.ndarray, everything: bool) -> tupl
     return values, Spread(by_batch=False, by_space=is_split, margin=(my, mx))
 
 
-def _whole_patches(weights: "Weights", team: Team) -> np.ndarray:
+def _whole_patches(weights: PatchValues, team: Team) -> np.ndarray:
     if weights.known_part is None:
         return weights.data
     mine, part = np.zeros(weights.shape, np.float32), (slice(None), slice(None), *weights.known_part)
@@ -36,7 +49,7 @@ def _whole_patches(weights: "Weights", team: Team) -> np.ndarray:
     return team.combine(mine, "sum")
 
 
-def gather(weights: "Weights", team: Team, *, everything: bool = False) -> dict[str, Any] | None:
+def gather(weights: PatchValues, team: Team, *, everything: bool = False) -> dict[str, Any] | None:
     """The arguments of `pvp.weight_frame`, on the leader. `everything` keeps what is not in use too."""
     if weights.shared:
         return {"data": weights.data, "shared": True, "grid": weights.data_patch_grid} if team.leads else None
@@ -58,14 +71,14 @@ def gather(weights: "Weights", team: Team, *, everything: bool = False) -> dict[
 
 
 def encode(
-    weights: "Weights", time: float, team: Team, *, compressed: bool, everything: bool = False
+    weights: PatchValues, time: float, team: Team, *, compressed: bool, everything: bool = False
 ) -> bytes:
     frame = gather(weights, team, everything=everything)
     return pvp.weight_frame(time, compressed=compressed, **frame) if frame else b""
 
 
 def load(
-    weights: "Weights",
+    weights: PatchValues,
     path: Path,
     frame: int,
     team: Team,
@@ -123,41 +136,3 @@ def _describe(shared: bool, arbors: int, patches: int, patch_shape: Any) -> str:
     nyp, nxp, nfp = patch_shape
     sharing = "shared" if shared else "non-shared"
     return f"{arbors} arbor{'s' * (arbors > 1)} of {patches} {sharing} patches with nxp={nxp}, nyp={nyp}, nfp={nfp}"
-
-
-@dataclass
-class WeightFrame(StateEntry):
-    """Weights in a checkpoint. With `derived` they are written for PetaVision's sake, and never read."""
-
-    weights: "Weights"
-    compressed: bool = False
-    everything: bool = False
-    derived: bool = False
-
-    def save(self, column: Context) -> Files:
-        options = {"compressed": self.compressed, "everything": self.everything}
-        yield self.file_name, [encode(self.weights, column.time, column.ranks.cell, **options)]
-
-    def load(self, column: Context, path: Path, borrowing: bool) -> None:
-        if not self.derived:
-            team = column.ranks.cell
-            load(self.weights, path, 0, team, everything=self.everything, exact_arbors=not borrowing)
-            self.weights.mark_changed(column.time)
-
-
-@dataclass
-class UnusedEntries(WeightFrame):
-    """Entries of non-shared patches that point outside the post layer. PetaVision's files leave them out.
-
-    The file holds whole patches, but the entries in use stay as loaded before: a user may have edited them.
-    """
-
-    everything: bool = True
-
-    def load(self, column: Context, path: Path, borrowing: bool) -> None:
-        geometry = self.weights.geometry
-        shape = (-1, *geometry.extended_shape, *geometry.patch_shape)
-        loaded_before = self.weights.data.reshape(shape).copy()
-        super().load(column, path, borrowing)
-        with self.weights.edit() as data:
-            np.copyto(data.reshape(shape), loaded_before, where=geometry.in_use())

@@ -24,6 +24,11 @@ class Normalizer(Part, abstract=True):
     # The connection.
     owner: Any
 
+    @property
+    def applied(self) -> "Method | None":
+        """What normalises the connection's weights, once the model is linked."""
+        return None
+
 
 class NoNormalization(Normalizer):
     """Leave the weights as they are."""
@@ -45,6 +50,11 @@ class NormalizeGroup(Normalizer):
         if not isinstance(method, Method):
             raise self.mistake(f"{head.subject} has no normalisation method to share", "normalizeGroupName")
         method.members.append(self.owner)
+        self._heads_method = method
+
+    @property
+    def applied(self) -> "Method":
+        return self._heads_method
 
 
 class Method(Normalizer, abstract=True):
@@ -54,6 +64,10 @@ class Method(Normalizer, abstract=True):
     normalizeArborsIndividually = Flag(False, "Treat each arbor alone.")
     normalizeOnInitialize = Flag(True, "Normalise at time 0.")
     normalizeOnWeightUpdate = Flag(True, "Normalise after each update.")
+
+    @property
+    def applied(self) -> "Method":
+        return self
 
     @cached_property
     def members(self) -> list[Any]:

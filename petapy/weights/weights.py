@@ -37,6 +37,8 @@ class Weights:
         # The model time of the last change, and a count of changes, which tells apart two at one time.
         self.timestamp = 0.0
         self.revision = 0
+        # Those of the changes that came from the host, and not from ops.
+        self.edits = 0
         self.name = "weights"
         # Slices of y and x, if this rank knows only its own part of each patch.
         self.known_part: tuple[slice, ...] | None = None
@@ -114,6 +116,7 @@ class Weights:
         finally:
             self.backend.write(self.field.view(), values.reshape(self.field.shape))
             self.mark_changed(self.timestamp if time is None else time)
+            self.edits += 1
             self._downloaded = self.revision, values
 
     def detach(self) -> None:

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from petapy.backends.base import Program
-from petapy.connections.hebbian import HebbianSums, by_entry
 from petapy.connections.hyper import HyPerConn
+from petapy.connections.sums import entries_of
 from petapy.layers.hyper import HyPerLayer
 from petapy.params.schema import REQUIRED, Flag, Real
 from petapy.program.expressions import load
@@ -103,13 +103,12 @@ class DictionaryConn(HyPerConn):
 
     @cached_property
     def _sums(self) -> Weights:
-        return self.companion("sums")
+        return self.own_weights.companion("sums")
 
     @cached_property
     def _add_up(self) -> Program:
-        ops, total = HebbianSums(self, averages=False).ops_and_mean
-        target = by_entry(self._sums.field.view(), self.geometry.nyp, self.geometry.nxp)
-        return self.column.backend.bind([*ops, assign(target, total)])
+        ops, total = self.sums.totals
+        return self.column.backend.bind([*ops, assign(entries_of(self._sums), total)])
 
     def hebbian_sums(self) -> np.ndarray:
         """Pre times post, summed over the batch and all positions: (feature, nyp, nxp, nfp)."""

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from petapy.connections.patch import WeightedConnection, placed_axes
+from petapy.connections.layout import placed_axes
+from petapy.connections.weighted import WeightedConnection
 from petapy.layers.activity import NO_MARGIN, Window
 from petapy.program.delivery import Gradient, PatchGradient
 from petapy.program.expressions import load
 from petapy.program.fields import Field, View
 from petapy.program.ops import Op, assign, reduce
+from petapy.weights.weights import Weights
 
 # Whole numbers add exactly in float64 up to 2^53. One bit is kept for rounding.
 _EXACT_BITS = 52
@@ -24,13 +26,16 @@ def by_entry(view: View, nyp: int, nxp: int) -> View:
     return view.reshape(1, arbors * patches, nyp * nxp, size // (nyp * nxp))
 
 
-class HebbianSums:
+def entries_of(weights: Weights) -> View:
+    return by_entry(weights.field.view(), weights.geometry.nyp, weights.geometry.nxp)
+
+
+class PatchSums:
     """`teachers` are the connection itself and its plastic clones: their layers teach, with its delays."""
 
-    def __init__(self, connection: WeightedConnection, averages: bool) -> None:
+    def __init__(self, connection: WeightedConnection) -> None:
         self.connection, self.column = connection, connection.column
         self.teachers = [connection]
-        self.averages = averages and connection.shared
         # Non-shared patches belong to the rank with their pre neuron. Otherwise every rank holds all.
         self.is_divided = not connection.shared and connection.pre.extent.is_split
 
@@ -59,19 +64,29 @@ class HebbianSums:
                 )
 
     @cached_property
-    def ops_and_mean(self) -> tuple[list[Op], Any]:
-        """The ops, and an expression for the sum or mean that they leave, shaped by `by_entry`."""
+    def totals(self) -> tuple[list[Op], Any]:
+        """The ops, and an expression in float64 for the sums that they leave, shaped by `by_entry`."""
         weights, geometry = self.connection.weights, self.connection.geometry
         sums, scale = self._scratch("sums", weights.field.shape), self._scratch("scale", (1, 1, 1, 1)).view()
         ops = [*self._scale_ops(scale), assign(sums.view(), 0)]
         ops += [self._gradient(sums, *pair, scale) for pair in self._pairs()]
         ops += self._total_ops(sums)
-        mean = load(by_entry(sums.view(), geometry.nyp, geometry.nxp)) / load(scale)
-        if self.averages:
-            counts = self._scratch("counts", (*weights.field.shape[:3], geometry.nyp * geometry.nxp))
-            ops += self._count_ops(counts) + self._total_ops(counts)
-            mean = mean / np.maximum(load(by_entry(counts.view(), geometry.nyp, geometry.nxp)), 1)
-        return ops, mean
+        return ops, load(by_entry(sums.view(), geometry.nyp, geometry.nxp)) / load(scale)
+
+    @cached_property
+    def means(self) -> tuple[list[Op], Any]:
+        """The same, but a shared weight gets the mean over its active pre neurons."""
+        (ops, total), weights, geometry = self.totals, self.connection.weights, self.connection.geometry
+        if not weights.shared:
+            return ops, total
+        counts = self._scratch("counts", (*weights.field.shape[:3], geometry.nyp * geometry.nxp))
+        ops = ops + self._count_ops(counts) + self._total_ops(counts)
+        return ops, total / np.maximum(load(by_entry(counts.view(), geometry.nyp, geometry.nxp)), 1)
+
+    def terms(self) -> tuple[list[Op], list[tuple[View, Any]]]:
+        """The ops, and each view of the weights with an expression for its sums."""
+        ops, total = self.totals
+        return ops, [(entries_of(self.connection.weights), total.astype(np.float32))]
 
     def _scale_ops(self, scale: View) -> list[Op]:
         """Find the largest power of two with which no sum can leave the exact range."""
