@@ -17,7 +17,7 @@ from petapy.connections.rules import LearningRule
 from petapy.connections.rules.listed_timing import ListedSpikeTiming
 from petapy.connections.sparse_store import SynapseStore
 from petapy.connections.sparse_sums import ListedSums
-from petapy.connections.sparse_wiring import Draws, Synapses, matrix_bytes, random_keys, read_matrix
+from petapy.connections.sparse_wiring import Draws, Wiring, matrix_bytes, random_keys, read_matrix
 from petapy.errors import DataError
 from petapy.model.context import Context
 from petapy.model.schedules import Due
@@ -140,16 +140,16 @@ class SparseConn(Connection):
             self.warn("delays that are not multiples of dt are rounded to whole steps", "delayFile")
         return steps.astype(np.int16)
 
-    def _synapses(self, seed: int) -> Iterator[Synapses]:
+    def _synapses(self, seed: int) -> Iterator[Wiring]:
         """All of them, in pieces. Every rank makes the same, and keeps its own."""
         draw_weights, draw_delays = Draws(seed, _WEIGHTS), Draws(seed, _DELAYS)
 
-        def with_delays(keys: np.ndarray, weights: np.ndarray) -> Synapses:
+        def with_delays(keys: np.ndarray, weights: np.ndarray) -> Wiring:
             if self.delayFile:
                 arbors = np.searchsorted(self.delays, self._steps_from_file)
             else:
                 arbors = draw_delays(len(keys)) * self.arbors
-            return Synapses(keys, weights.astype(np.float32), arbors.astype(np.int16))
+            return Wiring(keys, weights.astype(np.float32), arbors.astype(np.int16))
 
         if self.synapseFile:
             yield with_delays(*self._from_file)

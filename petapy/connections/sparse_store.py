@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from petapy.connections.sparse_wiring import Synapses, as_matrix
+from petapy.connections.sparse_wiring import Wiring, as_matrix
 from petapy.errors import DataError
 from petapy.parallel.team import Team
 from petapy.program.sparse import Incoming, Outgoing
@@ -23,7 +23,7 @@ class Lists(NamedTuple):
 class SynapseStore:
     """`wiring(seed)` gives all synapses of the connection. It is called when they are first needed."""
 
-    def __init__(self, connection: Any, wiring: Callable[[int], Iterable[Synapses]], seed: int) -> None:
+    def __init__(self, connection: Any, wiring: Callable[[int], Iterable[Wiring]], seed: int) -> None:
         self.connection, self.column, self._wiring, self.seed = connection, connection.column, wiring, seed
         self.shape = math.prod(connection.pre.size), math.prod(connection.post.size)
 
@@ -49,7 +49,7 @@ class SynapseStore:
 
     @cached_property
     def lists(self) -> Lists:
-        own = Synapses.joined(piece.where(self._is_own(piece.keys)) for piece in self._wiring(self.seed))
+        own = Wiring.joined(piece.where(self._is_own(piece.keys)) for piece in self._wiring(self.seed))
         connection, lists = self.connection, Lists([], [])
         for arbor in range(connection.arbors):
             keys, weights, _ = own.where(own.arbors == arbor) if connection.arbors > 1 else own

@@ -16,18 +16,18 @@ from petapy.errors import DataError
 _SYNAPSES_AT_ONCE = 2**18
 
 
-class Synapses(NamedTuple):
+class Wiring(NamedTuple):
     """Sorted by key. `arbors` says which of the connection's delays each has."""
 
     keys: np.ndarray
     weights: np.ndarray
     arbors: np.ndarray
 
-    def where(self, chosen: np.ndarray) -> "Synapses":
-        return Synapses(*(values[chosen] for values in self))
+    def where(self, chosen: np.ndarray) -> "Wiring":
+        return Wiring(*(values[chosen] for values in self))
 
     @classmethod
-    def joined(cls, parts: Iterable["Synapses"]) -> "Synapses":
+    def joined(cls, parts: Iterable["Wiring"]) -> "Wiring":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -58,7 +58,7 @@ class Window(NamedTuple):
     origin: tuple[int, int]
 
 
-class Activity:
+class PublishedActivity:
     """A ring of published activities. In a step, lag 0 is what the layer publishes in that step.
 
     `margin` is PetaVision's, which sizes seed blocks and non-shared weights. `halo` is what is stored:
@@ -88,7 +88,7 @@ class Activity:
     def require_delay(self, steps: int) -> None:
         self.levels = max(self.levels, steps + 1)
 
-    def tie(self, other: "Activity") -> None:
+    def tie(self, other: "PublishedActivity") -> None:
         """Give both the wider of their margins, for good."""
         together = list(dict.fromkeys(self._tied + other._tied))
         for member in together:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from petapy.errors import PetapyError
 from petapy.io.pvp.layouts import MAX_FRAME_CELLS
-from petapy.layers.activity import Activity, Extent
+from petapy.layers.activity import Extent, PublishedActivity
 from petapy.layers.recording import Recording
 from petapy.model.component import Component
 from petapy.model.records import Steps
@@ -100,8 +100,8 @@ class Layer(Component, abstract=True):
         return Extent(self.column, self.size, self.broadcastFlag)
 
     @cached_property
-    def published(self) -> Activity:
-        return Activity(self.column, self.name, self.extent, self.mirrorBCflag, self.fills_margin)
+    def published(self) -> PublishedActivity:
+        return PublishedActivity(self.column, self.name, self.extent, self.mirrorBCflag, self.fills_margin)
 
     @cached_property
     def schedule(self) -> Schedule:

@@ -10,7 +10,7 @@ import numpy as np
 from petapy.connections.pairing import for_whole_batch
 from petapy.connections.rules.spike_timing import SpikeTiming
 from petapy.connections.sums import PatchSums
-from petapy.layers.activity import Activity, Window
+from petapy.layers.activity import PublishedActivity, Window
 from petapy.layers.base import Layer
 from petapy.model.state import Frames, StateEntry
 from petapy.parallel.team import Margin
@@ -31,10 +31,10 @@ class PatchSpikeTiming(SpikeTiming):
         super().link()
         self.owner.post.published.require_neighbours(self._post_reach)
 
-    def _like_activity(self, layer: Layer, name: str) -> Activity:
+    def _like_activity(self, layer: Layer, name: str) -> PublishedActivity:
         """A value for each neuron of a layer, and for each cell that the layer stores around them."""
         model = layer.published
-        values = Activity(
+        values = PublishedActivity(
             self.column, f"{self.owner.name} {name}", layer.extent, model.mirrors, model.stores_margin
         )
         values.require_margin(model.margin)
@@ -42,15 +42,15 @@ class PatchSpikeTiming(SpikeTiming):
         return values
 
     @cached_property
-    def pre_traces(self) -> list[Activity]:
+    def pre_traces(self) -> list[PublishedActivity]:
         return [self._like_activity(self.owner.pre, "pre trace") for _ in range(self.owner.arbors)]
 
     @cached_property
-    def post_trace(self) -> Activity:
+    def post_trace(self) -> PublishedActivity:
         return self._like_activity(self.owner.post, "post trace")
 
     @cached_property
-    def earlier_post_trace(self) -> Activity:
+    def earlier_post_trace(self) -> PublishedActivity:
         return self._like_activity(self.owner.post, "earlier post trace")
 
     def pairing_windows(self, arbor: int) -> tuple[Window, Window, Window, Window]:
@@ -108,7 +108,7 @@ class PatchSpikeTiming(SpikeTiming):
     def _change(self, s: Any) -> None:
         s.W = np.where(s.dW != 0, np.clip(s.W + s.dW, self.minWeight, self.maxWeight), s.W)
 
-    def _trace_state(self, suffix: str, layer: Layer, traces: list[Activity]) -> Frames:
+    def _trace_state(self, suffix: str, layer: Layer, traces: list[PublishedActivity]) -> Frames:
         margin: Margin = layer.published.margin if layer.fills_margin else (0, 0)
         views = [memory.window(0, margin).view for memory in traces]
         return Frames(f"{self.owner.name}_{suffix}", views, replace(layer.extent.spread, margin=margin))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from petapy.layers.activity import Activity
+from petapy.layers.activity import PublishedActivity
 from petapy.layers.base import Layer
 from petapy.layers.derived import CloneVLayer
 from petapy.layers.spiking.lif import LIF
@@ -70,7 +70,7 @@ class LIFGap(LIF):
 
 def _fully_active(layer: Layer) -> Layer:
     """A stand-in for a layer whose activity is always 1, in the margin too."""
-    ones = Activity(layer.column, layer.name, layer.extent, mirrors=False, stores_margin=True)
+    ones = PublishedActivity(layer.column, layer.name, layer.extent, mirrors=False, stores_margin=True)
     ones.require_margin(layer.published.margin)
     ones.require_neighbours(layer.published.halo)
     ones.field = Field(f"{layer.name} ones", layer.extent.extended(ones.halo), contents=lambda: 1)
