@@ -5,6 +5,7 @@ import pytest
 
 from petapy.connections.clocks import PLASTIC
 from petapy.connections.hyper import HyPerConn
+from petapy.connections.identity import IdentConn
 from petapy.connections.parts import Has
 from petapy.connections.rules import CoactivityRule, LearningRule
 from petapy.connections.shift import ShiftConn
@@ -112,3 +113,15 @@ def test_saving_a_run_without_output_moves_no_clock(tmp_path):
         column.checkpoint(tmp_path / "saved")
         assert np.fromfile(tmp_path / "saved/Link_nextWrite.bin") == [9]
         assert column["Link"].writer._clock.next == 0
+
+
+class Hasty(IdentConn):
+    def link(self):
+        super().link()
+        self.reach = self.pre.published.margin
+
+
+def test_a_margin_cannot_be_read_while_it_may_still_grow(tmp_path):
+    connections = {"Early": link("Hasty", "Pre", "Post", -1), "Wide": fixed("Pre", "Post", -1, nxp=3)}
+    with pytest.raises(RuntimeError, match="margin of Pre"):
+        open_column(write_model(tmp_path, model(LAYERS, connections)), extra_keywords={"Hasty": Hasty})
