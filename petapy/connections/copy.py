@@ -32,7 +32,7 @@ def stored_places(transpose: TransposedWeights, stored: Weights) -> np.ndarray:
     numbered = Weights.like(stored)
     with numbered.edit() as data:
         data.view(np.int32)[...] = np.arange(1, data.size + 1).reshape(data.shape)
-    return of_numbers(transpose).data.view(np.int32).reshape(transpose.field.shape) - 1
+    return of_numbers(transpose).borrow().view(np.int32).reshape(transpose.field.shape) - 1
 
 
 class Behind(Schedule):

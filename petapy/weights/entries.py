@@ -43,7 +43,7 @@ class UnusedEntries(WeightFrame):
     def load(self, column: Context, path: Path, borrowing: bool) -> None:
         geometry = self.weights.geometry
         shape = (-1, *geometry.extended_shape, *geometry.patch_shape)
-        loaded_before = self.weights.data.reshape(shape).copy()
+        loaded_before = self.weights.borrow().reshape(shape).copy()
         super().load(column, path, borrowing)
         with self.weights.edit() as data:
             np.copyto(data.reshape(shape), loaded_before, where=geometry.in_use())

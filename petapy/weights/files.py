@@ -25,8 +25,7 @@ class PatchValues(Protocol):
     def shape(self) -> tuple[int, ...]: ...
     @property
     def data_patch_grid(self) -> Size: ...
-    @property
-    def data(self) -> np.ndarray: ...
+    def borrow(self) -> np.ndarray: ...
     def edit(self, time: float | None = None) -> AbstractContextManager[np.ndarray]: ...
 
 
@@ -42,17 +41,21 @@ def _by_position(weights: PatchValues, data: np.ndarray, everything: bool) -> tu
 
 def _whole_patches(weights: PatchValues, team: Team) -> np.ndarray:
     if weights.known_part is None:
-        return weights.data
+        return weights.borrow()
     mine, part = np.zeros(weights.shape, np.float32), (slice(None), slice(None), *weights.known_part)
     if team.place.batch == 0:
-        mine[part] = weights.data[part]
+        mine[part] = weights.borrow()[part]
     return team.combine(mine, "sum")
 
 
 def gather(weights: PatchValues, team: Team, *, everything: bool = False) -> dict[str, Any] | None:
     """The arguments of `pvp.weight_frame`, on the leader. `everything` keeps what is not in use too."""
     if weights.shared:
-        return {"data": weights.data, "shared": True, "grid": weights.data_patch_grid} if team.leads else None
+        return (
+            {"data": weights.borrow(), "shared": True, "grid": weights.data_patch_grid}
+            if team.leads
+            else None
+        )
     geometry, sheet = weights.geometry, weights.geometry.patch_shape[:2]
     values, spread = _by_position(weights, _whole_patches(weights, team), everything)
     in_use = np.broadcast_to(geometry.in_use()[..., 0] | everything, (*geometry.extended_shape, *sheet))

@@ -49,12 +49,12 @@ class TransposedWeights(Weights):
     def _copy_shared(self, values: np.ndarray) -> None:
         for arbor in range(self.num_arbors):
             sources = self.original.filter(arbor).reversed().indices()
-            values.reshape(-1)[self.filter(arbor).indices()] = self.original.data.reshape(-1)[sources]
+            values.reshape(-1)[self.filter(arbor).indices()] = self.original.borrow().reshape(-1)[sources]
 
     def _copy_patches(self, values: np.ndarray) -> None:
         """Only synapses between real neurons are kept."""
         mine, theirs = self.geometry, self.original.geometry
-        source = self.original.data.reshape(-1, *theirs.extended_shape, *theirs.patch_shape)
+        source = self.original.borrow().reshape(-1, *theirs.extended_shape, *theirs.patch_shape)
         target = values.reshape(-1, *mine.extended_shape, *mine.patch_shape)
         for (q, y, their_y, their_q), (p, x, their_x, their_p) in itertools.product(
             *map(self._entries, (0, 1))

@@ -21,6 +21,12 @@ from petapy.weights import files
 from petapy.weights.geometry import AxisGeometry, Patch, PatchGeometry, Size
 
 
+def _read_only(values: np.ndarray) -> np.ndarray:
+    view = values.view()
+    view.flags.writeable = False
+    return view
+
+
 class Weights:
     """float32 values, shaped (arbor, data patch, nyp, nxp, nfp).
 
@@ -44,6 +50,8 @@ class Weights:
         self.known_part: tuple[slice, ...] | None = None
         self.backend: Backend = NumpyBackend()
         self._downloaded: tuple[int, np.ndarray] | None = None
+        self._snapshot: tuple[int, np.ndarray] | None = None
+        self._is_being_edited = False
 
     @classmethod
     def like(cls, other: "Weights") -> "Weights":
@@ -91,12 +99,18 @@ class Weights:
             self._downloaded = self.revision, self.backend.read(self.field.view()).reshape(self.shape)
         return self._downloaded[1]
 
+    def borrow(self) -> np.ndarray:
+        """The values without a copy, read-only, for use at once: a step or an edit may change them."""
+        return _read_only(self._on_host())
+
     @property
     def data(self) -> np.ndarray:
-        """The present values, read-only. From a GPU they are fetched only if they have changed."""
-        values = self._on_host().view()
-        values.flags.writeable = False
-        return values
+        """The values of this moment, read-only. They are copied once after each change, however often read."""
+        if self._is_being_edited:
+            return _read_only(self.borrow().copy())
+        if self._snapshot is None or self._snapshot[0] != self.revision:
+            self._snapshot = self.revision, self.borrow().copy()
+        return _read_only(self._snapshot[1])
 
     @data.setter
     def data(self, values: ArrayLike) -> None:
@@ -110,10 +124,12 @@ class Weights:
     @contextmanager
     def edit(self, time: float | None = None) -> Iterator[np.ndarray]:
         """Give the values to change in place. Afterwards everything derived from them is refreshed."""
-        values = self._on_host()
+        values, was_being_edited = self._on_host(), self._is_being_edited
+        self._is_being_edited = True
         try:
             yield values
         finally:
+            self._is_being_edited = was_being_edited
             self.backend.write(self.field.view(), values.reshape(self.field.shape))
             self.mark_changed(self.timestamp if time is None else time)
             self.edits += 1
@@ -128,6 +144,7 @@ class Weights:
         """Record that ops have written the field."""
         self.timestamp = float(time)
         self.revision += 1
+        self._snapshot = None
 
     def patch(self, patch_index: int) -> Patch:
         return self.geometry.patch(patch_index)
@@ -143,10 +160,10 @@ class Weights:
         return int(self.lookup.reshape(-1)[patch_index])
 
     def data_by_data_index(self, arbor: int, data_index: int) -> np.ndarray:
-        return self.data[arbor, data_index]
+        return _read_only(self.borrow()[arbor, data_index].copy())
 
     def data_by_patch_index(self, arbor: int, patch_index: int) -> np.ndarray:
-        return self.data[arbor, self.data_index(patch_index)]
+        return self.data_by_data_index(arbor, self.data_index(patch_index))
 
     def min(self, arbor: int | None = None) -> float:
         return float(self._in_use(arbor).min())
@@ -155,7 +172,7 @@ class Weights:
         return float(self._in_use(arbor).max())
 
     def _in_use(self, arbor: int | None) -> np.ndarray:
-        values = self.data if arbor is None else self.data[[arbor]]
+        values = self.borrow() if arbor is None else self.borrow()[[arbor]]
         if self.shared:
             return values
         values = values.reshape(-1, *self.data_patch_grid, *self.geometry.patch_shape)

@@ -1,6 +1,7 @@
 """The Weights object, against the geometry written out synapse by synapse."""
 
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -128,9 +129,8 @@ def test_a_file_for_a_layer_of_another_shape_is_refused(tmp_path):
         weights.load(tmp_path / "w.pvp")
 
 
-def test_data_is_a_read_only_view_and_halos_freeze(tmp_path):
+def test_data_is_read_only_and_halos_freeze(tmp_path):
     weights = random_weights(0, shared=False)
-    assert np.shares_memory(weights.data_by_data_index(0, 1), weights.data)
     with pytest.raises(ValueError, match="read-only"):
         weights.data[0] = 0
     with pytest.raises(ValueError, match="cannot grow"):
@@ -161,3 +161,41 @@ def test_an_edit_reaches_delivery_and_learning_reaches_data(backend_name, tmp_pa
             data[...] = 0
         column.step(1)
         assert not column["Recon"].activity.any()
+
+
+@pytest.mark.parametrize("name", ["Dictionary", "ErrorToV1"])
+def test_what_was_read_keeps_the_values_of_its_moment(name, backend_name, tmp_path):
+    def zero():
+        column["Dictionary"].weights.data = 0
+
+    with open_column(learning_model(tmp_path), backend_name) as column:
+        weights = column[name].weights
+        for change in (lambda: column.step(6), lambda: column.step(6), zero):
+            read = [weights.data, weights.data_by_data_index(0, 1), weights.data_by_patch_index(0, 5)]
+            copies = [values.copy() for values in read]
+            change()
+            assert not np.array_equal(weights.data, copies[0])
+            for values, copy in zip(read, copies, strict=True):
+                np.testing.assert_array_equal(values, copy)
+
+
+def test_data_follows_an_edit_that_is_under_way():
+    weights = random_weights(0, shared=True)
+    history = [weights.data]
+    with weights.edit() as data:
+        for value in (1, 2):
+            data[...] = value
+            history.append(weights.data)
+    assert [np.all(values == number) for number, values in enumerate(history)] == [False, True, True]
+
+
+def test_only_the_first_reading_of_all_the_data_copies_it():
+    weights = Weights(PatchGeometry((32, 32, 4), (32, 32, 8), nxp=3, nyp=3), shared=False)
+    size = weights.borrow().nbytes
+    tracemalloc.start()
+    try:
+        weights.data_by_data_index(0, 7), weights.data_by_patch_index(0, 7)
+        assert tracemalloc.get_traced_memory()[1] < size / 10
+    finally:
+        tracemalloc.stop()
+    assert np.shares_memory(weights.data, weights.data)
