@@ -67,6 +67,6 @@ class HyPerConn(WeightedConnection):
 
 
 class MomentumConn(HyPerConn):
-    """A HyPerConn whose change is blended with its last one, and whose weights may decay."""
+    """A HyPerConn whose change is blended with its last one. The decay of the weights is part of that change."""
 
     rule = Has(Momentum)

@@ -16,9 +16,11 @@ from petapy.program.fields import Field, View
 from petapy.program.ops import Op, assign, trace
 from petapy.weights.weights import Weights
 
+L2_DECAY = "The fraction of a weight that each update takes away."
+
 
 class Hebbian(CoactivityRule):
-    """For weights in patches. The change may come an update late, and its rate may fall."""
+    """For weights in patches. The change may come an update late, its rate may fall, and the weights may decay."""
 
     dWMax = Real(REQUIRED, "The learning rate.", when=PLASTIC)
     immediateWeightUpdate = Flag(True, "If false, a change is applied one update late.", when=PLASTIC)
@@ -27,10 +29,20 @@ class Hebbian(CoactivityRule):
     dWMaxDecayFactor = Real(0.0, "The fraction by which it is reduced.", at_least=0, below=1, when=PLASTIC)
     combine_dW_with_W_flag = Flag(False, "Without effect.", when=PLASTIC)
     useMask = Flag(False, "Must be false: use a MaskLayer.", when=PLASTIC)
+    weightL2Decay = Real(0.0, L2_DECAY, at_least=0, at_most=1, when=PLASTIC)
+    weightL1Decay = Real(0.0, "How far each update moves a weight towards 0.", at_least=0, when=PLASTIC)
 
     def change(self, s: Any) -> None:
         """dW is the Hebbian term, and `rate` the present dWMax."""
-        s.W = s.W + s.dW
+        s.W = s.W + self.decayed(s.dW, s.W, self.weightL2Decay)
+
+    def decayed(self, change: Any, weight: Any, fraction: Any) -> Any:
+        """A change, less that fraction of the weight and the L1 decay."""
+        if self.weightL2Decay:
+            change = change - fraction * weight
+        if self.weightL1Decay:
+            change = change - np.clip(weight, -self.weightL1Decay, self.weightL1Decay)
+        return change
 
     def changed(self) -> dict[str, Weights]:
         """What `change` reads and writes, by its name there."""

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from petapy.connections.clocks import PLASTIC
 from petapy.connections.own_weights import read_named_file
-from petapy.connections.rules.hebbian import Hebbian
+from petapy.connections.rules.hebbian import L2_DECAY, Hebbian
 from petapy.model.state import StateEntry
 from petapy.params.schema import REQUIRED, Choice, Derived, InputPath, Integer, Real, When, on
 from petapy.weights.weights import Weights
@@ -20,6 +18,15 @@ _USES_OLD_TAU = When(
     lambda c: c.plasticityFlag and not c.given("timeConstantTau"),
 )
 _USES_NEW_TAU = When("plasticityFlag is set", lambda c: c.plasticityFlag and c.momentumTau is None)
+
+
+def _by_old_name(owner: Any) -> float:
+    """weightL2Decay is inherited, and so is read before momentumDecay."""
+    entry = owner.group.entries.get("momentumDecay")
+    try:
+        return Momentum.momentumDecay.convert(entry) if entry else 0.0
+    except ValueError:  # reported when its turn comes
+        return 0.0
 
 
 class Momentum(Hebbian):
@@ -33,13 +40,12 @@ class Momentum(Hebbian):
     )
     momentumDecay = Real(0.0, "The old name of weightL2Decay.", at_least=0, at_most=1, when=PLASTIC)
     weightL2Decay = Real(
-        Derived("momentumDecay", lambda c: c.momentumDecay),
-        "The fraction of a weight that each update takes away.",
+        Derived("momentumDecay", _by_old_name),
+        L2_DECAY,
         at_least=0,
         at_most=1,
         when=PLASTIC,
     )
-    weightL1Decay = Real(0.0, "How far each update moves a weight towards 0.", at_least=0, when=PLASTIC)
     initPrev_dWFile = InputPath("", "A weight file with the first momentum.", when=PLASTIC)
     prev_dWFrameNumber = Integer(0, "Its frame.", when=on("initPrev_dWFile"))
 
@@ -53,9 +59,7 @@ class Momentum(Hebbian):
     def change(self, s: Any) -> None:
         gain = 1 - self.momentum if self.momentumTau is None else 1
         decay = self.weightL2Decay * s.rate if self.momentumMethod == "alex" else self.weightL2Decay
-        s.prev = gain * s.dW + self.momentum * s.prev - decay * s.W
-        if self.weightL1Decay:
-            s.prev = s.prev - np.clip(s.W, -self.weightL1Decay, self.weightL1Decay)
+        s.prev = self.decayed(gain * s.dW + self.momentum * s.prev, s.W, decay)
         s.W = s.W + s.prev
 
     def changed(self) -> dict[str, Weights]:
