@@ -96,7 +96,11 @@ def load(
         raise DataError(f"{path} holds no weights")
     if frame >= len(file.times) and not wraps:
         raise DataError(f"{path} has {len(file.times)} frames, so there is no frame {frame}")
-    is_shared, (_, arbors, patches, *patch_shape) = file.kind == "shared weights", file.values.shape
+    frame %= len(file.times)
+    is_shared, values = file.kind == "shared weights", file.values[frame]
+    if not (is_shared or weights.shared):
+        values = _joined_tiles(values, file, geometry)
+    arbors, patches, *patch_shape = values.shape
     # The model's weights as a file would hold them: all ranks' patches.
     whole = weights.shape
     if not weights.shared:
@@ -111,10 +115,9 @@ def load(
         raise DataError(
             f"the model has {needed}, {path} has {_describe(is_shared, arbors, patches, patch_shape)}"
         )
-    if not (is_shared or weights.shared):
+    if not (is_shared or weights.shared) and patches == file.values.shape[2]:
         _check_grid(file, whole[1:4], spread.margin)
-    frame %= len(file.times)
-    values = file.values[frame][: weights.num_arbors]
+    values = values[: weights.num_arbors]
     with weights.edit(file.times[frame] if keep_time else None) as data:
         if is_shared:
             data[...] = values if weights.shared else values[:, geometry.unit_cell_indices.reshape(-1)]
@@ -122,6 +125,17 @@ def load(
             mine, spread = _by_position(weights, data, everything)
             data[...] = 0
             mine[...] = values.reshape(whole)[team.region(mine.shape, spread)]
+
+
+def _joined_tiles(values: np.ndarray, file: pvp.PvpFile, geometry: PatchGeometry) -> np.ndarray:
+    """PetaVision cuts a broadcast layer's patches into a tile for each rank, and states that grid as the size."""
+    rows, columns, nf = (int(file.header[name]) for name in ("ny", "nx", "nf"))
+    arbors, patches, nyp, nxp, nfp = values.shape
+    is_tiled = geometry.pre_shape == (1, 1, nf) and patches == rows * columns * nf
+    if not (is_tiled and geometry.patch_shape == (rows * nyp, columns * nxp, nfp)):
+        return values
+    tiles = values.reshape(arbors, rows, columns, nf, nyp, nxp, nfp)
+    return tiles.transpose(0, 3, 1, 4, 2, 5, 6).reshape(arbors, nf, *geometry.patch_shape)
 
 
 def _check_grid(file: pvp.PvpFile, extended: tuple[int, ...], margin: tuple[int, int]) -> None:

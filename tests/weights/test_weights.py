@@ -199,3 +199,16 @@ def test_only_the_first_reading_of_all_the_data_copies_it():
     finally:
         tracemalloc.stop()
     assert np.shares_memory(weights.data, weights.data)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(1, 1), (2, 1), (1, 3), (2, 3)])
+def test_patches_of_a_broadcast_layer_are_joined_from_the_tiles_of_ranks(rows, columns, tmp_path):
+    whole = np.arange(2 * 2 * 4 * 6 * 3, dtype=np.float32).reshape(2, 2, 4, 6, 3)
+    tiles = [tile for band in np.split(whole, rows, 2) for tile in np.split(band, columns, 3)]
+    stored = np.concatenate(tiles, 1)[None]
+    write_pvp(tmp_path / "w.pvp", stored, kind="local weights", grid=(rows, columns, 2), margin=(0, 0))
+    weights = Weights(PatchGeometry((1, 1, 2), (4, 6, 3), nxp=6, nyp=4), num_arbors=2, shared=False)
+    weights.load(tmp_path / "w.pvp")
+    np.testing.assert_array_equal(weights.data, whole)
+    with pytest.raises(DataError, match="the model has"):
+        Weights(PatchGeometry((1, 1, 2), (6, 4, 3), nxp=4, nyp=6), shared=False).load(tmp_path / "w.pvp")
