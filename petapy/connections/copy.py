@@ -20,19 +20,16 @@ from petapy.weights.transpose import TransposedWeights
 from petapy.weights.weights import Weights
 
 
-def stored_places(transpose: TransposedWeights, stored: Weights) -> np.ndarray:
+def stored_places(transpose: TransposedWeights) -> np.ndarray:
     """Where each weight of a transpose is in the flat field of the stored weights, or -1 if it is nowhere."""
-
-    def of_numbers(weights: Weights) -> Weights:
-        if isinstance(weights, TransposedWeights):
-            return TransposedWeights(of_numbers(weights.original), weights.geometry)
-        return numbered
-
     # Transposing only moves values, so whole numbers can travel in their bits.
-    numbered = Weights.like(stored)
+    numbered = Weights.like(transpose.original)
     with numbered.edit() as data:
         data.view(np.int32)[...] = np.arange(1, data.size + 1).reshape(data.shape)
-    return of_numbers(transpose).borrow().view(np.int32).reshape(transpose.field.shape) - 1
+    return (
+        TransposedWeights(numbered, transpose.geometry).borrow().view(np.int32).reshape(transpose.field.shape)
+        - 1
+    )
 
 
 class Behind(Schedule):
@@ -122,7 +119,7 @@ class CopyConn(DerivedConnection):
         return not self.shared and self.pre.broadcastFlag and self.post.extent.is_split
 
     def _places(self, transpose: TransposedWeights) -> np.ndarray:
-        places = stored_places(transpose, self.keeper.weights)
+        places = stored_places(transpose)
         if self._spans_ranks:
             is_own = np.zeros(self.geometry.patch_shape, bool)
             is_own[self.post.extent.block[1:]] = True

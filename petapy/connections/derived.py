@@ -107,11 +107,13 @@ class TransposeConn(DerivedConnection):
 
     @property
     def storage(self) -> WeightSource:
-        weights, transposed, _ = self.original.storage
-        return WeightSource(weights, not transposed, real_only=True)
+        weights, transposed = self.original.storage
+        return WeightSource(weights, not transposed)
 
     @cached_property
     def weights(self) -> Weights:
+        if not self.storage.transposed:  # turned twice, they are the stored ones, with those of the margin
+            return self.storage.weights
         weights = TransposedWeights(self.original.weights, self.geometry)
         if not self.shared and self.pre.broadcastFlag and self.post.extent.is_split:
             weights.known_part = self.post.extent.block[1:]

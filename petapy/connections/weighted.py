@@ -24,8 +24,6 @@ class WeightSource(NamedTuple):
 
     weights: Weights
     transposed: bool = False
-    # After any transposition, non-shared weights join only real neurons.
-    real_only: bool = False
 
 
 class Detour(Protocol):
@@ -93,8 +91,8 @@ class WeightedConnection(Connection, abstract=True):
         return self.pre.published.window(self.lag(arbor), self.geometry.margin, real_only=real_only)
 
     def weighted_source(self, arbor: int) -> Window:
-        """The pre neurons that have weights."""
-        return self.source(arbor, real_only=self.storage.real_only and not self.shared)
+        """The pre neurons that have weights. A transpose of non-shared ones has none for its margin."""
+        return self.source(arbor, real_only=self.storage.transposed and not self.shared)
 
     @cached_property
     def filters(self) -> list[Filter]:
@@ -124,14 +122,14 @@ class WeightedConnection(Connection, abstract=True):
     def arbor_ops(self, target: View, accumulate: bool) -> list[Op]:
         sources = [self.weighted_source(arbor) for arbor in range(self.arbors)]
         if self._stochastic:
-            return self._stochastic.ops(sources, target, accumulate, *self.storage[:2])
+            return self._stochastic.ops(sources, target, accumulate, *self.storage)
         post = Window(target, self.post.extent.origin)
         return [
             self.weighted_op(arbor, pre, post, accumulate or arbor > 0) for arbor, pre in enumerate(sources)
         ]
 
     def weighted_op(self, arbor: int, source: Window, target: Window, accumulate: bool) -> Op:
-        weights, transposed, _ = self.storage
+        weights, transposed = self.storage
         common = {"source": source.view, "target": target.view, "accumulate": accumulate}
         common |= {
             "expect_sparse": self.pre.sparseLayer,
