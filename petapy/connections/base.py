@@ -42,6 +42,9 @@ class Connection(Component, abstract=True):
     )
     delay = Numbers((0.0,), "In time units: one value, or one for each arbor.", at_least=0)
     receiveGpu = Flag(False, "Without effect: --backend chooses the device.")
+    initializeFromCheckpointFlag = Flag(
+        False, "Take any weights of its own from the column's initializeFromCheckpointDir."
+    )
 
     is_pointwise: ClassVar[bool] = False
     part_names: ClassVar[tuple[str, ...]] = ()

@@ -134,9 +134,7 @@ class CopyConn(DerivedConnection):
         return self.patch_exchange_ops(own) if self.pre.extent.is_split and not self.shared else []
 
     def follow_ops(self, due: Due) -> list[Op]:
-        is_borrowed = (
-            self.own_weights.initializeFromCheckpointFlag and self.column.settings.initializeFromCheckpointDir
-        )
+        is_borrowed = self.initializeFromCheckpointFlag and self.column.settings.initializeFromCheckpointDir
         if not (self.changes(due) or (START in due and not is_borrowed)):
             return []
         # A copy that is copied goes first, wherever it stands.

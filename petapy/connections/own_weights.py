@@ -22,7 +22,6 @@ class OwnWeights(ConnectionPart):
     """Stores, normalises and saves them."""
 
     normalizeMethod = Variant(REQUIRED, "How patches are normalised; none for not at all.", of=Normalizer)
-    initializeFromCheckpointFlag = Flag(False, "Start from the column's initializeFromCheckpointDir.")
 
     @cached_property
     def weights(self) -> Weights:

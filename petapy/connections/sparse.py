@@ -59,7 +59,6 @@ class SparseConn(Connection):
     seed = Integer(
         None, "Seeds the wiring. Absent: randomSeed and the name do.", at_least=0, at_most=2**32 - 1
     )
-    initializeFromCheckpointFlag = Flag(False, "Start from the column's initializeFromCheckpointDir.")
 
     @property
     def plastic(self) -> bool:
