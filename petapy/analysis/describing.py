@@ -127,8 +127,8 @@ def count_synapses(connection: Connection) -> int:
     """Between real neurons of one batch element. For random wiring, the expected number."""
     if isinstance(connection, SparseConn):
         sources, targets = connection.matrix_shape
-        if connection.synapseFile:
-            path = connection.column.document.find(connection.synapseFile)
+        if connection.files.synapseFile:
+            path = connection.column.document.find(connection.files.synapseFile)
             return len(read_matrix(path, connection.matrix_shape)[0])
         lacks_own = connection.pre is connection.post and not connection.selfConnections
         return round(connection.probability * sources * (targets - lacks_own))

@@ -10,21 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from petapy.connections.base import MOST_DELAY_STEPS, Connection
+from petapy.connections.base import Connection
 from petapy.connections.clocks import LearningClock
 from petapy.connections.parts import Has
 from petapy.connections.rules import LearningRule
 from petapy.connections.rules.listed_timing import ListedSpikeTiming
+from petapy.connections.sparse_files import SynapseFiles
 from petapy.connections.sparse_store import SynapseStore
 from petapy.connections.sparse_sums import ListedSums
 from petapy.connections.sparse_wiring import Draws, Wiring, matrix_bytes, random_keys, read_matrix
-from petapy.errors import DataError
 from petapy.model.context import Context
 from petapy.model.schedules import Due
 from petapy.model.state import Files, Numbers, StateEntry
 from petapy.parallel.resources import free_host_memory
 from petapy.params import schema
-from petapy.params.schema import INT32_MAX, REQUIRED, Flag, InputPath, Integer, Real, off, on
+from petapy.params.schema import INT32_MAX, REQUIRED, Flag, Integer, Real, off
 from petapy.program.fields import View
 from petapy.program.ops import Op
 from petapy.program.sparse import DeliverSparse
@@ -44,10 +44,7 @@ class SparseConn(Connection):
     plasticityFlag = Flag(False, "Whether the weights learn, by STDP.")
     clock = Has(LearningClock)
     rule: Has[LearningRule] = Has(ListedSpikeTiming)
-    synapseFile = InputPath(
-        "", "Weights from scipy.sparse.save_npz: a row per pre neuron, a column per post neuron."
-    )
-    delayFile = InputPath("", "A matrix like that with each synapse's delay.", when=on("synapseFile"))
+    files = Has(SynapseFiles)
     probability = Real(
         REQUIRED, "That a given pre neuron reaches a given post neuron.", at_least=0, at_most=1, when=_RANDOM
     )
@@ -82,11 +79,11 @@ class SparseConn(Connection):
     @property
     def arbors(self) -> int:
         """Synapses with the same delay form a list of their own."""
-        return len(self.delays) if self.delayFile else max(1, len(self.delay))
+        return len(self.delays) if self.files.delayFile else max(1, len(self.delay))
 
     @cached_property
     def delays(self) -> list[int]:
-        return np.unique(self._steps_from_file).tolist() or [0] if self.delayFile else super().delays
+        return self.files.delays() if self.files.delayFile else super().delays
 
     def link(self) -> None:
         super().link()
@@ -95,16 +92,24 @@ class SparseConn(Connection):
         self.pre.published.require_neighbours(
             (extent.whole[1] - extent.local[1], extent.whole[2] - extent.local[2])
         )
-        if self.delayFile and self.given("delay"):
+        if self.files.delayFile and self.given("delay"):
             raise self.mistake("give either delay or delayFile, not both", "delay")
         if max(sources, targets) >= INT32_MAX:
             raise self.mistake(f"its layers must have fewer than {INT32_MAX} neurons each")
-        mine = math.prod(self.post.extent.local[1:])
-        count = (
-            len(self._from_file[0]) * mine / targets
-            if self.synapseFile
-            else self.probability * sources * mine
-        )
+        if not self.files.synapseFile:
+            self._refuse_too_many(self.probability * sources * targets)
+
+    def attach(self) -> None:
+        super().attach()
+        if self.files.synapseFile:
+            self.files.read()
+            self._refuse_too_many(len(self.files.keys))
+            # What was planned so far, to see whether the model fits in memory, had no synapses.
+            self.delays = self.files.delays() if self.files.delayFile else self.delays
+            self.store.forget_lists()
+
+    def _refuse_too_many(self, on_all_ranks: float) -> None:
+        count = on_all_ranks * math.prod(self.post.extent.local[1:]) / self.matrix_shape[1]
         if count > (most := min(_MOST_SYNAPSES, free_host_memory() // _BYTES_PER_SYNAPSE)):
             raise self.mistake(
                 f"it has about {count:.3g} synapses, but a process here can hold {most:.3g}. "
@@ -114,44 +119,19 @@ class SparseConn(Connection):
 
     # The wiring.
 
-    def _read(self, parameter: str) -> tuple[np.ndarray, np.ndarray]:
-        try:
-            return read_matrix(self.column.document.find(getattr(self, parameter)), self.matrix_shape)
-        except DataError as error:
-            raise self.mistake(f"{parameter}: {error}", parameter) from None
-
-    @cached_property
-    def _from_file(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._read("synapseFile")
-
-    @cached_property
-    def _steps_from_file(self) -> np.ndarray:
-        """Each synapse's delay. One that the file leaves out is 0."""
-        synapse_keys, (keys, delays) = self._from_file[0], self._read("delayFile")
-        exact = np.zeros(len(synapse_keys))
-        if not np.isin(keys, synapse_keys).all():
-            raise self.mistake("delayFile has delays where synapseFile has no synapse", "delayFile")
-        exact[np.searchsorted(synapse_keys, keys)] = delays.astype(float) / self.column.dt
-        steps = np.rint(exact)
-        if ((exact < 0) | (steps > MOST_DELAY_STEPS)).any():
-            raise self.mistake(f"delays must be from 0 to {MOST_DELAY_STEPS} steps of dt", "delayFile")
-        if (abs(steps - exact) > 1e-3).any():
-            self.warn("delays that are not multiples of dt are rounded to whole steps", "delayFile")
-        return steps.astype(np.int16)
-
     def _synapses(self, seed: int) -> Iterator[Wiring]:
         """All of them, in pieces. Every rank makes the same, and keeps its own."""
         draw_weights, draw_delays = Draws(seed, _WEIGHTS), Draws(seed, _DELAYS)
 
         def with_delays(keys: np.ndarray, weights: np.ndarray) -> Wiring:
-            if self.delayFile:
-                arbors = np.searchsorted(self.delays, self._steps_from_file)
+            if self.files.delayFile:
+                arbors = np.searchsorted(self.delays, self.files.steps)
             else:
                 arbors = draw_delays(len(keys)) * self.arbors
             return Wiring(keys, weights.astype(np.float32), arbors.astype(np.int16))
 
-        if self.synapseFile:
-            yield with_delays(*self._from_file)
+        if self.files.synapseFile:
+            yield with_delays(self.files.keys, self.files.weights)
             return
         sources, targets = self.matrix_shape
         for keys in random_keys(sources * targets, self.probability, Draws(seed, _PLACES)):

@@ -30,7 +30,10 @@ class SynapseStore:
     def reseed(self, seed: int) -> None:
         if seed != self.seed:
             self.seed = seed
-            vars(self).pop("lists", None)
+            self.forget_lists()
+
+    def forget_lists(self) -> None:
+        vars(self).pop("lists", None)
 
     @cached_property
     def _own_neurons(self) -> np.ndarray:

@@ -161,6 +161,7 @@ def test_a_restart_keeps_the_wiring_whatever_the_new_seed(tmp_path, capsys):
         ({"synapseFile": "turned.npz"}, r"\(24, 40\), but \(pre neurons, post neurons\) is \(40, 24\)"),
         ({"synapseFile": "nan.npz"}, "finite"),
         ({"synapseFile": "outside.npz"}, "cannot be read"),
+        ({"synapseFile": "eye.npz", "delayFile": "absent.npz"}, "there is no file absent.npz"),
         ({"synapseFile": "eye.npz", "delayFile": "ones.npz"}, "delays where synapseFile has no synapse"),
         ({"synapseFile": "eye.npz", "delayFile": "negative.npz"}, "from 0 to 1000 steps"),
         ({"synapseFile": "eye.npz", "delayFile": "eye.npz", "delay": 1}, "either delay or delayFile"),
@@ -186,3 +187,33 @@ def test_mistakes(parameters, message, build, tmp_path):
 def test_too_many_synapses_are_refused_before_any_is_made(build):
     with pytest.raises(ModelError, match=r"about 7.5e\+12 synapses"):
         build(LAYERS, joined(probability=0.5, weight=1), nx=1000, ny=1000)
+
+
+@pytest.mark.parametrize(
+    "files", [{"synapseFile": "model.yaml"}, {"synapseFile": "w.npz", "delayFile": "d.npz"}]
+)
+def test_checking_needs_no_synapses(files, tmp_path):
+    connections = joined(**files, plasticityFlag=True, aPlus=1, aMinus=1)
+    write_model(tmp_path, {"column": {**SIZE, "stopTime": 1}, "layers": LAYERS, "connections": connections})
+    assert petapy(tmp_path, "check", "model.yaml") == 0
+    assert petapy(tmp_path, "run", "model.yaml", "--backend", "numpy") != 0
+    assert not (tmp_path / "output").exists()
+
+
+def test_synapses_from_files_learn_the_same_across_a_restart(backend_name, tmp_path):
+    weights = sparse.random_array((40, 24), density=0.3, rng=0, format="csr")
+    sparse.save_npz(tmp_path / "w.npz", weights)
+    sparse.save_npz(tmp_path / "d.npz", (weights > 0.5) * 3)
+    layers = {**LAYERS, "Post": poisson(300, nf=3, phase=1)}
+    rule = {"channelCode": -1, "plasticityFlag": True, "aPlus": 0.01, "aMinus": 0.02}
+    connections = joined(synapseFile="w.npz", delayFile="d.npz", **rule)
+    write_model(tmp_path, {"column": {**SIZE, "stopTime": 12}, "layers": layers, "connections": connections})
+    run = ["run", "model.yaml", "--backend", backend_name, "-s", 10**7]
+    assert petapy(tmp_path, *run, *sets(column__lastCheckpointDir="whole"), "-o", "first") == 0
+    assert petapy(tmp_path, *run, *sets(column__lastCheckpointDir="half", column__stopTime=6)) == 0
+    assert petapy(tmp_path, *run, *sets(column__lastCheckpointDir="resumed"), "-c", "half") == 0
+    whole, resumed = (
+        sparse.load_npz(tmp_path / x / "PreToPost_W.npz").toarray() for x in ("whole", "resumed")
+    )
+    np.testing.assert_array_equal(resumed, whole)
+    assert abs(whole - weights).max() > 0.01
