@@ -1,5 +1,6 @@
 """Connections whose synapses are stored as a list."""
 
+import logging
 import math
 import zlib
 from collections.abc import Iterator
@@ -28,6 +29,8 @@ from petapy.params.schema import INT32_MAX, REQUIRED, Flag, Integer, Real, off
 from petapy.program.fields import View
 from petapy.program.ops import Op
 from petapy.program.sparse import DeliverSparse
+
+log = logging.getLogger("petapy")
 
 _RANDOM = off("synapseFile")
 # What a synapse takes at most, while the lists are made or saved.
@@ -173,6 +176,22 @@ class SparseConn(Connection):
         if self.plastic or not self.column.settings.suppressNonplasticCheckpoints:
             yield WeightMatrix(f"{self.name}_W", store, borrowed=True)
         yield from super().state()
+
+    def restored(self) -> None:
+        super().restored()
+        everyone = self.column.ranks.everyone
+        if self.plastic or self.initializeFromCheckpointFlag:
+            return
+        if any(everyone.gather_all(self.store.has_other_weights)) and everyone.leads:
+            parameter = "synapseFile" if self.files.synapseFile else "weight"
+            log.warning(
+                "%s: %s: it keeps the checkpoint's weights, which are not those that the model gives by %s. "
+                "To take the model's, start a new run in which only the other objects "
+                "come from this checkpoint, by initializeFromCheckpointDir and initializeFromCheckpointFlag",
+                self.location(parameter),
+                self.subject,
+                parameter if self.files.synapseFile else "weight and weightSpread",
+            )
 
 
 @dataclass

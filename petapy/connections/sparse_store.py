@@ -26,6 +26,8 @@ class SynapseStore:
     def __init__(self, connection: Any, wiring: Callable[[int], Iterable[Wiring]], seed: int) -> None:
         self.connection, self.column, self._wiring, self.seed = connection, connection.column, wiring, seed
         self.shape = math.prod(connection.pre.size), math.prod(connection.post.size)
+        # Whether a checkpoint has replaced the weights of the wiring by different ones.
+        self.has_other_weights = False
 
     def reseed(self, seed: int) -> None:
         if seed != self.seed:
@@ -92,4 +94,6 @@ class SynapseStore:
             raise DataError("the model joins other neurons than the checkpoint does")
         for synapses, wanted in zip(self.lists.outgoing, own_keys, strict=True):
             if len(wanted):
-                self.column.write(synapses.weights, weights[np.searchsorted(keys, wanted)])
+                taken, held = weights[np.searchsorted(keys, wanted)], self.column.read(synapses.weights)
+                self.has_other_weights |= not np.array_equal(taken, held.reshape(-1))
+                self.column.write(synapses.weights, taken)

@@ -217,3 +217,27 @@ def test_synapses_from_files_learn_the_same_across_a_restart(backend_name, tmp_p
     )
     np.testing.assert_array_equal(resumed, whole)
     assert abs(whole - weights).max() > 0.01
+
+
+@pytest.mark.parametrize(
+    ("change", "message", "status"),
+    [
+        ({"weight": 5}, "keeps the checkpoint's weights", 0),
+        ({"weightSpread": 0.5}, "keeps the checkpoint's weights", 0),
+        ({"synapseFile": "fives.npz"}, "the model gives by synapseFile", 0),
+        ({"probability": 0.5}, "joins other neurons", 1),
+        ({"delay": 3}, "Pre_Delays", 1),
+    ],
+)
+def test_a_change_that_a_checkpoint_overrides_is_reported(change, message, status, tmp_path, capsys):
+    sparse.save_npz(tmp_path / "fives.npz", sparse.csr_array(np.full((40, 24), 5.0)))
+    column = {**SIZE, "stopTime": 2, "randomSeed": 10**7, "lastCheckpointDir": "half"}
+    connections = joined(probability=1, weight=1)
+    write_model(tmp_path, {"column": column, "layers": LAYERS, "connections": connections})
+    run = ["run", "model.yaml", "--backend", "numpy"]
+    restart = [*run, "-c", "half", *sets(column__stopTime=4, column__lastCheckpointDir="end")]
+    assert petapy(tmp_path, *run) == petapy(tmp_path, *restart) == 0
+    assert "warning" not in capsys.readouterr().err
+    restart += sets(**{f"PreToPost__{name}": value for name, value in change.items()})
+    assert bool(petapy(tmp_path, *restart)) == status
+    assert message in capsys.readouterr().err
