@@ -16,7 +16,7 @@ connections:
   Late: {type: CopyConn, pre: Fine, post: Down, channelCode: 0, originalConnName: Member, normalizeMethod: none}
   Own: {type: HyPerConn, pre: Fine, post: Coarse, channelCode: -1, nxp: 3, nyp: 2, sharedWeights: false,
         numAxonalArbors: 3, weightInitType: SpreadOverArborsWeight, numOrientationsPre: 3, numOrientationsPost: 1,
-        normalizeMethod: none, dWMax: 0.1, weightUpdatePeriod: 2}
+        normalizeMethod: none, dWMax: 0.1, weightUpdatePeriod: 2, weightL1Decay: 0.01, weightL2Decay: 0.1}
   Back: {type: FeedbackConn, channelCode: -1, originalConnName: Own, writeStep: -1}
   BackCopy: {type: CopyConn, pre: Coarse, post: Up, channelCode: 0, originalConnName: Back,
              normalizeMethod: normalizeL2}

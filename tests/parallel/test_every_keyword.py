@@ -16,6 +16,31 @@ from tests.support.keyword_models import MODELS, copy_model, covering, keywords_
 from tests.support.running import ENVIRONMENT, MPIEXEC, contents, differing, mismatch, petapy, sets
 
 LAYOUTS = {"batch": (2, 1, 1), "rows": (1, 2, 1), "columns": (1, 1, 2), "mixed": (2, 2, 2)}
+# Models that cannot be enlarged in batch, rows or columns, since their files or lists have one size.
+OF_ONE_SIZE = (
+    {"core/input_pvp_dense", "inputs/batch_specified", "inputs/batch_start_index"},
+    {"core/layer_geometry", "core/layer_mirror", "learning/arbors", "learning/momentum_from_file"},
+    {
+        "connections/file_compressed",
+        "core/conn_arbors",
+        "core/conn_nonshared_one_to_one",
+        "core/conn_nonshared_scales",
+        "core/conn_normalize_l2",
+        "core/conn_post_perspective",
+        "core/conn_transpose_nonshared",
+        "core/layer_delay_ring",
+        "core/layer_init_from_file",
+        "core/layer_mirror",
+        "core/layer_trigger_reset",
+        "layers/adaptive_time_scale",
+        "layers/clone_v",
+    },
+)
+
+
+def divisible(layout):
+    excluded = [names for names, ranks in zip(OF_ONE_SIZE, LAYOUTS[layout], strict=True) if ranks > 1]
+    return [name for name in MODELS if name not in set().union(*excluded)]
 
 
 def enlarged(name, layout):
@@ -33,8 +58,7 @@ def enlarged(name, layout):
 
 
 def run_both_ways(names, layout, backend, folder):
-    """Give the models that ran. Some cannot be enlarged, since their files have one size."""
-    ran, jobs = [], []
+    jobs = []
     flags = [
         word
         for pair in zip(["-batchwidth", "-rows", "-columns"], map(str, layout), strict=True)
@@ -43,17 +67,15 @@ def run_both_ways(names, layout, backend, folder):
     for name in names:
         alone, split = folder / "alone" / name, folder / "split" / name
         words = ["run", copy_model(name, alone), "--backend", backend, "-t", "1", *enlarged(name, layout)]
-        if petapy(alone, *words) == 0:
-            copy_model(name, split)
-            jobs.append((str(split), words + flags))
-            ran.append(name)
+        assert petapy(alone, *words) == 0, f"{name} fails in one process"
+        copy_model(name, split)
+        jobs.append((str(split), words + flags))
     (folder / "jobs.json").write_text(json.dumps(jobs))
     command = [MPIEXEC, "-n", str(np.prod(layout)), sys.executable, Path(__file__).with_name("many_runs.py")]
     done = subprocess.run(
         [*command, folder / "jobs.json"], env=ENVIRONMENT, capture_output=True, text=True, timeout=1500
     )
     assert done.returncode == 0, done.stderr[-3000:]
-    return ran
 
 
 def number_mismatches(split, alone):
@@ -65,20 +87,21 @@ def number_mismatches(split, alone):
 
 
 def check(names, layout, backend, folder):
-    ran = run_both_ways(names, LAYOUTS[layout], backend, folder)
+    run_both_ways(names, LAYOUTS[layout], backend, folder)
     compare = differing if layout == "batch" else number_mismatches
-    problems = {name: compare(folder / "split" / name, folder / "alone" / name) for name in ran}
+    problems = {name: compare(folder / "split" / name, folder / "alone" / name) for name in names}
     assert {name: found for name, found in problems.items() if found} == {}
-    return set().union(*map(keywords_of, ran))
+    used = set().union(*map(keywords_of, names))
+    assert built_in_keywords().keys() - used <= {"ArrayLayer"}
 
 
 @pytest.mark.parametrize("layout", ["batch", "rows", "columns"])
 def test_all_models_on_two_ranks(layout, tmp_path):
-    assert built_in_keywords().keys() - check(MODELS, layout, "cpu", tmp_path) <= {"ArrayLayer"}
+    check(divisible(layout), layout, "cpu", tmp_path)
 
 
 @pytest.mark.parametrize(
     ("layout", "backend"), [("mixed", "numpy"), ("batch", "cuda-emulated"), ("columns", "cuda-emulated")]
 )
 def test_a_model_of_each_keyword_on_the_other_back_ends(layout, backend, tmp_path):
-    assert len(check(covering(), layout, backend, tmp_path)) > len(built_in_keywords()) * 0.8
+    check(covering(divisible(layout)), layout, backend, tmp_path)
