@@ -12,7 +12,7 @@ from petapy.layers.activity import MOST_DELAY_STEPS
 from petapy.layers.base import Layer
 from petapy.layers.channels import CHANNELS, ReceivingLayer
 from petapy.model.component import Component
-from petapy.model.schedules import Due, Schedule
+from petapy.model.schedules import Due, PlannedOutput, Schedule
 from petapy.model.state import StateEntry
 from petapy.params.schema import REQUIRED, Derived, Flag, Integer, Numbers, Reference
 from petapy.program.fields import View
@@ -111,6 +111,9 @@ class Connection(Component, abstract=True):
 
     def schedules(self) -> list[Schedule]:
         return [schedule for part in self.parts() for schedule in part.schedules()]
+
+    def planned_output(self) -> Iterator[PlannedOutput]:
+        return (output for part in self.parts() for output in part.planned_output())
 
     def held(self) -> list[Weights]:
         """Its own weights, and all else of their shape that it keeps on the back end."""

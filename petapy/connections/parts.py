@@ -7,7 +7,7 @@ from typing import Any, Generic, NoReturn, Self, TypeVar, overload
 import numpy as np
 
 from petapy.model.component import Part
-from petapy.model.schedules import Due, Schedule
+from petapy.model.schedules import Due, PlannedOutput, Schedule
 from petapy.model.state import StateEntry
 from petapy.params.schema import Param, declared
 from petapy.program.ops import Op
@@ -36,6 +36,9 @@ class ConnectionPart(Part, abstract=True):
 
     def schedules(self) -> list[Schedule]:
         return []
+
+    def planned_output(self) -> Iterator[PlannedOutput]:
+        return iter(())
 
     def state(self) -> Iterator[StateEntry]:
         return iter(())

@@ -202,6 +202,9 @@ class WeightMatrix(StateEntry):
 
     suffix = ".npz"
 
+    def arrays(self, column: Context) -> Iterator[np.ndarray]:
+        return (column.read(view) for synapses in self.store.lists.outgoing for view in synapses)
+
     def save(self, column: Context) -> Files:
         yield self.file_name, [matrix_bytes(self.store.gathered(column.ranks.cell))]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from petapy.connections.parts import ConnectionPart
 from petapy.layers.base import EVERY_STEP, WRITES
-from petapy.model.schedules import Due, Schedule, WriteClock
+from petapy.model.schedules import Due, PlannedOutput, Schedule, WriteClock
 from petapy.model.state import Numbers, StateEntry
 from petapy.params.schema import Flag, Real
 from petapy.weights import files
@@ -32,6 +32,11 @@ class WeightWriter(ConnectionPart):
 
     def schedules(self) -> list[Schedule]:
         return [self._clock] if self.column.outputs.enabled else []
+
+    def planned_output(self) -> Iterator[PlannedOutput]:
+        if self.column.outputs.enabled:
+            size = sum(files.frame_bytes(weights, self.writeCompressedWeights) for _, weights in self._files)
+            yield PlannedOutput("writeStep", self.initialWriteTime, self.writeStep, size, size)
 
     def write_output(self, due: Due) -> None:
         if self._clock in due and self._clock.take(self.column.time):

@@ -20,6 +20,9 @@ class WeightFrame(StateEntry):
     everything: bool = False
     derived: bool = False
 
+    def arrays(self, column: Context) -> list[np.ndarray]:
+        return [self.weights.borrow()]
+
     def save(self, column: Context) -> Files:
         options = {"compressed": self.compressed, "everything": self.everything}
         yield self.file_name, [files.encode(self.weights, column.time, column.ranks.cell, **options)]

@@ -12,6 +12,9 @@ from petapy.io import pvp
 from petapy.parallel.team import Spread, Team
 from petapy.weights.geometry import PatchGeometry, Size
 
+_HEADER_BYTES = 104
+_PATCH_HEAD_BYTES = 8
+
 
 class PatchValues(Protocol):
     """What a file needs of `Weights`."""
@@ -71,6 +74,15 @@ def gather(weights: PatchValues, team: Team, *, everything: bool = False) -> dic
         "margin": spread.margin,
         "in_use": masks[0].reshape(-1, *sheet),
     }
+
+
+def frame_bytes(weights: PatchValues, compressed: bool) -> int:
+    """The size of one frame, with the patches of all ranks."""
+    geometry = weights.geometry
+    (ny, nx, nf), (my, mx) = geometry.pre_shape, geometry.margin
+    patches = math.prod(geometry.unit_cell) if weights.shared else (ny + 2 * my) * (nx + 2 * mx) * nf
+    patch = _PATCH_HEAD_BYTES + geometry.patch_size * (1 if compressed else 4)
+    return _HEADER_BYTES + weights.num_arbors * patches * patch
 
 
 def encode(

@@ -12,8 +12,8 @@ from petapy.connections.shift import ShiftConn
 from petapy.connections.sparse import SparseConn
 from petapy.errors import ModelError
 from petapy.params.schema import REQUIRED, Real, Variant, documented
-from tests.support.running import open_column, write_model
-from tests.support.sheets import assert_close, fixed, link, model, random_sheet, running
+from tests.support.running import open_column, petapy, write_model
+from tests.support.sheets import assert_close, fixed, layer, link, model, random_sheet, running
 
 
 class NameableRule(LearningRule, abstract=True):
@@ -125,3 +125,25 @@ def test_a_margin_cannot_be_read_while_it_may_still_grow(tmp_path):
     connections = {"Early": link("Hasty", "Pre", "Post", -1), "Wide": fixed("Pre", "Post", -1, nxp=3)}
     with pytest.raises(RuntimeError, match="margin of Pre"):
         open_column(write_model(tmp_path, model(LAYERS, connections)), extra_keywords={"Hasty": Hasty})
+
+
+@pytest.mark.parametrize(
+    "connection",
+    [
+        fixed("Pre", "Post", -1) | {"dWMax": 3e38, "normalizeDw": False, "weightUpdatePeriod": 1},
+        link("SparseConn", "Pre", "Post", -1, probability=1, weight=1, aPlus=3e38, aMinus=-3e38),
+    ],
+    ids=["patches", "listed"],
+)
+def test_weights_that_are_not_finite_do_not_become_the_last_checkpoint(connection, tmp_path, capsys):
+    layers = {name: layer("ConstantLayer", valueV=4) for name in LAYERS}
+    write_model(tmp_path, model(layers, {"Link": connection | {"plasticityFlag": True}}))
+    assert petapy(tmp_path, "run", "model.yaml", "--backend", "numpy") != 0
+    assert '"Link"' in capsys.readouterr().err
+
+
+def test_a_weight_file_that_cannot_fit_on_the_disk_is_foreseen(tmp_path, capsys):
+    connection = fixed("Pre", "Post", -1, writeStep=1)
+    write_model(tmp_path, model(LAYERS, {"Link": connection}, stopTime=1e15))
+    petapy(tmp_path, "check", "model.yaml")
+    assert '"Link": it will write at least' in capsys.readouterr().err

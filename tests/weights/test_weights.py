@@ -8,6 +8,7 @@ import pytest
 
 from petapy.errors import DataError
 from petapy.io.pvp import write_pvp
+from petapy.weights.files import frame_bytes
 from petapy.weights.geometry import PatchGeometry
 from petapy.weights.transpose import TransposedWeights
 from petapy.weights.weights import Weights
@@ -109,6 +110,7 @@ def test_a_transpose_reverses_every_synapse_also_after_two_edits_at_one_time(see
 def test_save_and_load(seed, shared, compressed, tmp_path):
     weights = random_weights(seed, shared)
     weights.save(tmp_path / "w.pvp", compressed=compressed)
+    assert (tmp_path / "w.pvp").stat().st_size == frame_bytes(weights, compressed)
     copy = Weights.like(weights)
     assert not copy.data.any()
     copy.load(tmp_path / "w.pvp")
