@@ -115,5 +115,5 @@ def test_a_restart_keeps_fixed_weights_that_a_copy_in_their_group_has_rescaled(s
     assert petapy(whole, *words) == 0
     shutil.copytree(whole, restarted)
     shutil.rmtree(numbered(restarted / "output/checkpoints")[0])
-    assert petapy(restarted, *words, "-r") == 0
+    assert petapy(restarted, *words, "-r", "--overwrite") == 0
     assert differing(whole, restarted) == []
