@@ -230,10 +230,18 @@ def test_winograds_matrices_make_a_correlation(taps):
 
 
 @pytest.mark.parametrize("taps", POINTS)
-@pytest.mark.parametrize("channels", [3, 12, 64])
+@pytest.mark.parametrize("channels", [3, 12, 64, 131])
 def test_winograd_rounds_little(force, taps, channels):
     force("winograd_convolution")
-    check(convolution(64, channels, 32, 2 * taps, 2), tolerance=1e-5)
+    check(convolution(64, channels, 32, 2 * taps, 2), tolerance=5e-6)
+
+
+def test_long_patches_round_little_in_both_directions(force):
+    """The shapes of PetaVision's LCATest, whose bound leaves room for about this much."""
+    force("winograd_convolution")
+    op = convolution(128, 1, 24, 18, 2)
+    for direction in (op, way_back(np.random.default_rng(3), op)):
+        check(replace(direction, accumulate=False), tolerance=2.5e-6)
 
 
 def test_winograd_is_chosen_only_where_it_pays():

@@ -5,7 +5,6 @@ What is left has stride 1 and at most 5 taps an axis, and needs one matrix produ
 """
 
 import itertools
-import math
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
@@ -25,7 +24,7 @@ from petapy.backends.cpu.delivery.geometry import (
 )
 from petapy.backends.cpu.delivery.panels import Panels, entries, packed_field
 from petapy.backends.cpu.delivery.tiles import TILES, best_tile, streaming_cycles
-from petapy.backends.cpu.delivery.toom_cook import OUTPUTS, expected_error
+from petapy.backends.cpu.delivery.toom_cook import OUTPUTS, expected_error, summed_run
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Loop, Packing, Scratch, Stage
 from petapy.backends.sizes import ceil_divide, round_up
@@ -38,7 +37,11 @@ BLOCK_SIZES = ((6, 6), (12, 4), (12, 6), (16, 4), (16, 8), (24, 6), (24, 12))
 # Small layers keep to the direct kernel, whose zeros and ties are exact: they have little time to gain.
 HANDICAP_CYCLES = 20_000
 # Sums over many channels get shorter transforms, which round less, to stay under this.
-LARGEST_ERROR = 1e-5
+LARGEST_ERROR = 5e-6
+# Below that, a cut's cost counts times its error to this power: half the error is worth 15% more work.
+ERROR_EXPONENT = 0.2
+# What it costs to store a point's sum and transform it back, in channels of the product.
+OUTPUT_CHANNELS = 5
 # Vectors as long as a cache line overflow the first cache, and come from the second.
 CYCLES_PER_TRANSFORMED_VECTOR = 5 if LANES >= 16 else 1.6
 
@@ -91,6 +94,7 @@ class Winograd(NamedTuple):
     tile: int
     panel_width: int
     depth: int
+    summed_run: int
     # The input transform runs down each strip of the window, then across it, into [x point][y point][square].
     strips: np.ndarray
     strip_count: int
@@ -112,14 +116,16 @@ class Winograd(NamedTuple):
 
 @cache
 def _cut(y: Fold, x: Fold, features: int) -> tuple[Pieces, Pieces]:
-    """The fewest products that are accurate enough, or else the shortest transforms."""
+    """The best trade of work for accuracy that is accurate enough, or else the shortest transforms."""
     cuts = [(Pieces.of(y, ny), Pieces.of(x, nx)) for ny, nx in itertools.product((5, 4, 3, 2), repeat=2)]
-    accurate = [
-        (down, across)
-        for down, across in cuts
-        if expected_error(down.taps, across.taps, down.channels * across.channels * features) <= LARGEST_ERROR
-    ]
-    return min(accurate or cuts[-1:], key=lambda cut: math.prod(axis.points * axis.pieces for axis in cut))
+    prices = {}
+    for down, across in cuts:
+        depth = down.channels * across.channels * features
+        if (error := expected_error(down.taps, across.taps, depth)) <= LARGEST_ERROR:
+            prices[down, across] = (
+                down.points * across.points * (depth + OUTPUT_CHANNELS) * error**ERROR_EXPONENT
+            )
+    return min(prices, key=prices.__getitem__, default=cuts[-1])
 
 
 def _blocking(shapes: Shapes, y: Fold, x: Fold, most_squares: int, most_columns: int) -> Blocking:
@@ -233,6 +239,7 @@ def plan(weights: Filter, shapes: Shapes, blocks: Blocks, features: int) -> tupl
         tile=TILES.index(tile),
         panel_width=tile.width,
         depth=depth,
+        summed_run=summed_run(down.taps, across.taps, depth),
         strips=np.stack([strip_sources.ravel() * line, strip_points], -1),
         strip_count=len(strip_points),
         input_down=Pass.of(

@@ -27,6 +27,14 @@ class TileSums:
             for vector, total in enumerate(sums)
         ]
 
+    def store(self, out: Value, stride: Value | int, add: Value) -> None:
+        code, places = self.code, self.places(out, stride)
+        with code.when(add.compare("!=", 0)):
+            for place, total in places:
+                total.value += code.load(place)
+        for place, total in places:
+            code.store(place, total.value)
+
 
 @routine
 def multiply(
@@ -61,12 +69,7 @@ def multiply(
                     sums.add_products(left_rows, index, right.value)
                     right.value += panel_stride
                 right.value += panel_gap
-            places = sums.places(out + first * out_stride, out_stride)
-            with code.when(add.compare("!=", 0)):
-                for place, total in places:
-                    total.value += code.load(place)
-            for place, total in places:
-                code.store(place, total.value)
+            sums.store(out + first * out_stride, out_stride, add)
 
 
 @routine
@@ -78,14 +81,17 @@ def multiply_points(
     left: Value,
     point_stride: Value,
     rows: Value,
-    depth: Value,
+    run: Value,
     panel: Value,
+    depth: Value,
     prefetch_pace: Value,
     out: Value,
+    add: Value,
 ) -> None:
-    """out[p, m, n] = the sum over k of left[p * point_stride + rows[m] + k] * panel[p, k, n].
+    """out[p, m, n] = (or +=) the sum over k < run of left[p * point_stride + rows[m] + k] * panel[p, k, n].
 
-    Weights may be too many for the cache, so the tiles of one point share the fetching of the next one's.
+    The panel has `depth` rows for each point. They may be too many for the cache, so the tiles of one point
+    share the fetching of the next one's.
     """
     for number in code.cases(tile_number, range(len(TILES))):
         tile, place_of_tile = TILES[number], Variable(out)
@@ -95,10 +101,9 @@ def multiply_points(
             for first in code.range(0, tiles * tile.rows, tile.rows):
                 sums = TileSums(code, tile)
                 left_rows = [left + point * point_stride + rows[first + row] for row in range(tile.rows)]
-                for index in code.range(0, depth, unroll=2):
+                for index in code.range(0, run, unroll=2):
                     code.prefetch(ahead.value)
                     ahead.value += prefetch_pace
                     sums.add_products(left_rows, index, right + index * tile.width)
-                for place, total in sums.places(place_of_tile.value, tile.width):
-                    code.store(place, total.value)
+                sums.store(place_of_tile.value, tile.width, add)
                 place_of_tile.value += tile.rows * tile.width

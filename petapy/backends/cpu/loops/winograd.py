@@ -38,7 +38,7 @@ def _apply(code: Code, kind: str, taps: int, vectors: list[Value]) -> list[Value
             matrix[:, [plus, minus]] = matrix[:, [plus, minus]] @ [[0.5, 0.5], [0.5, -0.5]]
         return [_combine(code, row, vectors) for row in matrix]
     for plus, minus in pairs:
-        matrix[[plus, minus]] = ([[0.5, 0.5], [0.5, -0.5]] @ matrix[[plus, minus]]).round(10)
+        matrix[[plus, minus]] = [[0.5, 0.5], [0.5, -0.5]] @ matrix[[plus, minus]]
     results = [_combine(code, row, vectors) for row in matrix]
     for plus, minus in pairs:
         results[plus], results[minus] = results[plus] + results[minus], results[plus] - results[minus]
@@ -110,18 +110,21 @@ def winograd_block(
                 for row in range(x_point * blocks.rows // x_points, (x_point + 1) * blocks.rows // x_points):
                     line = at(out, row * blocks.target_stride + feature)
                     prefetch_runs(line, blocks.width, blocks.columns, plan.panel_width)
-            multiply_points(
-                plan.tile,
-                plan.tiles,
-                y_points,
-                at(plan.points, x_point * y_points * plan.point_stride),
-                plan.point_stride,
-                plan.squares,
-                plan.depth,
-                weights,
-                plan.prefetch_pace,
-                plan.column,
-            )
+            for first in range(0, plan.depth, plan.summed_run):
+                multiply_points(
+                    plan.tile,
+                    plan.tiles,
+                    y_points,
+                    at(plan.points, x_point * y_points * plan.point_stride + first),
+                    plan.point_stride,
+                    plan.squares,
+                    min(plan.summed_run, plan.depth - first),
+                    at(weights, first * plan.panel_width),
+                    plan.depth,
+                    plan.prefetch_pace,
+                    plan.column,
+                    first,
+                )
             weights = at(weights, y_points * plan.depth * plan.panel_width)
             halfway = at(plan.halfway, x_point * plan.output_across.from_step)
             transform_output(plan.column, halfway, plan.output_down)
