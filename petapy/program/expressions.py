@@ -17,14 +17,13 @@ UFUNCS = frozenset(
     {"add", "subtract", "multiply", "divide", "negative", "absolute", "minimum", "maximum"}
     | {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "isnan"}
     | {"bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift", "remainder"}
-    | {"sqrt", "exp", "log", "log1p", "power", "sin", "cos", "floor", "rint"}
+    | {"sqrt", "exp", "log", "log1p", "power", "sin", "cos", "tanh", "floor", "rint"}
 )
 _SPELT_OUT: dict[str, Callable[..., Any]] = {
     "positive": lambda x: x,
     "fabs": np.absolute,
     "square": lambda x: x * x,
     "sign": lambda x: np.where(x > 0, 1, np.where(x < 0, -1, x)),
-    "tanh": lambda x: 1 - 2 / (np.exp(2 * x) + 1),
     "logical_and": lambda a, b: cast(a, bool) & cast(b, bool),
     "logical_or": lambda a, b: cast(a, bool) | cast(b, bool),
     "logical_not": lambda a: ~cast(a, bool),

@@ -12,6 +12,7 @@ from tests.support.backends import open_backend
 
 SHAPES = [(1, 1, 1, 1), (3, 1, 1, 1), (2, 5, 7, 3), (1, 9, 33, 1), (4, 3, 2, 37), (2, 61, 59, 13)]
 SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan]
+CPU_LAST_PLACES = {"exp": 1.1, "log": 1.1, "log1p": 1.1, "tanh": 3}
 
 
 @pytest.fixture
@@ -207,22 +208,46 @@ def test_a_flag_stays_raised_and_ignores_what_is_past_the_end(backend):
     assert seen == [0, 1, 1]
 
 
-@pytest.mark.parametrize("name", ["exp", "log", "log1p"])
-def test_float32_functions_are_right_to_the_last_places(backend, backend_name, name):
-    rng, function = np.random.default_rng(0), getattr(np, name)
-    every_size = rng.integers(0x00800000, 0x7F800000, 20_000).astype(np.uint32).view(np.float32)
-    ranges = [every_size, -every_size, rng.uniform(-87, 88.7, 20_000), rng.uniform(-1, 2, 20_000), SPECIAL]
-    x = np.concatenate(ranges).astype(np.float32)
+def whole_range(dtype):
+    """Normal numbers of every size and both signs, and many where the functions bend."""
+    rng, limits = np.random.default_rng(0), np.finfo(dtype)
+    sizes = np.ldexp(rng.uniform(1, 1.999, 20_000), rng.integers(limits.minexp, limits.maxexp, 20_000))
+    small = np.exp2(rng.uniform(max(limits.minexp, -60), 0, 20_000))
+    multiples = np.arange(1, 400) * np.pi / 2
+    positive = [sizes, small, 1 - small, 1 + small, multiples, [limits.tiny, limits.max]]
+    positive += [rng.uniform(0, end, 20_000) for end in (2, 20, 1.2 * np.log(float(limits.max)))]
+    x = np.concatenate([*positive, -np.concatenate(positive), SPECIAL]).astype(dtype)
+    return np.where(abs(x) < limits.tiny, 0, x)
+
+
+def last_places(backend, function, *arrays):
+    """The largest error, in units in the last place. Results that are not finite must be equal."""
     with np.errstate(all="ignore"):
-        exact = function(x.astype(np.float64))
-        rounded = exact.astype(np.float32)
-    found, finite = evaluate(backend, function, x), np.isfinite(rounded)
+        exact = function(*(array.astype(np.longdouble) for array in arrays))
+        rounded = exact.astype(arrays[0].dtype)
+    found, finite = evaluate(backend, function, *arrays), np.isfinite(rounded)
+    assert found.dtype == rounded.dtype
     np.testing.assert_array_equal(found[~finite], rounded[~finite])
     # Subnormal results may be flushed to zero.
-    tiny = np.finfo(np.float32).tiny
-    places = np.where(np.abs(rounded) < tiny, tiny, np.spacing(np.abs(np.where(finite, rounded, 1))))
-    units = np.abs(found[finite] - exact[finite]) / places[finite]
-    assert units.max() < (1.1 if backend_name == "cpu" else 4)
+    tiny, sizes = np.finfo(found.dtype).tiny, abs(rounded[finite])
+    places = np.where(sizes < tiny, tiny, 2 * np.spacing(sizes / 2))
+    return (abs(found[finite] - exact[finite]) / places).max()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("name", ["exp", "log", "log1p", "tanh", "sin", "cos", "sqrt"])
+def test_functions_are_right_to_the_last_places_over_their_whole_range(backend, backend_name, name, dtype):
+    is_own = backend_name == "cpu" and dtype == np.float32 and name in CPU_LAST_PLACES
+    bound = CPU_LAST_PLACES[name] if is_own else 4
+    assert last_places(backend, getattr(np, name), whole_range(dtype)) < bound
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_powers_are_right_to_the_last_places(backend, dtype):
+    bases = whole_range(dtype)
+    for exponents in (bases, np.linspace(-3, 3, 25, dtype=dtype)):
+        chosen = np.random.default_rng(1).choice(exponents, len(bases))
+        assert last_places(backend, np.power, bases, chosen) < 4
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

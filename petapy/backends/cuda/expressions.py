@@ -30,7 +30,10 @@ _FOR_FLOATS = {
     "power": "pow{f}({0}, {1})",
     "remainder": "floor_remainder(fmod{f}({0}, {1}), {1})",
     "multiply_add": "fma{f}({0}, {1}, {2})",
-    **{name: name + "{f}({0})" for name in ("sqrt", "exp", "log", "log1p", "sin", "cos", "floor", "rint")},
+    **{
+        name: name + "{f}({0})"
+        for name in ("sqrt", "exp", "log", "log1p", "sin", "cos", "tanh", "floor", "rint")
+    },
 }
 # {unsigned} makes arithmetic wrap around, which C++ does not promise for signed types.
 _FOR_INTEGERS = {

@@ -7,6 +7,7 @@ _COSTS = {
     "exp": (24, 55),
     "log": (36, 70),
     "log1p": (40, 75),
+    "tanh": (30, 70),
     "divide": (6, 11),
     "sqrt": (8, 15),
     "multiply_add": (1, 4),

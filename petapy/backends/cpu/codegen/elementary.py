@@ -1,4 +1,4 @@
-"""float32 exp, log and log1p within about one unit in the last place, and float16.
+"""float32 exp, log and log1p within about one unit in the last place, tanh within three, and float16.
 
 Scalars and vectors take the same steps, so a value does not depend on which of them computed it.
 """
@@ -58,12 +58,12 @@ def _mended(usual: Value, is_unusual: Value, careful: Callable[[], Value]) -> Va
 
 
 def _exp_in_parts(x: Value) -> tuple[Value, Value]:
-    """A factor near 1, and the exponent of a power of two, still added to the bits of _ROUNDER."""
+    """How far a factor is above 1, and the exponent of a power of two, still added to the bits of _ROUNDER."""
     rounded = multiply_add(x, 1 / math.log(2), _ROUNDER)
     doublings = rounded - _ROUNDER
     rest = multiply_add(doublings, -_LOG2_LOW, multiply_add(doublings, -_LOG2_HIGH, x))
     series = _polynomial(rest, [1 / math.factorial(order) for order in range(2, 8)])
-    return multiply_add(rest * rest, series, rest) + 1.0, rounded.view(np.int32)
+    return multiply_add(rest * rest, series, rest), rounded.view(np.int32)
 
 
 def exp(x: Value) -> Value:
@@ -71,15 +71,25 @@ def exp(x: Value) -> Value:
 
     def near_the_limits() -> Value:
         # Beyond these the result is zero or infinite.
-        near_one, exponent = _exp_in_parts(code.where(x < -104.0, -104.0, code.where(x > 89.0, 89.0, x)))
+        excess, exponent = _exp_in_parts(code.where(x < -104.0, -104.0, code.where(x > 89.0, 89.0, x)))
         exponent = exponent - int(_ROUNDER.view(np.int32))
         # Two factors, because the whole power may not be a float32.
         half = exponent >> 1
-        return near_one * _power_of_two(half) * _power_of_two(exponent - half)
+        return (excess + 1.0) * _power_of_two(half) * _power_of_two(exponent - half)
 
-    near_one, exponent = _exp_in_parts(x)
-    usual = (near_one.view(np.int32) + (exponent << _FRACTION_BITS)).view(np.float32)
+    excess, exponent = _exp_in_parts(x)
+    usual = ((excess + 1.0).view(np.int32) + (exponent << _FRACTION_BITS)).view(np.float32)
     return _mended(usual, (code.intrinsic("fabs", x) < 86.0) ^ 1, near_the_limits)
+
+
+def tanh(x: Value) -> Value:
+    """It is e / (e + 2) with e = exp(2 x) - 1, in which the 1 is never added, so nothing cancels near 0."""
+    code, size = x.code, x.code.intrinsic("fabs", x)
+    # From here on the result is 1.
+    excess, exponent = _exp_in_parts(code.where(size > 10.0, 10.0, size) * 2.0)
+    power = _power_of_two(exponent - int(_ROUNDER.view(np.int32)))
+    growth = multiply_add(power, excess, power - 1.0)
+    return code.intrinsic("copysign", growth / (growth + 2.0), x)
 
 
 def _log_of_normal(x: Value, extra_exponent: Value | None, correction: Value | None) -> Value:

@@ -31,6 +31,7 @@ MATH_FUNCTION(log)
 MATH_FUNCTION(log1p)
 MATH_FUNCTION(sin)
 MATH_FUNCTION(cos)
+MATH_FUNCTION(tanh)
 MATH_FUNCTION(floor)
 MATH_FUNCTION(rint)
 #define powf __builtin_powf
