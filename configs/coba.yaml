@@ -16,7 +16,7 @@ column:
   dt: 0.1
   stopTime: "${duration}"
   progressInterval: 1000
-  randomSeed: 1234567890
+  randomSeed: 1
   outputPath: output/coba
   errorOnNotANumber: true
 

@@ -14,7 +14,7 @@ column:
   ny: 32
   nbatch: 16
   stopTime: "${period * updates}"
-  randomSeed: 1234567890
+  randomSeed: 1
   outputPath: output/lca
   errorOnNotANumber: true
   savePictures: true

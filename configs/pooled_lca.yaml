@@ -18,7 +18,7 @@ column:
   ny: 32
   nbatch: 8
   stopTime: "${period * updates}"
-  randomSeed: 1234567890
+  randomSeed: 1
   outputPath: output/pooled_lca
   errorOnNotANumber: true
 

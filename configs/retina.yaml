@@ -11,7 +11,7 @@ column:
   dt: 0.5
   stopTime: "${duration}"
   progressInterval: 100
-  randomSeed: 1234567890
+  randomSeed: 1
   outputPath: output/retina
   errorOnNotANumber: true
 

@@ -14,7 +14,7 @@ column:
   dt: 1
   stopTime: "${duration}"
   progressInterval: 10000
-  randomSeed: 1234567890
+  randomSeed: 1
   outputPath: output/stdp
   errorOnNotANumber: true
 

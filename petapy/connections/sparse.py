@@ -2,7 +2,6 @@
 
 import logging
 import math
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -143,7 +142,7 @@ class SparseConn(Connection):
             yield piece.where(keys % (targets + 1) != 0) if excludes_self else piece
 
     def allocate(self) -> None:
-        own_seed = (self.column.settings.randomSeed + zlib.crc32(self.name.encode())) % 2**32
+        own_seed = int(self.column.seeds.key(self.name).sum(dtype=np.uint32))
         self.store = SynapseStore(self, self._synapses, own_seed if self.seed is None else self.seed)
         super().allocate()
 

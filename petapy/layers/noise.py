@@ -1,7 +1,6 @@
 """Layers that disturb their activity at random."""
 
 import math
-import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,14 +8,13 @@ import numpy as np
 
 from petapy.layers.ann import ANNLayer
 from petapy.layers.hyper import HyPerLayer
-from petapy.model.random import WORDS, Streams, next_word
+from petapy.model.random import WORDS, Streams, next_word, threefry
 from petapy.model.state import RandomFrames, StateEntry
 from petapy.params.schema import Real
 from petapy.program.expressions import load
 from petapy.program.fields import Field, table
 
 _MOST_PERCENT = 99
-_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 
 
 class DropoutLayer(ANNLayer):
@@ -55,18 +53,6 @@ class DropoutLayer(ANNLayer):
         yield RandomFrames(f"{self.name}_rand_state", words, self.extent.spread, optional=True)
 
 
-def threefry(key: tuple[Any, Any], counter: tuple[Any, Any]) -> tuple[Any, Any]:
-    """Two random words from four uint32: Threefry-2x32 with 20 rounds (Salmon and others, SC11)."""
-    keys = (*key, key[0] ^ key[1] ^ 0x1BD11BDA)
-    left, right = counter[0] + keys[0], counter[1] + keys[1]
-    for group in range(1, 6):
-        for bits in _ROTATIONS[(group - 1) % 2]:
-            left = left + right
-            right = ((right << bits) | (right >> (32 - bits))) ^ left
-        left, right = left + keys[group % 3], right + keys[(group + 1) % 3] + group
-    return left, right
-
-
 class GaussianNoiseLayer(HyPerLayer):
     """V is the net input, and A is V plus normal noise.
 
@@ -79,8 +65,7 @@ class GaussianNoiseLayer(HyPerLayer):
     def allocate(self) -> None:
         super().allocate()
         column, extent = self.column, self.extent
-        key = np.array([column.settings.randomSeed, zlib.crc32(self.name.encode())], np.uint32)
-        self._key = table(f"{self.name} key", key, 3)
+        self._key = table(f"{self.name} key", column.seeds.key(self.name), 3)
         self._neurons = Field(f"{self.name} neurons", extent.local, np.uint32, contents=extent.indices).view()
         self._step = column.per_step(
             f"{self.name} step", lambda times: column.step + 1 + np.arange(len(times)), np.uint32

@@ -1,10 +1,12 @@
 """A neuron type from a user's file."""
 
+import zlib
+
 import numpy as np
 import pytest
 
 from petapy.io.pvp import read_pvp
-from petapy.model.random import Generators, uniform
+from petapy.model.random import IndependentGenerators, uniform
 from tests.support.running import MPIEXEC, differing, petapy, petapy_process, sets, write_model
 
 PLUGIN = """\
@@ -41,7 +43,9 @@ def folder(tmp_path):
 
 
 def expected_spikes():
-    generators = Generators(1234567890 + np.arange(48).reshape(2, 2, 4, 3))
+    generators = IndependentGenerators(
+        np.uint32([1234567890, zlib.crc32(b"Cells")]), np.arange(48).reshape(2, 2, 4, 3)
+    )
     potential, threshold, frames = 0, 2, [np.zeros((2, 2, 4, 3))]
     for step in range(1, 21):
         potential = potential * 0.75 + frames[-1] + uniform(generators) * min(step / 2, 2)

@@ -21,7 +21,7 @@ from petapy.program.ops import Op
 GAP_CHANNEL = 3
 
 
-class LIFGap(LIF):
+class LIFGap(LIF, petavision_streams=True):
     """A LIF layer whose channel 3 takes its neighbours' potentials, times the strengths of gap junctions."""
 
     def resting(self, s: Any) -> tuple[Any, Any]:

@@ -38,7 +38,7 @@ def _approach(time: Any) -> Any:
     return rarely(abs(time) > 0.4, 1 - np.exp(-time), time * series)
 
 
-class LIF(Neuron):
+class LIF(Neuron, petavision_streams=True):
     """A leaky integrate-and-fire neuron with three conductances, noise and a threshold that adapts."""
 
     channelIndices = unread(())

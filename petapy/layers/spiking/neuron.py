@@ -2,13 +2,13 @@
 
 import inspect
 from collections.abc import Iterator
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, ClassVar
 
 import numpy as np
 
 from petapy.layers.hyper import HyPerLayer
-from petapy.model.random import Streams
+from petapy.model.random import IndependentGenerators, Streams
 from petapy.model.state import RandomFrames, StateEntry
 from petapy.params.schema import Param, declared
 from petapy.program.expressions import load
@@ -25,8 +25,12 @@ class Neuron(HyPerLayer, abstract=True):
     and call `uniform(s)`. A is 0 at time 0, unless `start(self, s)` sets it.
     """
 
-    def __init_subclass__(cls, abstract: bool = False) -> None:
+    _has_petavision_streams: ClassVar[bool]
+
+    def __init_subclass__(cls, abstract: bool = False, petavision_streams: bool = False) -> None:
+        """Only a keyword of PetaVision's is seeded as there. A class that derives from it is not."""
         super().__init_subclass__(abstract)
+        cls._has_petavision_streams = petavision_streams
         parameters = declared(cls)
         for name in parameters:
             if name in ("name", "index", "column", "group") or not isinstance(
@@ -50,8 +54,14 @@ class Neuron(HyPerLayer, abstract=True):
         pass
 
     def allocate(self) -> None:
-        first_seed, extent = self.column.seeds.take(self.extent.count()), self.extent
-        self._streams = Streams(self.name, extent.local, lambda: first_seed + extent.indices())
+        seeds, extent = self.column.seeds, self.extent
+        # Every type takes a block, so that exchanging one for another leaves the rest of the model's draws.
+        first_seed = seeds.take(extent.count())
+        if self._has_petavision_streams:
+            self._streams = Streams(self.name, extent.local, lambda: first_seed + extent.indices())
+        else:
+            independent = partial(IndependentGenerators, seeds.key(self.name))
+            self._streams = Streams(self.name, extent.local, extent.indices, independent)
         self._time = self.column.per_step(f"{self.name} t", lambda times: times)
         super().allocate()
 

@@ -42,11 +42,13 @@ class UniformRandomWeight(RandomWeight):
     def fill_arbor(self, generators: Generators, patches: np.ndarray) -> None:
         count, size = patches.shape
         low, span = self.wMinInit, max(self.wMaxInit - self.wMinInit, 0)
+        # Rounded as in PetaVision, or a draw between the two values would decide otherwise.
+        sparse_fraction = float(np.float32(self.sparseFraction))
         if not self.minNNZ:
             # Then every weight takes two draws, so many can be drawn at once.
             for start in range(0, size, entries := max(1, _DRAWS_AT_ONCE // count)):
                 words = generators.words(2 * min(entries, size - start))
-                vanishes = words[1::2] / WORDS < self.sparseFraction
+                vanishes = words[1::2] / WORDS < sparse_fraction
                 patches[:, start : start + entries] = np.where(vanishes, 0, low + span / WORDS * words[::2]).T
             return
         zeros_left, rows = np.full(count, size - self.minNNZ), np.arange(count)
@@ -54,7 +56,7 @@ class UniformRandomWeight(RandomWeight):
         for entry in range(size):
             values = low + span / WORDS * next_word(generators)
             may_vanish = zeros_left > 0
-            vanishes = may_vanish & (next_word(generators, may_vanish) / WORDS < self.sparseFraction)
+            vanishes = may_vanish & (next_word(generators, may_vanish) / WORDS < sparse_fraction)
             zeros_left -= vanishes
             patches[rows, (first + entry) % size] = np.where(vanishes, 0, values)
 
