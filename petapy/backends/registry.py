@@ -1,11 +1,11 @@
 """The kernels of all back ends, and the rule that picks one for an op."""
 
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
-from petapy.discovery import modules_with
 from petapy.errors import PetapyError
 from petapy.program.ops import Op
 
@@ -41,7 +41,7 @@ def kernel(
     accepts: Callable[[Any], bool] = lambda op: True,
     cost: Callable[[Any], float] = lambda op: 0.0,
 ) -> Callable[[Lowering], Lowering]:
-    """Register a function of a module in `petapy.backends.<backend>.kernels`."""
+    """Register a function of a module in `petapy.backends.<backend>.kernels`, whose table must name it."""
 
     def register(lower: Lowering) -> Lowering:
         _KERNELS.append(
@@ -52,18 +52,23 @@ def kernel(
     return register
 
 
-@cache
-def kernels(backend: str) -> list[Kernel]:
-    list(modules_with(f"petapy.backends.{backend}.kernels", r"kernel\("))
+def _registered(backend: str, op_name: str | None) -> list[Kernel]:
+    """Import the modules that the back end's table names for an op, or all of them."""
+    package = f"petapy.backends.{backend}.kernels"
+    for module, op_names in importlib.import_module(package).OPS_BY_MODULE.items():
+        if op_name is None or op_name in op_names:
+            importlib.import_module(f"{package}.{module}")
     return sorted((k for k in _KERNELS if k.backend == backend), key=lambda k: k.name)
 
 
 @cache
+def kernels(backend: str) -> list[Kernel]:
+    return _registered(backend, None)
+
+
+@cache
 def _kernels_of(operator: type[Op], backend: str) -> list[Kernel]:
-    list(modules_with(f"petapy.backends.{backend}.kernels", rf"kernel\(\s*{operator.__name__}\b"))
-    return sorted(
-        (k for k in _KERNELS if (k.operator, k.backend) == (operator, backend)), key=lambda k: k.name
-    )
+    return [k for k in _registered(backend, operator.__name__) if k.operator is operator]
 
 
 def select(op: Op, backend: str) -> Kernel:

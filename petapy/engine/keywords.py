@@ -3,38 +3,33 @@
 import hashlib
 import importlib.util
 import logging
-import re
 import sys
 import traceback
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from petapy.discovery import modules_with
+from petapy.engine.keyword_table import MODULE_OF_KEYWORD
 from petapy.errors import Findings
-from petapy.model.component import Component, defined_in, defined_under
-from petapy.params.document import GROUP_SECTIONS, Document
+from petapy.model.component import Component, defined_in
+from petapy.params.document import Document
 
 log = logging.getLogger("petapy")
 
 
+def _imported(keywords: Iterable[str]) -> dict[str, type[Component]]:
+    return {name: getattr(importlib.import_module(MODULE_OF_KEYWORD[name]), name) for name in keywords}
+
+
 @cache
 def built_in_keywords() -> dict[str, type[Component]]:
-    return {
-        name: cls
-        for section in GROUP_SECTIONS
-        for name, cls in defined_under(f"petapy.{section}", Component).items()
-    }
+    return _imported(MODULE_OF_KEYWORD)
 
 
 def keywords_for(document: Document) -> dict[str, type[Component]]:
-    """At least the built-in keywords that a model uses. All of them if it has another, which may be a slip."""
-    used = {group.keyword for group in document.groups[1:]}
-    definition = rf"class ({'|'.join(map(re.escape, used))})\("
-    found: dict[str, type[Component]] = {}
-    for section in GROUP_SECTIONS:
-        for module in modules_with(f"petapy.{section}", definition):
-            found |= defined_in(module, Component)
-    return found if used <= found.keys() else built_in_keywords()
+    """The built-in keywords that a model uses. All of them if it has another, which may be a slip."""
+    used = dict.fromkeys(group.keyword for group in document.groups[1:])
+    return _imported(used) if used.keys() <= MODULE_OF_KEYWORD.keys() else built_in_keywords()
 
 
 def plugin_keywords(document: Document, findings: Findings) -> dict[str, type[Component]]:
@@ -47,7 +42,7 @@ def plugin_keywords(document: Document, findings: Findings) -> dict[str, type[Co
         except Exception as error:  # a user's code can raise anything
             findings.error(entry.location, f"plugin {entry.value}", describe_failure(error, {str(path)}))
             continue
-        for name in keywords.keys() & (built_in_keywords().keys() | found.keys()):
+        for name in keywords.keys() & (MODULE_OF_KEYWORD.keys() | found.keys()):
             findings.error(entry.location, f"plugin {entry.value}", f"the keyword {name} exists already")
         log.info("plugin %s defines %s", path, ", ".join(keywords) or "no keyword")
         found |= keywords

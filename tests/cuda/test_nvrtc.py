@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from petapy.backends.cuda import GpuUnusable, code
+from petapy.backends.cuda.backend import clock_launch
 from petapy.backends.cuda.context import Context
-from petapy.backends.cuda.replay import clock_launch
 from petapy.diagnostics.cases import CASES
 from petapy.program.expressions import load, multiply_add
 from petapy.program.fields import Field

@@ -3,10 +3,11 @@
     kernels/     one module for each family of ops: it chooses a kernel and fills in its arguments
     include/     the CUDA C++ that those kernels call
     code.py      puts a kernel's source together; `pointwise.py` adds an equation to it
-    backend.py   owns the fields' memory; `replay.py` turns launches into graphs
+    backend.py   turns launches into graphs; `memory.py` owns the fields' memory
     device.py    the seam under all that: `cupy_device.py` is a GPU, `emulator/` a CPU that acts as one
 
-To add a kernel, write a function of one neuron in a new `include/NAME.cuh`, and a new module in `kernels/`:
+To add a kernel, write a function of one neuron in a new `include/NAME.cuh`, and a new module in `kernels/`,
+which the table in `kernels/__init__.py` names:
 
     @kernel(Pool, "cuda")
     def pool(op: Pool, context: Context) -> list[Launch]:

@@ -1,148 +1,50 @@
-"""Keeps every field in a device's memory. The host sees values only when it reads them."""
+"""Runs a list of launches for many steps, as CUDA graphs, without waiting for the device."""
 
-import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from petapy.backends.base import Backend, Program
-from petapy.backends.cuda.code import Launch
-from petapy.backends.cuda.context import Context, Workspace
-from petapy.backends.cuda.device import Buffer, Device, Start
-from petapy.backends.cuda.presence import GpuUnusable
-from petapy.backends.cuda.replay import Replay, clock_launch
-from petapy.errors import PetapyError
-from petapy.program.fields import Field, View
-from petapy.program.ops import Op, assign
+from petapy.backends.base import Program
+from petapy.backends.cuda.code import KernelCode, Launch
+from petapy.backends.cuda.context import flat
+from petapy.backends.cuda.device import Device, Start
+from petapy.backends.cuda.memory import DeviceBackend
+from petapy.program.fields import Field
+from petapy.program.ops import Op
 
-MEBIBYTE = 2**20
+# A graph's arguments are frozen, so its kernels read the step from the device's clock. That is set once for
+# each replay. Longer graphs save little more, and take longer to record.
+STEPS_PER_GRAPH = (8, 1)
 
 
-class CudaBackend(Backend):
+def clock_launch(clock: Field) -> Launch:
+    """A kernel that sets the clock to its first argument."""
+    code = KernelCode("set_clock")
+    code.number("step", np.int64(0))
+    code.output("hand", flat(clock))
+    return code.launch(1, 1, ["hand[0] = step;"])
+
+
+class CudaBackend(DeviceBackend):
     def __init__(self, name: str, device: Device, precision: str = "float32") -> None:
-        super().__init__()
-        if precision == "tf32" and not device.has_tensor_cores:
-            raise GpuUnusable(
-                f"precision tf32 needs compute capability 8.0, which {device.description} lacks. Use float32"
-            )
-        self.name = name
-        self.device = device
-        self.context = Context(precision)
+        super().__init__(name, device, precision)
         # Turn this off to launch each kernel on its own, as some profilers and debuggers want.
         self.uses_graphs = True
-        # Rises whenever a field is written. A packed copy is stale if it was made at a lower count.
-        self.versions: Counter[Field] = Counter()
+        # For each launch that copies a field, the version that it last copied.
         self.copied_versions: dict[Launch, int] = {}
-        # Rises whenever a field's address may have changed.
-        self.adoptions = 0
-        self._buffers: dict[Field, Buffer] = {}
-        self._staged_copies: dict[tuple[View, View], Program] = {}
         self._clock = Field("clock", (1, 1, 1, 1), np.int64)
         self._step_on_clock = 0
-
-    @property
-    def description(self) -> str:
-        precision = "" if self.context.precision == "float32" else f", {self.context.precision}"
-        return f"{self.name} ({self.device.description}{precision})"
 
     def compile(self, ops: Sequence[Op]) -> Program:
         return Replay(self, ops)
 
-    def read(self, view: View, step: int = 0) -> np.ndarray:
-        if view.size and not view.is_dense:
-            staging = self.context.workspace("staging", view.shape, view.dtype)
-            self._copy(view, staging, step)
-            view = staging
-        values = np.empty(view.shape, view.dtype)
-        with self.sharing_memory():
-            self.device.download(self.buffer(view.field), _byte_offset(view, step), values)
-        return values
-
-    def write(self, view: View, values: ArrayLike, step: int = 0) -> None:
-        if view.size and not view.is_dense:
-            staging = self.context.workspace("staging", view.shape, view.dtype)
-            self.write(staging, values)
-            self._copy(staging, view, step)
-            return
-        with self.sharing_memory():
-            dense = _dense(values, view.shape, view.dtype)
-            self.device.upload(self.buffer(view.field), _byte_offset(view, step), dense)
-        self.versions[view.field] += 1
-
-    def _copy(self, source: View, target: View, step: int) -> None:
-        if (source, target) not in self._staged_copies:
-            self._staged_copies[source, target] = self.compile([assign(target, source)])
-        self._staged_copies[source, target](step, 1)
-
-    def read_steps(self, field: Field, first_step: int, count: int) -> np.ndarray:
-        values = np.empty((count, *field.shape), field.dtype)
-        for offset, part in _stretches_of_ring(field, first_step, values):
-            self.device.download(self.buffer(field), offset, part)
-        return values
-
-    def write_steps(self, field: Field, first_step: int, values: np.ndarray) -> None:
-        dense = _dense(values, (len(values), *field.shape), field.dtype)
-        for offset, part in _stretches_of_ring(field, first_step, dense):
-            self.device.upload(self.buffer(field), offset, part)
-        self.versions[field] += 1
-
-    def adopt(self, field: Field, array: Any) -> None:
-        if not array.flags.c_contiguous or (array.dtype, array.nbytes) != (field.dtype, field.nbytes):
-            raise ValueError(f"{field} cannot adopt {array.dtype}{array.shape}, or one that is not dense")
-        self._buffers[field] = self.device.wrap(array)
-        self.versions[field] += 1
-        self.adoptions += 1
-
-    def release(self, field: Field) -> None:
-        """Forget an adopted array. Its owner's stream already waits for our work on it."""
-        self._buffers.pop(field, None)
-        self.versions[field] += 1
-        self.adoptions += 1
-
-    def sharing_memory(self) -> AbstractContextManager[None]:
-        """Surrounds work that may touch a caller's arrays."""
-        return self.device.in_turn_with_caller() if self.adoptions else nullcontext()
-
-    def free_memory(self) -> int:
-        return self.device.free_memory()
-
     def close(self) -> None:
-        self._staged_copies.clear()
         self.copied_versions.clear()
-        self._buffers.clear()
         self._step_on_clock = 0
-        self.adoptions += 1  # no graph may run on the memory that was given back
-        self.device.close()
-
-    def buffer(self, field: Field) -> Buffer:
-        """The memory of all slots of a field."""
-        if field not in self._buffers:
-            buffer = self._allocate(field)
-            if field.contents is not None:
-                shape = (field.slots, *field.shape)
-                self.device.upload(buffer, 0, _dense(field.contents(), shape, field.dtype))
-            elif not isinstance(field, Workspace):
-                self.device.clear(buffer)
-            self._buffers[field] = buffer
-        return self._buffers[field]
-
-    def _allocate(self, field: Field) -> Buffer:
-        try:
-            return self.device.allocate(field.nbytes)
-        except MemoryError:
-            held = sum(buffer.nbytes for buffer in self._buffers.values())
-            raise PetapyError(
-                f"{self.device.description} is out of memory: {field.name} needs "
-                f"{math.ceil(field.nbytes / MEBIBYTE):,} MiB, {self.free_memory() // MEBIBYTE:,} MiB are "
-                f"free, and the model already holds {held // MEBIBYTE:,} MiB. "
-                "Lower nbatch, use more GPUs through MPI, or run with --backend cpu"
-            ) from None
+        super().close()
 
     def prepare(self, kernel: Any, launch: Launch, steps_ahead: int = 0) -> Start:
         arguments = [
@@ -163,23 +65,69 @@ class CudaBackend(Backend):
             self._step_on_clock = step
 
 
-def _dense(values: ArrayLike, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    if isinstance(values, np.ndarray) and (values.shape, values.dtype) == (shape, dtype):
-        return np.ascontiguousarray(values)
-    dense = np.empty(shape, dtype)
-    dense[...] = values
-    return dense
+class Replay:
+    """The program that `CudaBackend.compile` returns."""
 
+    def __init__(self, backend: CudaBackend, ops: Sequence[Op]) -> None:
+        self._backend = backend
+        self._written = {view.field for op in ops for view in op.writes()}
+        launches = [launch for op in ops for launch in backend.context.lower(op)]
+        kernels = backend.device.load(launches, backend.announce)
+        self._kernels = dict(zip(launches, kernels, strict=True))
+        self._each_step = [launch for launch in launches if not self._can_run_beforehand(launch)]
+        self._beforehand = [launch for launch in launches if self._can_run_beforehand(launch)]
+        self._graphs: dict[int, Start] = {}
+        self._recorded_after_adoption = -1
+        self._has_run = False
+        # Memory that runs out should do so now, not in the middle of a run.
+        for field in {a for launch in launches for a in launch.arguments if isinstance(a, Field)}:
+            backend.buffer(field)
 
-def _byte_offset(view: View, step: int) -> int:
-    return int(view.slot(step) * view.field.size + view.offset) * view.dtype.itemsize
+    def _can_run_beforehand(self, launch: Launch) -> bool:
+        """Whether the launch copies a field that stays the same while this program runs."""
+        return launch.copies is not None and launch.copies not in self._written and launch.copies.slots == 1
 
+    def __call__(self, first_step: int, count: int) -> None:
+        backend = self._backend
+        if self._recorded_after_adoption != backend.adoptions:
+            self._graphs.clear()  # they hold addresses
+            self._recorded_after_adoption, self._has_run = backend.adoptions, False
+        with backend.sharing_memory():
+            self._refresh_copies()
+            self._run(first_step, count)
+        backend.versions.update(self._written)
 
-def _stretches_of_ring(field: Field, first_step: int, values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Cut the values of successive steps where the ring wraps around. Each part has its place in bytes."""
-    done = 0
-    while done < len(values):
-        view, step = field.view(), first_step + done
-        part = values[done : done + field.slots - view.slot(step)]
-        yield _byte_offset(view, step), part
-        done += len(part)
+    def _refresh_copies(self) -> None:
+        backend = self._backend
+        for launch in self._beforehand:
+            assert launch.copies is not None
+            version = backend.versions[launch.copies]
+            if backend.copied_versions.get(launch) != version:
+                backend.prepare(self._kernels[launch], launch)()
+                backend.copied_versions[launch] = version
+
+    def _run(self, step: int, count: int) -> None:
+        end = step + count if self._each_step else step
+        while step < end:
+            self._backend.set_clock(step)
+            # Many programs run only once, and are not worth a graph.
+            if self._has_run and self._backend.uses_graphs:
+                steps = next(length for length in STEPS_PER_GRAPH if length <= end - step)
+                self._graph(steps)()
+            else:
+                steps, self._has_run = 1, True
+                for start in self._starts(steps):
+                    start()
+            step += steps
+
+    def _starts(self, steps: int) -> list[Start]:
+        return [
+            self._backend.prepare(self._kernels[launch], launch, steps_ahead)
+            for steps_ahead in range(steps)
+            for launch in self._each_step
+        ]
+
+    def _graph(self, steps: int) -> Start:
+        if steps not in self._graphs:
+            self._graphs[steps] = self._backend.device.capture(self._starts(steps))
+        return self._graphs[steps]

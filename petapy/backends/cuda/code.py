@@ -1,7 +1,6 @@
 """Puts together the source of a kernel and the arguments of its launch, so that the two cannot disagree."""
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -61,7 +60,8 @@ class Launch:
     copies: Field | None = None
 
     def specialised_source(self) -> str:
-        return re.sub(r"\bSIZE\((\d+)\)", lambda match: f"({self.sizes[int(match[1])]}LL)", self.source)
+        sizes = [f"#define SIZE_{number} ({size}LL)" for number, size in enumerate(self.sizes)]
+        return "\n".join(["#define SIZE(number) SIZE_##number", *sizes, self.source])
 
 
 @cache

@@ -2,22 +2,18 @@
 
 import ctypes
 import functools
-import re
 import threading
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
-import llvmlite
 import llvmlite.binding as llvm
 
 from petapy.backends.cache import cached, digest
 from petapy.backends.cpu import machine
+from petapy.backends.cpu.codegen.fingerprint import fingerprint
 from petapy.backends.cpu.codegen.maps import Generated
 from petapy.backends.cpu.stages import Loop
 
-_PACKAGE = Path(machine.__file__).parent
-_IMPORT = re.compile(r"^from petapy\.backends\.cpu\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 _lock = threading.RLock()
 _addresses: dict[str, int] = {}
 
@@ -29,7 +25,7 @@ def function_of_map(code: Generated, on_compile: Callable[[], None]) -> int:
         return llvm.parse_assembly(getattr(map_functions, code.writer)(code.bound, *code.settings))
 
     identity = f"{code.writer} {code.bound.signature()} {code.settings}"
-    return _function("map", identity + _fingerprint("codegen.map_functions"), build, on_compile)
+    return _function("map", identity, build, on_compile)
 
 
 def function_of_loop(loop: Loop, slots: Mapping[str, Any], on_compile: Callable[[], None]) -> int:
@@ -38,34 +34,13 @@ def function_of_loop(loop: Loop, slots: Mapping[str, Any], on_compile: Callable[
 
         return loop_module(loop, slots)
 
-    identity = f"{loop} {slots} {_fingerprint(f'loops.{loop.module}')} {_fingerprint('codegen.entries')}"
-    return _function(loop.function, identity, build, on_compile)
-
-
-@functools.cache
-def _source(module: str) -> str:
-    """Empty for a name that is not a module."""
-    path = _PACKAGE.joinpath(*module.split(".")).with_suffix(".py")
-    return path.read_text(encoding="utf-8") if path.exists() else ""
-
-
-@functools.cache
-def _fingerprint(first: str) -> str:
-    """Of a module's source and of those that it imports, found without importing any."""
-    modules = [first]
-    for module in modules:
-        for parent, names in _IMPORT.findall(_source(module)):
-            named = [parent, *(f"{parent}.{name}" for name in re.findall(r"\w+", names))]
-            modules += [name for name in named if name not in modules]
-    return digest(*map(_source, [*modules, "codegen.machine_code"]))
+    return _function(loop.function, f"{loop} {slots}", build, on_compile)
 
 
 def _function(
     label: str, identity: str, build: Callable[[], llvm.ModuleRef], on_compile: Callable[[], None]
 ) -> int:
-    processor = f"{machine.TRIPLE} {machine.NAME} {machine.FEATURES} {machine.LANES}"
-    key = digest(identity, llvmlite.__version__, processor)
-    symbol = f"{label}_{key}"
+    symbol = f"{label}_{digest(identity, fingerprint())}"
 
     def make() -> bytes:
         on_compile()

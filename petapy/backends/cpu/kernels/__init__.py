@@ -1,1 +1,12 @@
 """Each module here turns ops into stages. Runs with a warm cache import them too, so none may import Numba."""
+
+OPS_BY_MODULE = {
+    "delivery": ["Deliver"],
+    "equations": ["Map"],
+    "gradients": ["Gradient"],
+    "patches": ["DeliverPatches", "PatchGradient"],
+    "pooling": ["MaxPool", "SumPool", "Unpool"],
+    "release": ["ReleaseBySource", "ReleaseByTarget"],
+    "shifting": ["CopyShifted", "DeliverShifted"],
+    "sparse": ["DeliverSparse", "PairSparse"],
+}

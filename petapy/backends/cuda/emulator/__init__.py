@@ -12,7 +12,7 @@ import numpy as np
 
 from petapy.backends.cuda.code import Launch
 from petapy.backends.cuda.device import Buffer, Device, Start
-from petapy.backends.cuda.emulator.building import BuiltKernel, build_kernel, launcher
+from petapy.backends.cuda.emulator.building import build_kernel, launcher
 from petapy.backends.cuda.presence import choose_device
 from petapy.backends.sizes import ceil_divide
 from petapy.parallel.resources import free_host_memory
@@ -62,16 +62,16 @@ class EmulatedDevice(Device):
     def download(self, buffer: Buffer, offset: int, values: np.ndarray) -> None:
         _bytes(values)[:] = buffer.owner[offset : offset + values.nbytes]
 
-    def load(self, launches: Sequence[Launch], announce: Callable[[str], None]) -> list[BuiltKernel]:
+    def load(self, launches: Sequence[Launch], announce: Callable[[str], None]) -> list[ctypes.c_void_p]:
         return [build_kernel(launch.name, launch.source) for launch in launches]
 
-    def prepare(self, kernel: BuiltKernel, launch: Launch, arguments: Sequence[np.generic]) -> Start:
+    def prepare(self, kernel: ctypes.c_void_p, launch: Launch, arguments: Sequence[np.generic]) -> Start:
         addresses = (ctypes.c_char_p * len(arguments))(*(argument.tobytes() for argument in arguments))
         sizes = (ctypes.c_longlong * len(launch.sizes))(*launch.sizes)
         grid = (launch.blocks, launch.threads)
 
         def start() -> None:
-            fault = self._launch(kernel.entry, *grid, sizes, addresses, kernel.has_barriers, self.reverse)
+            fault = self._launch(kernel, *grid, sizes, addresses, self.reverse)
             if fault:
                 raise KernelFault(f"{launch.name}: {fault.decode()}")
 

@@ -2,7 +2,6 @@
 
 import ctypes
 import platform
-import re
 import shutil
 import subprocess
 import sys
@@ -10,7 +9,7 @@ import tempfile
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from petapy.backends.cache import cached, digest
 from petapy.backends.cuda.presence import GpuUnusable
@@ -28,12 +27,6 @@ KERNEL_OPTIONS = (
     "-fsanitize=bounds-strict,alignment,signed-integer-overflow,shift-exponent",
     "-fsanitize-undefined-trap-on-error",
 )
-BARRIER = re.compile(r"__sync(threads|warp)\(|_sync\(")
-
-
-class BuiltKernel(NamedTuple):
-    entry: ctypes.c_void_p
-    has_barriers: bool
 
 
 @cache
@@ -41,8 +34,13 @@ def _headers() -> str:
     return "".join((HERE / name).read_text(encoding="utf-8") for name in ("runtime.h", "cuda.h"))
 
 
+@cache
+def _compiler_version() -> str:
+    return subprocess.run(["g++", "--version"], encoding="utf-8", capture_output=True).stdout
+
+
 def _library(source: str, options: tuple[str, ...], load: Callable[[str], ctypes.CDLL]) -> ctypes.CDLL:
-    name = f"emulated-{digest(source, _headers(), platform.machine(), *options)}.so"
+    name = f"emulated-{digest(source, _headers(), _compiler_version(), platform.machine(), *options)}.so"
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, name)
 
@@ -71,8 +69,8 @@ def launcher() -> Callable[..., Any]:
 
 
 @cache
-def build_kernel(name: str, source: str) -> BuiltKernel:
+def build_kernel(name: str, source: str) -> ctypes.c_void_p:
     launcher()  # a kernel's library takes its symbols from the runtime
     library = _library(f'#include "cuda.h"\n{source}\nEXPORT_KERNEL({name})\n', KERNEL_OPTIONS, ctypes.CDLL)
     entry = ctypes.addressof(ctypes.c_char.in_dll(library, "emulated_kernel"))
-    return BuiltKernel(ctypes.c_void_p(entry), bool(BARRIER.search(source)))
+    return ctypes.c_void_p(entry)

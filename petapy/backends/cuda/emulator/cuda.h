@@ -61,14 +61,24 @@ inline unsigned atomicInc(unsigned *counter, unsigned limit) {
     return old;
 }
 
-inline void __syncthreads(int line = __builtin_LINE()) { petapy_emulator::wait_for_block(line); }
+// Only a kernel with barriers needs fibers. Each barrier that is compiled leaves a byte in a section of its own.
+#define MARK_BARRIER asm(".pushsection barrier_marks, \"a\"\n.byte 0\n.popsection")
+// So that the section always exists.
+MARK_BARRIER;
+
+inline void __syncthreads(int line = __builtin_LINE()) {
+    MARK_BARRIER;
+    petapy_emulator::wait_for_block(line);
+}
 
 namespace petapy_emulator {
 // A value from each lane of the warp.
 template <class T> struct Lanes {
     static_assert(sizeof(T) <= sizeof(Message));
     const Message *messages;
-    Lanes(unsigned mask, T own, int line) : messages(exchange_in_warp(mask, &own, sizeof own, line)) {}
+    Lanes(unsigned mask, T own, int line) : messages(exchange_in_warp(mask, &own, sizeof own, line)) {
+        MARK_BARRIER;
+    }
     const T &operator[](int lane) const { return reinterpret_cast<const T &>(messages[lane]); }
 };
 }  // namespace petapy_emulator
@@ -126,9 +136,11 @@ template <class... Parameters> void call(void (*kernel)(Parameters...), void **a
 }
 }  // namespace petapy_emulator
 
-// The linker sets these around the variables that start as zero.
+// The linker sets these around the variables that start as zero, and around the marks.
 extern "C" [[gnu::visibility("hidden")]] char __bss_start[], _end[];
+extern "C" [[gnu::visibility("hidden")]] const char __start_barrier_marks[], __stop_barrier_marks[];
 
 #define EXPORT_KERNEL(name)                                                                \
     extern "C" [[gnu::visibility("default")]] const petapy_emulator::Kernel emulated_kernel{ \
-        [](void **arguments) { petapy_emulator::call(name, arguments); }, __bss_start, _end};
+        [](void **arguments) { petapy_emulator::call(name, arguments); }, __bss_start, _end,   \
+        __start_barrier_marks, __stop_barrier_marks};

@@ -131,12 +131,12 @@ const Message *exchange_in_warp(unsigned mask, const void *message, unsigned lon
 // Returns null, or what went wrong.
 extern "C" const char *petapy_emulator_launch(const Kernel *which, unsigned blocks, unsigned threads,
                                               const long long *its_sizes, void **its_arguments,
-                                              int has_barriers, int in_reverse) {
+                                              int in_reverse) {
     if (blocks < 1 || blocks > 0x7FFFFFFF || threads < 1 || threads > MOST_THREADS)
         return "no GPU accepts this grid";
     if (which->shared_end - which->shared > 48 << 10) return "more than 48 KiB of shared memory";
     kernel = which, sizes = its_sizes, arguments = its_arguments;
-    uses_fibers = has_barriers, reverse = in_reverse;
+    uses_fibers = which->marks_end - which->marks > 1, reverse = in_reverse;
     gridDim = {blocks, 1, 1}, blockDim = {threads, 1, 1};
 
     constexpr int SIGNALS[] = {SIGSEGV, SIGILL, SIGTRAP, SIGFPE}, SIGNAL_COUNT = sizeof SIGNALS / sizeof(int);

@@ -13,6 +13,8 @@ struct Kernel {
     void (*thread)(void **arguments);
     // The kernel's shared memory.
     char *shared, *shared_end;
+    // A byte for each barrier in its code, and one more.
+    const char *marks, *marks_end;
 };
 
 // Room for what one lane shows to the others.

@@ -1,1 +1,14 @@
-"""Every module here is imported, and registers its kernels: lower(op, context) gives a list of launches."""
+"""Each module here registers its kernels: lower(op, context) gives a list of launches."""
+
+OPS_BY_MODULE = {
+    "convolution": ["Deliver"],
+    "gather": ["Deliver"],
+    "gradients": ["Gradient", "PatchGradient"],
+    "maps": ["Map"],
+    "patches": ["DeliverPatches"],
+    "pooling": ["MaxPool", "SumPool", "Unpool"],
+    "reconstruction": ["Deliver"],
+    "release": ["ReleaseBySource", "ReleaseByTarget"],
+    "shifting": ["CopyShifted", "DeliverShifted"],
+    "sparse": ["DeliverSparse", "PairSparse"],
+}

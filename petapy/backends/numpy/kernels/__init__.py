@@ -1,1 +1,10 @@
-"""The definition of each op. Every module here is imported, and registers its kernels."""
+"""The definition of each op."""
+
+OPS_BY_MODULE = {
+    "delivery": ["Deliver", "DeliverPatches", "Gradient", "PatchGradient"],
+    "equations": ["Map"],
+    "pooling": ["MaxPool", "SumPool", "Unpool"],
+    "release": ["ReleaseBySource", "ReleaseByTarget"],
+    "shifting": ["CopyShifted", "DeliverShifted"],
+    "sparse": ["DeliverSparse", "PairSparse"],
+}

@@ -1,0 +1,53 @@
+"""Where each built-in keyword is defined, so that a model imports only the modules that it needs."""
+
+_KEYWORDS_BY_MODULE = {
+    "layers.ann": ["ANNLayer"],
+    "layers.arithmetic": [
+        "ANNErrorLayer",
+        "LeakyIntegrator",
+        "ANNSquaredLayer",
+        "PtwiseProductLayer",
+        "PtwiseQuotientLayer",
+    ],
+    "layers.costs": ["FirmThresholdCostLayer", "DependentFirmThresholdCostLayer"],
+    "layers.derived": ["CloneVLayer", "SigmoidLayer"],
+    "layers.descent": ["MomentumLCALayer", "ISTALayer"],
+    "layers.hyper": ["HyPerLayer", "ConstantLayer"],
+    "layers.inputs.followers": ["InputRegionLayer", "FilenameParsingLayer"],
+    "layers.inputs.keywords": ["ImageLayer", "PvpLayer", "PvpListLayer", "ArrayLayer"],
+    "layers.lca": ["HyPerLCALayer"],
+    "layers.mask": ["MaskLayer"],
+    "layers.noise": ["DropoutLayer", "GaussianNoiseLayer"],
+    "layers.pooling_index": ["PoolingIndexLayer"],
+    "layers.recoding": ["BackgroundLayer", "BinningLayer"],
+    "layers.resampling": ["RotateLayer", "ScaleXLayer", "ScaleYLayer"],
+    "layers.rescale": ["RescaleLayer"],
+    "layers.spiking.gap": ["LIFGap", "GapLayer"],
+    "layers.spiking.lif": ["LIF"],
+    "layers.spiking.retina": ["Retina"],
+    "connections.copy": ["CopyConn"],
+    "connections.derived": ["CloneConn", "PlasticCloneConn", "TransposeConn", "FeedbackConn"],
+    "connections.hyper": ["HyPerConn", "MomentumConn"],
+    "connections.identity": ["IdentConn", "RescaleConn"],
+    "connections.pooling": ["PoolingConn", "TransposePoolingConn"],
+    "connections.shift": ["ShiftConn"],
+    "connections.sparse": ["SparseConn"],
+    "connections.stdp": ["STDPConn"],
+    "connections.unpooling": ["AverageUnpoolingConn"],
+    "connections.wta": ["WTAConn"],
+    "probes.column": ["ColumnEnergyProbe", "QuotientProbe"],
+    "probes.norms": [
+        "L0NormProbe",
+        "L1NormProbe",
+        "L2NormProbe",
+        "FirmThresholdCostFnProbe",
+        "L0NormLCAProbe",
+        "L1NormLCAProbe",
+        "FirmThresholdCostFnLCAProbe",
+    ],
+    "probes.stats": ["StatsProbe", "RequireAllZeroActivityProbe"],
+    "probes.time_scale": ["AdaptiveTimeScaleProbe", "KneeTimeScaleProbe", "LogTimeScaleProbe"],
+}
+MODULE_OF_KEYWORD = {
+    keyword: f"petapy.{module}" for module, keywords in _KEYWORDS_BY_MODULE.items() for keyword in keywords
+}
