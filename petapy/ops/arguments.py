@@ -27,11 +27,11 @@ class ArgumentError(PetapyError, ValueError, TypeError):
     """An argument of an operator has the wrong kind, type, shape or value."""
 
 
-class Layout(NamedTuple):
+class AxisOrder(NamedTuple):
     axes: str
 
     @classmethod
-    def named(cls, layout: Any) -> "Layout":
+    def named(cls, layout: Any) -> "AxisOrder":
         return cls(_OTHER_NAMES.get(name := choice("layout", layout, (*LAYOUTS, *_OTHER_NAMES)), name))
 
     @property

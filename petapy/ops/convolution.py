@@ -11,8 +11,8 @@ from petapy.ops.arguments import (
     FLOAT_TYPES,
     ArgumentError,
     Array,
+    AxisOrder,
     IntOrPair,
-    Layout,
     Pair,
     checked_arrays,
     pair,
@@ -52,7 +52,7 @@ def conv2d_backward(
 class Weighted:
     """What plain and shift convolution share. `x` and `y` are (N, H, W, C), and `w` is the weights' shape."""
 
-    layout: Layout
+    layout: AxisOrder
     x: Shape
     w: Shape
     y: Shape
@@ -109,7 +109,7 @@ class Convolution(Weighted):
 def _problem(
     x: Array, w: Array, bias: Any, dy: Any, stride: IntOrPair, pad: IntOrPair, layout: str, is_backward: bool
 ) -> Convolution:
-    axes, strides, pads = Layout.named(layout), pair("stride", stride), pair("pad", pad, least=0)
+    axes, strides, pads = AxisOrder.named(layout), pair("stride", stride), pair("pad", pad, least=0)
     sizes, (filters, rows, columns, channels) = axes.sizes("x", x), shape_of("w", w, "KRSC")
     if not rows or not columns:
         raise ArgumentError(f"w must have at least one row and column, but has {rows} x {columns}")

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from petapy.ops.arguments import Layout
+from petapy.ops.arguments import AxisOrder
 from petapy.program.delivery import Axis, Delivery, Filter, Gradient
 from petapy.program.expressions import cast, load
 from petapy.program.fields import Field, Shape, View
 from petapy.program.ops import Op, assign, reduce
 from petapy.program.pooling import SumPool, sliding
 
-AS_STORED = Layout("NHWC")
+AS_STORED = AxisOrder("NHWC")
 
 
 def scratch(name: str, shape: Shape, dtype: DTypeLike = np.float32) -> View:
@@ -43,7 +43,7 @@ class Plan:
         self.add(assign(view, value))
         return view
 
-    def argument(self, name: str, sizes: Shape, layout: Layout = AS_STORED) -> View:
+    def argument(self, name: str, sizes: Shape, layout: AxisOrder = AS_STORED) -> View:
         """An argument as kernels want it: its own memory if that will do, or else a copy."""
         field = self.arguments[name] = Field(name, layout.stored(sizes), self.dtype)
         view = field.view().transpose(*layout.order)
@@ -51,7 +51,7 @@ class Plan:
             return view.reshape(*sizes)
         return self.computed(f"converted {name}", sizes, view)
 
-    def result(self, name: str, sizes: Shape, layout: Layout = AS_STORED) -> View:
+    def result(self, name: str, sizes: Shape, layout: AxisOrder = AS_STORED) -> View:
         self.results.append(Field(name, layout.stored(sizes), self.dtype))
         return self.results[-1].view().transpose(*layout.order)
 

@@ -9,8 +9,8 @@ from petapy.ops.arguments import (
     POOLING_TYPES,
     ArgumentError,
     Array,
+    AxisOrder,
     IntOrPair,
-    Layout,
     Pair,
     checked_arrays,
     choice,
@@ -72,7 +72,7 @@ def average_unpool2d(
 class Pooling:
     """`fine` and `coarse` are the (N, H, W, C) of the side that has the windows' cells, and of the other."""
 
-    layout: Layout
+    layout: AxisOrder
     fine: Shape
     coarse: Shape
     size: Pair
@@ -122,7 +122,7 @@ class Pooling:
 def forward(
     x: Array, size: IntOrPair, stride: IntOrPair, pad: IntOrPair = 0, mode: str = "max", layout: str = "NHWC"
 ) -> Pooling:
-    axes, mode = Layout.named(layout), choice("mode", mode, MODES)
+    axes, mode = AxisOrder.named(layout), choice("mode", mode, MODES)
     window, strides, pads = pair("size", size), pair("stride", stride), pair("pad", pad, least=0)
     if pads[0] >= window[0] or pads[1] >= window[1]:
         raise ArgumentError(f"pad must be less than size, {size!r}, or a window would hold only padding")
@@ -150,7 +150,7 @@ def backward(
 def unpooling(
     x: Array, size: IntOrPair, stride: IntOrPair, output_size: IntOrPair | None = None, layout: str = "NHWC"
 ) -> Pooling:
-    axes, window, strides = Layout.named(layout), pair("size", size), pair("stride", stride)
+    axes, window, strides = AxisOrder.named(layout), pair("size", size), pair("stride", stride)
     coarse = axes.sizes("x", x)
     # From the first cell of the last window to its last.
     least = tuple(max(0, (count - 1) * step + 1) for count, step in zip(coarse[1:3], strides, strict=True))

@@ -22,7 +22,7 @@ SHARE_OF_MEMORY = 1 / 8
 _PLAIN_SETTINGS = (int, str, tuple, list, range, np.integer, type(None))
 
 
-class Problem(Protocol):
+class OperatorProblem(Protocol):
     """All of a call but its arrays' values and type. Equal problems share a plan."""
 
     @property
@@ -39,10 +39,10 @@ class Runner:
         self._open_backend = open_backend
         self._lock = threading.Lock()
         self._backend: Backend | None = None
-        self._plans: dict[tuple[Problem, np.dtype], tuple[Plan, Program]] = {}
+        self._plans: dict[tuple[OperatorProblem, np.dtype], tuple[Plan, Program]] = {}
         self._spare_bytes = 0.0
 
-    def run(self, problem: Problem, arguments: dict[str, Array], results: list[Array]) -> None:
+    def run(self, problem: OperatorProblem, arguments: dict[str, Array], results: list[Array]) -> None:
         key = (problem, arguments["x"].dtype)
         with self._lock:
             plan, program = self._plans.get(key) or (self._new_plan(*key), None)
@@ -61,7 +61,7 @@ class Runner:
                 for field, _ in arrays:
                     self._backend.release(field)
 
-    def _new_plan(self, problem: Problem, dtype: np.dtype) -> Plan:
+    def _new_plan(self, problem: OperatorProblem, dtype: np.dtype) -> Plan:
         """Also makes sure that there is a back end with room for it."""
         problem.fill(plan := Plan(dtype))
         nbytes = sum(field.nbytes for field in {view.field for op in plan.ops for view in op.reads()})
@@ -79,7 +79,7 @@ class Runner:
 
 # By GPU. None is the CPU.
 _runners: dict[int | None, Runner] = {}
-_problems: dict[Hashable, Problem] = {}
+_problems: dict[Hashable, OperatorProblem] = {}
 _forced: ContextVar[Runner | None] = ContextVar("runner", default=None)
 # A child process has none of the threads, and a lock may have been held.
 _inherited: list[Runner] = []
@@ -117,7 +117,9 @@ def _spelling(setting: Any) -> Hashable:
     return repr(setting) if isinstance(setting, _PLAIN_SETTINGS) else object()
 
 
-def _problem(pose: Callable[..., Problem], arrays: dict[str, Array], settings: dict[str, Any]) -> Problem:
+def _problem(
+    pose: Callable[..., OperatorProblem], arrays: dict[str, Array], settings: dict[str, Any]
+) -> OperatorProblem:
     """Checking the settings again would take as long as a small operator."""
     key = (pose, *[array.shape for array in arrays.values()], *map(_spelling, settings.values()))
     problem = _problems.get(key)
@@ -128,7 +130,7 @@ def _problem(pose: Callable[..., Problem], arrays: dict[str, Array], settings: d
     return problem
 
 
-def run(pose: Callable[..., Problem], arrays: dict[str, Array], **settings: Any) -> list[Array]:
+def run(pose: Callable[..., OperatorProblem], arrays: dict[str, Array], **settings: Any) -> list[Array]:
     """`pose` takes the arrays and the settings by name, and checks them."""
     problem, gpu = _problem(pose, arrays, settings), gpu_of(arrays["x"])
     with nullcontext() if gpu is None else arrays["x"].device:

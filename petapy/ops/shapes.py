@@ -6,9 +6,9 @@ from typing import Any
 
 from petapy.ops import convolution, pooling, shifting
 from petapy.ops.arguments import ArgumentError, choice
-from petapy.ops.running import Problem
+from petapy.ops.running import OperatorProblem
 
-_PROBLEMS: dict[str, Callable[..., Problem]] = {
+_PROBLEMS: dict[str, Callable[..., OperatorProblem]] = {
     "conv2d": convolution.forward,
     "conv2d_backward": convolution.backward,
     "pool2d": pooling.forward,
@@ -19,7 +19,7 @@ _PROBLEMS: dict[str, Callable[..., Problem]] = {
 }
 
 
-def _problem(op: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Problem:
+def _problem(op: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> OperatorProblem:
     name = choice("op", getattr(op, "__name__", op), list(_PROBLEMS))
     try:
         inspect.signature(_PROBLEMS[name]).bind(*arguments, **options)

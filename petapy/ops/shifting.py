@@ -9,8 +9,8 @@ from petapy.ops.arguments import (
     FLOAT_TYPES,
     ArgumentError,
     Array,
+    AxisOrder,
     IntOrPair,
-    Layout,
     Pair,
     checked_arrays,
     pair,
@@ -123,7 +123,7 @@ def _problem(
     layout: str,
     is_backward: bool,
 ) -> ShiftConvolution:
-    axes, windows, strides = Layout.named(layout), pair("window", window), pair("stride", stride)
+    axes, windows, strides = AxisOrder.named(layout), pair("window", window), pair("stride", stride)
     sizes, weights = axes.sizes("x", x), shape_of("w", w, "CK")
     positions("window", sizes, windows, strides, (0, 0))
     shifts = tuple(map(_shifts, ("shift_y", "shift_x"), shifts, sizes[3:] * 2, windows))

@@ -71,7 +71,7 @@ class Expression(np.lib.mixins.NDArrayOperatorsMixin):
         return self
 
 
-class Constant(Expression):
+class ConstantNode(Expression):
     """A number. Back ends pass floats as arguments, so that a new parameter value compiles nothing."""
 
     def __init__(self, value: Any, dtype: DTypeLike) -> None:
@@ -132,7 +132,7 @@ def cast(value: Any, dtype: DTypeLike) -> Any:
     if isinstance(value, View):
         value = Load(value)
     if not isinstance(value, Expression):
-        return Constant(value, dtype)
+        return ConstantNode(value, dtype)
     return value if value.dtype == dtype else Apply("cast", (value,), dtype)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from petapy.backends.cuda import GpuUnusable, code
 from petapy.backends.cuda.backend import clock_launch
-from petapy.backends.cuda.context import Context
+from petapy.backends.cuda.context import LoweringContext
 from petapy.diagnostics.cases import CASES
 from petapy.program.expressions import load, multiply_add
 from petapy.program.fields import Field
@@ -19,7 +19,7 @@ ARCHITECTURES = ["sm_80", "sm_90"]
 
 
 def launches_of(case):
-    context = Context(case.precision)
+    context = LoweringContext(case.precision)
     return [launch for op in case.ops() for launch in context.lower(op)]
 
 
@@ -73,4 +73,4 @@ def test_a_compiler_error_carries_the_log():
 def test_remainder_and_multiply_add_compile_for_all_floats(dtype):
     view = Field("x", (1, 1, 1, 4), dtype).view()
     x = load(view)
-    check(*Context().lower(assign(view, multiply_add(x, x, x) % x)), "sm_90")
+    check(*LoweringContext().lower(assign(view, multiply_add(x, x, x) % x)), "sm_90")

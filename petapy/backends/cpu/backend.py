@@ -6,10 +6,10 @@ from weakref import WeakKeyDictionary
 
 from petapy.backends.base import Program
 from petapy.backends.cpu import machine
-from petapy.backends.cpu.lowering import Compiled, lower
-from petapy.backends.cpu.schedule import Group, Tables, group_stages
+from petapy.backends.cpu.lowering import CompiledStage, lower
+from petapy.backends.cpu.schedule import StageGroup, Tables, group_stages
 from petapy.backends.cpu.stages import Packing
-from petapy.backends.cpu.team import Team
+from petapy.backends.cpu.team import ThreadTeam
 from petapy.backends.host import HostBackend
 from petapy.program.fields import Field
 from petapy.program.ops import Op
@@ -21,8 +21,8 @@ class CpuBackend(HostBackend):
     def __init__(self, threads: int = 1) -> None:
         super().__init__()
         self.threads = threads
-        self._team = Team(threads)
-        self._lowered: WeakKeyDictionary[Op, list[Compiled]] = WeakKeyDictionary()
+        self._team = ThreadTeam(threads)
+        self._lowered: WeakKeyDictionary[Op, list[CompiledStage]] = WeakKeyDictionary()
         # For each packed copy, the version of its source that it holds.
         self._packed: dict[Packing, int] = {}
         self._addresses: dict[Field, int] = {}
@@ -61,7 +61,9 @@ class CpuBackend(HostBackend):
                 if packing.source in written:
                     written.add(packing.packed)
                 elif packing not in packers:
-                    packers[packing] = self._program([Group([s]) for s in stages if s.packing == packing])
+                    packers[packing] = self._program(
+                        [StageGroup([s]) for s in stages if s.packing == packing]
+                    )
             in_each_step.append([stage for stage in stages if stage.packing not in packers])
         run_steps = self._program(group_stages(ops, in_each_step, self.threads))
         versions, packed = self.versions, self._packed
@@ -79,7 +81,7 @@ class CpuBackend(HostBackend):
 
         return run
 
-    def _program(self, groups: Sequence[Group]) -> Program:
+    def _program(self, groups: Sequence[StageGroup]) -> Program:
         tables = Tables(groups, self.threads)
         run_groups = self._team.runner(tables.groups, tables.scratch_bytes, self._announce_compiling)
         located_at = -1

@@ -11,7 +11,7 @@ from petapy.backends.registry import select
 from petapy.program.ops import Op
 
 
-class Compiled(NamedTuple):
+class CompiledStage(NamedTuple):
     """A stage with the address of its code and the block of its arguments."""
 
     function: int
@@ -22,7 +22,7 @@ class Compiled(NamedTuple):
     packing: Packing | None = None
 
 
-def lower(op: Op, on_compile: Callable[[], None]) -> list[Compiled]:
+def lower(op: Op, on_compile: Callable[[], None]) -> list[CompiledStage]:
     stages: list[Stage | Generated] = select(op, "cpu").lower(op)
     stages = [stage for stage in stages if stage.tasks and stage.elements != 0]
     receiving_tasks: dict[Receiver, int] = {}
@@ -40,14 +40,14 @@ def lower(op: Op, on_compile: Callable[[], None]) -> list[Compiled]:
 
 def _compile(
     stage: Stage | Generated, callbacks: dict[Receiver, Callback], on_compile: Callable[[], None]
-) -> Compiled:
+) -> CompiledStage:
     if isinstance(stage, Generated):
         function = function_of_map(stage, on_compile)
-        return Compiled(function, stage.bound.block, stage.elements, stage.tasks, stage.work)
+        return CompiledStage(function, stage.bound.block, stage.elements, stage.tasks, stage.work)
     block = Block()
     slots = {
         name: block.add(callbacks[value] if isinstance(value, Receiver) else value)
         for name, value in stage.arguments.items()
     }
     function = function_of_loop(stage.loop, slots, on_compile)
-    return Compiled(function, block, stage.elements, stage.tasks, stage.work, stage.packing)
+    return CompiledStage(function, block, stage.elements, stage.tasks, stage.work, stage.packing)

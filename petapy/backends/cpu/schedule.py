@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from petapy.backends.cpu.loops import team_layout as at
-from petapy.backends.cpu.lowering import Compiled
+from petapy.backends.cpu.lowering import CompiledStage
 from petapy.program.fields import Field, View
 from petapy.program.ops import Map, Op
 
@@ -19,10 +19,10 @@ _MOST_PIECES = 1024
 _LONG_STAGE_WORK = 200_000
 
 
-class Group:
+class StageGroup:
     """Stages that threads share with no barrier between them: in order by element, or else in any order."""
 
-    def __init__(self, stages: list[Compiled], by_element: bool = False) -> None:
+    def __init__(self, stages: list[CompiledStage], by_element: bool = False) -> None:
         self.stages, self.by_element = stages, by_element
         # The fields that more than one thread may touch, and those that are written.
         self._shared: set[Field] = set()
@@ -35,7 +35,7 @@ class Group:
     def meets(self, shared: set[Field], written: set[Field]) -> bool:
         return bool(self._written & shared or self._shared & written)
 
-    def add(self, stages: list[Compiled], shared: set[Field], written: set[Field]) -> None:
+    def add(self, stages: list[CompiledStage], shared: set[Field], written: set[Field]) -> None:
         self.stages += stages
         self._shared |= shared
         self._written |= written
@@ -59,7 +59,7 @@ def _flags(ops: Sequence[Op]) -> set[Field]:
     return flags - others
 
 
-def _place(groups: list[Group], op: Op, stages: list[Compiled]) -> None:
+def _place(groups: list[StageGroup], op: Op, stages: list[CompiledStage]) -> None:
     """Put an op's stages into the earliest groups that come after all that they depend on."""
     reads = {view.field for view in op.reads()}
     touched = {view.field for view in op.reads() + op.writes()}
@@ -70,14 +70,14 @@ def _place(groups: list[Group], op: Op, stages: list[Compiled]) -> None:
     first = len(groups)
     while first and not groups[first - 1].by_element and not groups[first - 1].meets(touched, writes):
         first -= 1
-    groups += [Group([]) for _ in range(first + len(stages) - len(groups))]
+    groups += [StageGroup([]) for _ in range(first + len(stages) - len(groups))]
     for group, stage in zip(groups[first:], stages, strict=False):
         group.add([stage], touched, writes)
 
 
-def group_stages(ops: Sequence[Op], stages: Sequence[list[Compiled]], threads: int) -> list[Group]:
+def group_stages(ops: Sequence[Op], stages: Sequence[list[CompiledStage]], threads: int) -> list[StageGroup]:
     """Neighbouring ops form a group by element while no batch element touches what another writes."""
-    groups: list[Group] = []
+    groups: list[StageGroup] = []
     flags = _flags(ops)
     for op, own in zip(ops, stages, strict=True):
         if not own:
@@ -92,7 +92,7 @@ def group_stages(ops: Sequence[Op], stages: Sequence[list[Compiled]], threads: i
             continue
         continues = groups and groups[-1].by_element and groups[-1].stages[0].elements == batch
         if not continues or groups[-1].meets(shares, writes):
-            groups.append(Group([], by_element=True))
+            groups.append(StageGroup([], by_element=True))
         groups[-1].add(own, shares, writes)
     for group in groups:
         # The tasks of a single long stage share out more evenly than its elements.
@@ -120,7 +120,7 @@ def _pieces(stage: int, units: int, work: float, threads: int) -> list[_Piece]:
     ]
 
 
-def _pieces_of_group(group: Group, threads: int) -> list[_Piece]:
+def _pieces_of_group(group: StageGroup, threads: int) -> list[_Piece]:
     """Each thread's longest pieces come first, so that short ones are left to even things out."""
     if group.by_element:
         return _pieces(0, group.stages[0].elements or 1, group.work, threads)
@@ -134,7 +134,7 @@ def _pieces_of_group(group: Group, threads: int) -> list[_Piece]:
 class Tables:
     """Groups, their stages and their pieces, as the runner reads them."""
 
-    def __init__(self, groups: Sequence[Group], threads: int) -> None:
+    def __init__(self, groups: Sequence[StageGroup], threads: int) -> None:
         self._stages = [stage for group in groups for stage in group.stages]
         self.scratch_bytes = max((stage.block.scratch_bytes for stage in self._stages), default=0)
         self._stage_rows = np.zeros((len(self._stages), at.STAGE_WORDS), np.int64)

@@ -35,7 +35,7 @@ class _Native:
         self._function(self._address, step, 0, task, 0)
 
 
-class Team:
+class ThreadTeam:
     def __init__(self, threads: int) -> None:
         self._words = aligned_zeros(at.FIRST_THREAD + threads * at.ROW_WORDS, np.dtype(np.int64))
         self._rows = self._words[at.FIRST_THREAD :].reshape(threads, at.ROW_WORDS)

@@ -10,7 +10,7 @@ To add a kernel, write a function of one neuron in a new `include/NAME.cuh`, and
 which the table in `kernels/__init__.py` names:
 
     @kernel(Pool, "cuda")
-    def pool(op: Pool, context: Context) -> list[Launch]:
+    def pool(op: Pool, context: LoweringContext) -> list[Launch]:
         code = KernelCode("pool", "pool.cuh")
         code.view("source", op.source)
         code.axes(op.y, op.x)

@@ -12,7 +12,7 @@ OPTIONS = ("--std=c++17", "--fmad=false", "--device-as-default-execution-space",
 
 
 @dataclass(frozen=True)
-class Compiled:
+class CompiledKernel:
     image: bytes
     # It says how many registers the kernel takes, and whether it spills.
     log: str
@@ -31,13 +31,13 @@ def architecture_for(capability: int) -> str:
     return f"compute_{max(older for older in known if older < capability)}"
 
 
-def compile_source(source: str, architecture: str) -> Compiled:
+def compile_source(source: str, architecture: str) -> CompiledKernel:
     program = nvrtc.createProgram(source, "kernel.cu", (), ())
     try:
         nvrtc.compileProgram(program, (*OPTIONS, f"--gpu-architecture={architecture}"))
         image = nvrtc.getCUBIN(program) if architecture.startswith("sm_") else nvrtc.getPTX(program)
         # CuPy takes the last byte for a string's end, and cuts it off.
-        return Compiled(image + b"\0", nvrtc.getProgramLog(program))
+        return CompiledKernel(image + b"\0", nvrtc.getProgramLog(program))
     except nvrtc.NVRTCError as error:
         raise RuntimeError(
             f"NVRTC could not compile a kernel: {error}\n{nvrtc.getProgramLog(program)}"

@@ -17,7 +17,7 @@ class Workspace(Field):
     """A field that starts with undefined contents."""
 
 
-class Context:
+class LoweringContext:
     """It holds no memory, so ops can be turned into kernels where there is no device."""
 
     def __init__(self, precision: str = "float32") -> None:

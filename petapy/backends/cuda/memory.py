@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from petapy.backends.base import Backend, Program
-from petapy.backends.cuda.context import Context, Workspace
+from petapy.backends.cuda.context import LoweringContext, Workspace
 from petapy.backends.cuda.device import Buffer, Device
 from petapy.backends.cuda.presence import GpuUnusable
 from petapy.errors import PetapyError
@@ -29,7 +29,7 @@ class DeviceBackend(Backend):
             )
         self.name = name
         self.device = device
-        self.context = Context(precision)
+        self.context = LoweringContext(precision)
         # Rises whenever a field is written. A packed copy is stale if it was made at a lower count.
         self.versions: Counter[Field] = Counter()
         # Rises whenever a field's address may have changed.

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from petapy.backends.cuda.code import BLOCK, WARP, KernelCode, Launch, c_type
-from petapy.backends.cuda.context import Context
+from petapy.backends.cuda.context import LoweringContext
 from petapy.backends.cuda.expressions import apply_text
 from petapy.backends.sizes import ceil_divide
 from petapy.program.delivery import Delivery
-from petapy.program.expressions import Apply, Constant, Expression, Load, Take
+from petapy.program.expressions import Apply, ConstantNode, Expression, Load, Take
 from petapy.program.fields import Shape, View
 from petapy.program.ops import Map, Output
 
@@ -66,7 +66,7 @@ class Equation:
         """Statements for a thread that has seen all points of its reduction."""
         return [f"{name}_total.store({name}({at}));" for name in self._total_names()]
 
-    def store_shared_totals(self, at: str, groups: int, parts: int, context: Context) -> list[str]:
+    def store_shared_totals(self, at: str, groups: int, parts: int, context: LoweringContext) -> list[str]:
         """Statements that all threads must reach, when each of `groups` reductions has `parts` blocks."""
         if not self._totals:
             return []
@@ -85,7 +85,7 @@ class Equation:
 
     def _value(self, name: str, node: Expression) -> str:
         operands = [self._names[id(operand)] for operand in node.operands]
-        if isinstance(node, Constant):
+        if isinstance(node, ConstantNode):
             return self._constant(f"{name}_given", node)
         if isinstance(node, Load):
             if self._delivery is None or node.view != self._delivery.target:
@@ -97,7 +97,7 @@ class Equation:
         assert isinstance(node, Apply)
         return apply_text(node, operands)
 
-    def _constant(self, name: str, node: Constant) -> str:
+    def _constant(self, name: str, node: ConstantNode) -> str:
         if node.dtype.kind != "f":
             return f"({c_type(node.dtype)}){self._code.fixed(int(node.value.astype(np.int64)))}"
         self._code.number(name, node.value.astype(np.promote_types(node.dtype, np.float32)))
@@ -127,7 +127,11 @@ def _total_type(output: Output) -> np.dtype:
 
 
 def launch_map(
-    code: KernelCode, op: Map, context: Context, delivery: Delivery | None = None, delivered: str = "0.0f"
+    code: KernelCode,
+    op: Map,
+    context: LoweringContext,
+    delivery: Delivery | None = None,
+    delivered: str = "0.0f",
 ) -> Launch:
     """Run a map at all its points. How a reduction is split depends only on how many points it has."""
     equation = Equation(code, op, delivery)
@@ -162,6 +166,8 @@ def final_map(op: Delivery) -> Map:
     return op.epilogue or Map(op.target.shape, (Output(op.target, Load(op.target)),))
 
 
-def deliver_by_point(code: KernelCode, op: Delivery, delivered: str, context: Context) -> list[Launch]:
+def deliver_by_point(
+    code: KernelCode, op: Delivery, delivered: str, context: LoweringContext
+) -> list[Launch]:
     """`delivered` is C++ for what the target neuron `at` receives. This adds the rest of the op."""
     return [launch_map(code, final_map(op), context, op, delivered)]

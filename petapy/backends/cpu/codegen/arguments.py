@@ -125,7 +125,7 @@ class Callback(NamedTuple):
     block: "Block"
 
 
-class Place(NamedTuple):
+class AddressPlace(NamedTuple):
     """words[position] is to hold the address of a field, plus an offset in bytes."""
 
     words: memoryview
@@ -209,9 +209,11 @@ class Block:
     def address(self) -> int:
         return self._memory.ctypes.data
 
-    def places(self) -> list[Place]:
+    def places(self) -> list[AddressPlace]:
         """Where this block, and those of its callbacks, must be told the addresses of fields."""
         words = self._memory.data
-        places = [Place(words, at, view.field, view.offset * view.dtype.itemsize) for at, view in self._views]
-        places += [Place(words, at, field, 0) for at, field in self._whole_fields]
+        places = [
+            AddressPlace(words, at, view.field, view.offset * view.dtype.itemsize) for at, view in self._views
+        ]
+        places += [AddressPlace(words, at, field, 0) for at, field in self._whole_fields]
         return places + [place for _, block in self._callbacks for place in block.places()]

@@ -9,7 +9,7 @@ import numpy as np
 
 from petapy.backends.cpu.codegen import elementary
 from petapy.backends.cpu.codegen.assembly import Value
-from petapy.program.expressions import Apply, Constant
+from petapy.program.expressions import Apply, ConstantNode
 
 
 def cast(x: Value, dtype: np.dtype) -> Value:
@@ -46,7 +46,7 @@ def larger(a: Value, b: Value) -> Value:
 def _extreme(node: Apply, a: Value, b: Value) -> Value:
     choose = smaller if node.function == "minimum" else larger
     for operand, number, other in zip(node.operands, (a, b), (b, a), strict=True):
-        if isinstance(operand, Constant) and not np.isnan(operand.value):
+        if isinstance(operand, ConstantNode) and not np.isnan(operand.value):
             return choose(number, other)
     return a.code.where(a.differs(a), a, choose(a, b))
 

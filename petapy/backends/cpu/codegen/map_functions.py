@@ -8,8 +8,8 @@ import numpy as np
 from petapy.backends.cpu import machine
 from petapy.backends.cpu.codegen.arguments import STAGE_PARAMETERS, Call, CallbackSlot, NumberSlot
 from petapy.backends.cpu.codegen.assembly import ADDRESS, Function, Value
+from petapy.backends.cpu.codegen.loop_nest import LoopNest, Operand
 from petapy.backends.cpu.codegen.signatures import BoundMap
-from petapy.backends.cpu.codegen.sweep import Operand, Sweep
 from petapy.backends.host import CACHE_LINE
 
 _TILE_PARAMETERS = ("y", "x", "f", "rows", "columns", "features", "row_stride", "column_stride")
@@ -32,13 +32,13 @@ def _operands(call: Call, bound: BoundMap, corner: Sequence[Value], by_task: boo
 def stage_function(
     bound: BoundMap, lengths: Sequence[NumberSlot], share: NumberSlot, by_task: bool, style: dict[str, Any]
 ) -> str:
-    """Each task takes a share of the outermost loop. `style` has options of a Sweep."""
+    """Each task takes a share of the outermost loop. `style` has options of a LoopNest."""
     code = Function(**STAGE_PARAMETERS)
     call = Call.of(code)
     outer, *inner = (length.read(call) for length in lengths)
     first = call.task * share.read(call)
     outer = code.intrinsic("smin", share.read(call), outer - first)
-    Sweep(call, bound, _operands(call, bound, [first], by_task), **style).write([outer, *inner])
+    LoopNest(call, bound, _operands(call, bound, [first], by_task), **style).write([outer, *inner])
     return code.text()
 
 
@@ -51,5 +51,5 @@ def tile_function(bound: BoundMap, joining_width: NumberSlot) -> str:
     operands = dict.fromkeys(map(id, bound.op.nodes), tile) | _operands(call, bound, [y, x, f], by_task=True)
     joined = features.equals(joining_width.read(call)) & column_stride.equals(features)
     lengths = [rows, code.where(joined, 1, columns), code.where(joined, columns * features, features)]
-    Sweep(call, bound, operands, width=machine.LANES, partial=True).write(lengths)
+    LoopNest(call, bound, operands, width=machine.LANES, partial=True).write(lengths)
     return code.text()

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from petapy.backends.cpu.codegen.arguments import Block, NumberSlot, ViewSlot
-from petapy.program.expressions import Apply, Constant, Expression, Take
+from petapy.program.expressions import Apply, ConstantNode, Expression, Take
 from petapy.program.fields import Field, View
 from petapy.program.ops import Map, Output
 
@@ -36,10 +36,10 @@ def neutral(output: Output) -> Any:
     return np.iinfo(dtype).max if output.reduction == "min" else np.iinfo(dtype).min
 
 
-def fixed_shift(node: Apply) -> Constant | None:
+def fixed_shift(node: Apply) -> ConstantNode | None:
     """Shifts are much faster by a count that is in the instruction."""
     count = node.operands[-1]
-    return count if node.function.endswith("_shift") and isinstance(count, Constant) else None
+    return count if node.function.endswith("_shift") and isinstance(count, ConstantNode) else None
 
 
 class BoundMap:
@@ -55,7 +55,7 @@ class BoundMap:
         self.constants: dict[int, NumberSlot] = {}
         self.take_strides: dict[int, tuple[NumberSlot, ...]] = {}
         for node in op.nodes:
-            if isinstance(node, Constant):
+            if isinstance(node, ConstantNode):
                 self.constants[id(node)] = self.block.add_number(node.value.astype(register_type(node.dtype)))
             elif isinstance(node, Take):
                 self.take_strides[id(node)] = self.block.add(node.view.strides[1:]).items
@@ -73,7 +73,7 @@ class BoundMap:
             if isinstance(node, Apply):
                 shift = fixed_shift(node)
                 return node.function, None if shift is None else int(shift.value)
-            return bool(np.isnan(node.value)) if isinstance(node, Constant) else memory(node, node.view)
+            return bool(np.isnan(node.value)) if isinstance(node, ConstantNode) else memory(node, node.view)
 
         nodes = [
             (x.dtype.str, [places[id(operand)] for operand in x.operands], detail(x)) for x in self.op.nodes

@@ -30,7 +30,7 @@ class Area(NamedTuple):
     part: int
 
 
-class Grid(NamedTuple):
+class CutGrid(NamedTuple):
     """Where an axis may be cut: at multiples of `step`, less `shift`."""
 
     step: int = 1
@@ -60,7 +60,7 @@ def is_only_stored(op: Deliver, features: int) -> bool:
     return not op.accumulate and op.epilogue is None and has_targets_layout
 
 
-def _stretches(reach: Reach, targets: int, grid: Grid, most: int, overlap: int) -> list[tuple[int, ...]]:
+def _stretches(reach: Reach, targets: int, grid: CutGrid, most: int, overlap: int) -> list[tuple[int, ...]]:
     """Sources near an edge serve both sides, so a stretch is `overlap` patches long, or at least two."""
     patches = targets // reach.entries
     count = power_of_two_up_to(min(most, max(patches // overlap, min(FEWEST_TASKS, patches // 2))))
@@ -70,7 +70,13 @@ def _stretches(reach: Reach, targets: int, grid: Grid, most: int, overlap: int) 
 
 
 def share_out(
-    shapes: Shapes, cycles: float, sparse: bool, y_grid: Grid, x_grid: Grid, *, panel_width: int | None = None
+    shapes: Shapes,
+    cycles: float,
+    sparse: bool,
+    y_grid: CutGrid,
+    x_grid: CutGrid,
+    *,
+    panel_width: int | None = None,
 ) -> Areas:
     """Features are split only if there is a `panel_width`, and then into whole panels."""
     most, overlap = max(1, int(cycles / SHORTEST_TASK_CYCLES)), 3 if sparse else 2

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from petapy.backends.cpu.delivery.areas import Grid, is_only_stored
+from petapy.backends.cpu.delivery.areas import CutGrid, is_only_stored
 from petapy.backends.cpu.delivery.geometry import Fold, Shapes, spread_stride, target_taps
 from petapy.backends.cpu.delivery.panels import entries, in_parts, padded
 from petapy.backends.cpu.delivery.tiles import Tile
@@ -25,9 +25,11 @@ class Blocking(NamedTuple):
     tile: Tile
 
     @property
-    def grids(self) -> tuple[Grid, Grid]:
+    def grids(self) -> tuple[CutGrid, CutGrid]:
         """The edges of the blocks, in targets."""
-        return Grid(self.rows * self.y.group, self.y.shift), Grid(self.columns * self.x.group, self.x.shift)
+        return CutGrid(self.rows * self.y.group, self.y.shift), CutGrid(
+            self.columns * self.x.group, self.x.shift
+        )
 
     def width(self, features: int) -> int:
         """The values that are computed for a position, in whole panels."""

@@ -96,7 +96,7 @@ def dense_cycles(shapes: Shapes) -> float:
     return min(product(shapes).cycles, product(shapes.reversed()).cycles)
 
 
-class Operand(NamedTuple):
+class GradientOperand(NamedTuple):
     """Room for some features of one block of a view, in cells of group_rows * group_columns neurons."""
 
     neurons: Any  # a View, which the loop sees as a Plane
@@ -148,9 +148,9 @@ def dense_stages(op: Gradient, sample: Sample) -> list[Stage]:
     pixel = spread_stride(near) if near % 64 == 0 else near
     height, width = y.sources_for(down), x.sources_for(across)
     line = spread_stride(width * pixel + LANES)
-    left = Operand(near_view, near, 1, 1, height, width, pixel, line, Scratch(height * line))
+    left = GradientOperand(near_view, near, 1, 1, height, width, pixel, line, Scratch(height * line))
     cell = spread_stride(max(panels.width, y.group * x.group * far + -far % LANES))
-    right = Operand(
+    right = GradientOperand(
         far_view, far, y.group, x.group, down, across, cell, across * cell, Scratch(down * across * cell)
     )
 

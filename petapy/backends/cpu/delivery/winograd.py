@@ -73,7 +73,7 @@ class Pieces(NamedTuple):
         return tap * self.advance + offsets((self.pieces, self.taps * self.advance), (self.phases, 1))
 
 
-class Pass(NamedTuple):
+class TransformPass(NamedTuple):
     """A transform along one axis, for each of `vectors` pairs of offsets (from, to)."""
 
     taps: int
@@ -83,7 +83,7 @@ class Pass(NamedTuple):
     to_step: int
 
     @classmethod
-    def of(cls, pieces: Pieces, *loops: tuple[int, int, int], steps: tuple[int, int]) -> "Pass":
+    def of(cls, pieces: Pieces, *loops: tuple[int, int, int], steps: tuple[int, int]) -> "TransformPass":
         """From nested loops, each (count, stride from, stride to)."""
         sides = [offsets(*((loop[0], loop[side]) for loop in loops)) for side in (1, 2)]
         return cls(pieces.taps, np.stack(sides, -1), len(sides[0]), *steps)
@@ -98,8 +98,8 @@ class Winograd(NamedTuple):
     # The input transform runs down each strip of the window, then across it, into [x point][y point][square].
     strips: np.ndarray
     strip_count: int
-    input_down: Pass
-    input_across: Pass
+    input_down: TransformPass
+    input_across: TransformPass
     points: Scratch
     point_stride: int
     squares: np.ndarray
@@ -107,11 +107,11 @@ class Winograd(NamedTuple):
     prefetch_pace: int
     # The output transform runs down each column of points as soon as it is multiplied, then across.
     column: Scratch
-    output_down: Pass
-    output_across: Pass
+    output_down: TransformPass
+    output_across: TransformPass
     halfway: Scratch
     in_place: bool
-    output_in_place: Pass
+    output_in_place: TransformPass
 
 
 @cache
@@ -197,8 +197,8 @@ def _packing(weights: Filter, shapes: Shapes, features: int) -> tuple[Field, Sta
         "elements": Scratch(panels.width, np.int64),
         "panel": Scratch(panels.depth * panels.width),
         "halfway": Scratch(across.taps * down.points * point),
-        "down": Pass.of(down, along, steps=(point, point)),
-        "across": Pass.of(across, along, steps=(down.points * point, down.points * point)),
+        "down": TransformPass.of(down, along, steps=(point, point)),
+        "across": TransformPass.of(across, along, steps=(down.points * point, down.points * point)),
     }
     loop, packing = Loop("winograd", "pack_points"), Packing(weights.field, packed)
     return packed, Stage(loop, arguments, tasks=panels.panels, work=2 * size, packing=packing)
@@ -223,8 +223,8 @@ def plan(weights: Filter, shapes: Shapes, blocks: Blocks, features: int) -> tupl
     products = tiles * tile.rows * tile.width
     half = spread_stride(products)
 
-    def output_across(row_stride: int) -> Pass:
-        return Pass.of(
+    def output_across(row_stride: int) -> TransformPass:
+        return TransformPass.of(
             across,
             (rows, columns * tile.width, OUTPUTS * row_stride),
             (OUTPUTS, across.points * half, row_stride),
@@ -242,12 +242,12 @@ def plan(weights: Filter, shapes: Shapes, blocks: Blocks, features: int) -> tupl
         summed_run=summed_run(down.taps, across.taps, depth),
         strips=np.stack([strip_sources.ravel() * line, strip_points], -1),
         strip_count=len(strip_points),
-        input_down=Pass.of(
+        input_down=TransformPass.of(
             down,
             (vectors_in(blocks.x.sources_for(blocks.columns) * pixel), LANES, LANES),
             steps=(down.advance * line, line),
         ),
-        input_across=Pass.of(
+        input_across=TransformPass.of(
             across,
             (down.points, line, point),
             (columns, OUTPUTS * stride, square),
@@ -261,7 +261,7 @@ def plan(weights: Filter, shapes: Shapes, blocks: Blocks, features: int) -> tupl
         tiles=tiles,
         prefetch_pace=ceil_divide(tile.width, tiles),
         column=Scratch(down.points * products),
-        output_down=Pass.of(
+        output_down=TransformPass.of(
             down, (rows * columns * tile.vectors, LANES, LANES), steps=(products, across.points * half)
         ),
         output_across=output_across(blocks.columns * blocks.width),

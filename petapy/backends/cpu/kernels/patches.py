@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from petapy.backends.cpu.delivery.areas import Grid, share_out
+from petapy.backends.cpu.delivery.areas import CutGrid, share_out
 from petapy.backends.cpu.delivery.events import SIFT, Canvas
 from petapy.backends.cpu.delivery.geometry import Reach, Shapes
 from petapy.backends.cpu.delivery.gradients import scaling
@@ -32,7 +32,7 @@ def _active_lists(shapes: Shapes) -> dict[str, Scratch]:
 def scatter_patches(op: DeliverPatches) -> list[Stage]:
     shapes, cycles = Shapes.of(op), _cycles(op.weights)
     canvas = Canvas.of(shapes, shapes.target.nf)
-    areas = share_out(shapes, cycles, op.expect_sparse, Grid(), Grid())
+    areas = share_out(shapes, cycles, op.expect_sparse, CutGrid(), CutGrid())
     arguments = {
         **_stored(op.weights),
         **_active_lists(shapes),

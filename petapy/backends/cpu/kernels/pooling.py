@@ -25,7 +25,7 @@ TILE_FLOATS = 2048
 TASK_CYCLES = 20_000
 
 
-class Walk(NamedTuple):
+class PoolingWalk(NamedTuple):
     """One axis. Target j visits counts[j] sources, from firsts[j] on, `step` apart.
 
     The number of the cell that joins source i and target j is the sum, over both axes, of
@@ -44,7 +44,7 @@ def chunks_of(rule: str) -> tuple[int, ...]:
     return CHUNKS[:-1] if "winner" in rule else CHUNKS
 
 
-def _walk(op: Delivery, axis: Axis, dimension: int, cell_stride: int) -> Walk:
+def _walk(op: Delivery, axis: Axis, dimension: int, cell_stride: int) -> PoolingWalk:
     sources, targets = np.arange(op.source.shape[dimension]), np.arange(op.target.shape[dimension])
     first, end = window_bounds(axis, len(sources), len(targets))
     if isinstance(op, Unpool):
@@ -53,8 +53,8 @@ def _walk(op: Delivery, axis: Axis, dimension: int, cell_stride: int) -> Walk:
         cells = sources * cell_stride, -window_start(axis, targets) * cell_stride
     # Of equal values, the one that is visited later wins. Where nobody asks, forwards is faster.
     if isinstance(op, MaxPool) and op.winners and op.ties == "first":
-        return Walk(end - 1, end - first, -1, *cells)
-    return Walk(first, end - first, 1, *cells)
+        return PoolingWalk(end - 1, end - first, -1, *cells)
+    return PoolingWalk(first, end - first, 1, *cells)
 
 
 def _stages(op: Delivery, rule: str, winners: View | None = None) -> list[Stage]:

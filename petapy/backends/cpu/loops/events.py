@@ -10,7 +10,7 @@ from petapy.backends.cpu.delivery.events import SAMPLES, SIFT, STRETCH, Events
 from petapy.backends.cpu.delivery.geometry import FLOATS_PER_LINE
 from petapy.backends.cpu.delivery.tiles import LONGEST_CHUNK
 from petapy.backends.cpu.loops.calling import inlined
-from petapy.backends.cpu.loops.vectors import INT32, Code, Value, Variable, at, routine
+from petapy.backends.cpu.loops.vectors import INT32, Code, LoopValue, LoopVariable, at, routine
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Plane, Pointer
 
@@ -23,20 +23,20 @@ PREFETCH_FLOATS = 2048
 class _ActiveList:
     """Appends the indices of the neurons that are not zero, without branching."""
 
-    def __init__(self, code: Code, neurons: Value, indices: Value, count: Value) -> None:
+    def __init__(self, code: Code, neurons: LoopValue, indices: LoopValue, count: LoopValue) -> None:
         self.code, self.neurons, self.indices = code, neurons, indices
-        self.first, self.count = count, Variable(count)
+        self.first, self.count = count, LoopVariable(count)
         self.set_bits = code.table(code.builder.module.get_unique_name("set_bits"), _SET_BITS.tobytes())
 
-    def _append(self, neurons: Value, first_index: Value) -> None:
+    def _append(self, neurons: LoopValue, first_index: LoopValue) -> None:
         code, bits = self.code, self.code.nonzero_bits(neurons)
         order = code.load(self.set_bits + bits * SIFT, SIFT).resized(ir.VectorType(INT32, SIFT))
         code.store(self.indices + self.count.value, order + first_index)
         self.count.value += code.count_bits(bits)
 
-    def sift(self, first: Value, count: Value, ahead: Value | None = None) -> None:
+    def sift(self, first: LoopValue, count: LoopValue, ahead: LoopValue | None = None) -> None:
         code, whole = self.code, count & -SIFT
-        index = Variable(code.splat(first.resized(INT32), SIFT))
+        index = LoopVariable(code.splat(first.resized(INT32), SIFT))
         for start in code.range(0, whole, SIFT):
             self._append(code.load(self.neurons + first + start, SIFT), index.value)
             index.value += SIFT
@@ -46,13 +46,15 @@ class _ActiveList:
             rest = code.first_lanes(count - whole, SIFT)
             self._append(code.load_part(self.neurons + first + whole, rest), index.value)
 
-    def gather(self, values: Value) -> None:
+    def gather(self, values: LoopValue) -> None:
         for place in self.code.range(self.first, self.count.value):
             values[place] = self.neurons[self.indices[place].resized()]
 
 
 @routine
-def find_active(code: Code, neurons: Value, count: Value, indices: Value, values: Value) -> Value:
+def find_active(
+    code: Code, neurons: LoopValue, count: LoopValue, indices: LoopValue, values: LoopValue
+) -> LoopValue:
     """List the neurons that are not zero, and return how many there are."""
     active, whole = _ActiveList(code, neurons, indices, code.integer(0)), count & -STRETCH
     for first in code.range(0, whole, STRETCH):
@@ -67,10 +69,10 @@ def find_active(code: Code, neurons: Value, count: Value, indices: Value, values
 
 @routine
 def _list_positions(
-    code: Code, row: Value, source: Any, row_key: Value, listed: Value, plan: Any, area: Any
-) -> Value:
+    code: Code, row: LoopValue, source: Any, row_key: LoopValue, listed: LoopValue, plan: Any, area: Any
+) -> LoopValue:
     """Add a row's busy positions after those already listed, and return the new count."""
-    last, features = Variable(listed), source.nf
+    last, features = LoopVariable(listed), source.nf
     active = _ActiveList(code, row, plan.active_indices, plan.positions[listed * 3])
     for first in code.range(area.first_column, area.first_column + plan.column_step):
         for x in code.range(first, area.end_column, plan.column_step):
@@ -87,20 +89,20 @@ def _list_positions(
 @routine
 def _add_positions(
     code: Code,
-    positions: Value,
-    count: Value,
-    indices: Value,
-    values: Value,
-    weights: Value,
-    patch_stride: Value,
-    vectors: Value,
-    vector_places: Value,
-    out: Value,
+    positions: LoopValue,
+    count: LoopValue,
+    indices: LoopValue,
+    values: LoopValue,
+    weights: LoopValue,
+    patch_stride: LoopValue,
+    vectors: LoopValue,
+    vector_places: LoopValue,
+    out: LoopValue,
 ) -> None:
     """For each position, sum some vectors of its active neurons' patches in registers, and add them once."""
     for length in code.cases(vectors, range(1, LONGEST_CHUNK + 1)):
         for position in code.range(0, count * 3, 3):
-            sums = [Variable(code.vector(0)) for _ in range(length)]
+            sums = [LoopVariable(code.vector(0)) for _ in range(length)]
             patches = weights + positions[position + 5] * patch_stride
             for neuron in code.range(positions[position], positions[position + 3]):
                 value, patch = code.splat(values[neuron]), patches + indices[neuron].resized() * patch_stride
@@ -115,14 +117,14 @@ def _add_positions(
 @routine
 def add_patch(
     code: Code,
-    value: Value,
-    patch: Value,
-    patch_stride: Value,
-    out: Value,
-    out_stride: Value,
-    rows: Value,
-    run: Value,
-    room: Value,
+    value: LoopValue,
+    patch: LoopValue,
+    patch_stride: LoopValue,
+    out: LoopValue,
+    out_stride: LoopValue,
+    rows: LoopValue,
+    run: LoopValue,
+    room: LoopValue,
 ) -> None:
     """out += value * patch, for rows of `run` values.
 
@@ -143,8 +145,8 @@ def add_patch(
 
 
 @routine
-def is_sparse(code: Code, neurons: Value, sample: Any) -> Value:
-    active = Variable(code.integer(0))
+def is_sparse(code: Code, neurons: LoopValue, sample: Any) -> LoopValue:
+    active = LoopVariable(code.integer(0))
     for index in code.range(0, SAMPLES):
         active.value += code.nonzero_bits(code.load(neurons + sample.neurons[index], 1))
     return active.value.compare("<", sample.limit).resized()

@@ -4,7 +4,7 @@ import numpy as np
 
 from petapy.backends.cpu.delivery.events import Canvas, Keys, Sample
 from petapy.backends.cpu.delivery.geometry import Fold
-from petapy.backends.cpu.delivery.gradients import Operand, Sharing
+from petapy.backends.cpu.delivery.gradients import GradientOperand, Sharing
 from petapy.backends.cpu.delivery.panels import Panels
 from petapy.backends.cpu.loops.calling import compiled, inlined
 from petapy.backends.cpu.loops.events import add_patch, find_active, is_sparse
@@ -26,7 +26,7 @@ def _move_to_totals(
 
 
 @inlined
-def _copy_block(operand: Operand, element: int, part: int, top: int, left: int) -> None:
+def _copy_block(operand: GradientOperand, element: int, part: int, top: int, left: int) -> None:
     """From neuron (top, left) on, with zeros outside the view."""
     view, group = operand.neurons, operand.group_columns
     rows, features = (
@@ -67,8 +67,8 @@ def correlate_dense(
     slab_totals: Pointer,
     y: Fold,
     x: Fold,
-    left: Operand,
-    right: Operand,
+    left: GradientOperand,
+    right: GradientOperand,
     tile: int,
     tile_shape: tuple[int, int],
     window: Pointer,

@@ -7,7 +7,7 @@ from petapy.backends.cpu.delivery.geometry import Reach
 from petapy.backends.cpu.loops.areas import area_of, clear_area, receive_area
 from petapy.backends.cpu.loops.calling import compiled, receive
 from petapy.backends.cpu.loops.events import add_patch, find_active
-from petapy.backends.cpu.loops.vectors import Code, Value, Variable, at, routine
+from petapy.backends.cpu.loops.vectors import Code, LoopValue, LoopVariable, at, routine
 from petapy.backends.cpu.loops.windows import clear, copy_window
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Plane, Pointer
@@ -15,15 +15,21 @@ from petapy.backends.cpu.stages import Plane, Pointer
 
 @routine
 def _patch_product(
-    code: Code, patch: Value, window: Value, stride: Value, rows: Value, run: Value, out: Value
+    code: Code,
+    patch: LoopValue,
+    window: LoopValue,
+    stride: LoopValue,
+    rows: LoopValue,
+    run: LoopValue,
+    out: LoopValue,
 ) -> None:
     whole = run & -LANES
     rest = code.first_lanes(run - whole)
-    total = Variable(code.vector(0))
+    total = LoopVariable(code.vector(0))
     for row in code.range(0, rows):
         weights, neurons = patch + row * run, window + row * stride
         # A sum per row lets the processor work on several rows at once.
-        in_row = Variable(code.load_part(weights + whole, rest) * code.load_part(neurons + whole, rest))
+        in_row = LoopVariable(code.load_part(weights + whole, rest) * code.load_part(neurons + whole, rest))
         for index in code.range(0, whole, LANES):
             in_row.value = code.multiply_add(
                 code.load(weights + index), code.load(neurons + index), in_row.value

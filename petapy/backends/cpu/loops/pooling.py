@@ -5,9 +5,9 @@ from typing import Any
 from llvmlite import ir
 
 from petapy.backends.cpu.delivery.geometry import FLOATS_PER_LINE
-from petapy.backends.cpu.kernels.pooling import Walk, chunks_of
+from petapy.backends.cpu.kernels.pooling import PoolingWalk, chunks_of
 from petapy.backends.cpu.loops.calling import compiled, receive
-from petapy.backends.cpu.loops.vectors import FLOAT, Code, Value, Variable, at, routine
+from petapy.backends.cpu.loops.vectors import FLOAT, Code, LoopValue, LoopVariable, at, routine
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Plane, Pointer
 from petapy.program.pooling import NO_WINNER
@@ -24,94 +24,96 @@ class _Sum:
 
     def __init__(self, code: Code, lanes: int) -> None:
         self.code, self.lanes = code, lanes
-        self.total = Variable(self.constant(self.start))
+        self.total = LoopVariable(self.constant(self.start))
 
-    def constant(self, value: float) -> Value:
-        return Value(self.code, self.code.llvm(value, ir.VectorType(FLOAT, self.lanes)))
+    def constant(self, value: float) -> LoopValue:
+        return LoopValue(self.code, self.code.llvm(value, ir.VectorType(FLOAT, self.lanes)))
 
-    def holds(self, left: Value, relation: str, right: Value) -> Value:
-        return Value(self.code, self.code.builder.fcmp_ordered(relation, left.llvm, right.llvm))
+    def holds(self, left: LoopValue, relation: str, right: LoopValue) -> LoopValue:
+        return LoopValue(self.code, self.code.builder.fcmp_ordered(relation, left.llvm, right.llvm))
 
-    def or_is_nan(self, condition: Value, values: Value) -> Value:
-        return Value(self.code, self.code.builder.or_(condition.llvm, self.holds(values, "uno", values).llvm))
+    def or_is_nan(self, condition: LoopValue, values: LoopValue) -> LoopValue:
+        return LoopValue(
+            self.code, self.code.builder.or_(condition.llvm, self.holds(values, "uno", values).llvm)
+        )
 
-    def where(self, condition: Value, chosen: Value, otherwise: Value) -> Value:
-        return Value(self.code, self.code.builder.select(condition.llvm, chosen.llvm, otherwise.llvm))
+    def where(self, condition: LoopValue, chosen: LoopValue, otherwise: LoopValue) -> LoopValue:
+        return LoopValue(self.code, self.code.builder.select(condition.llvm, chosen.llvm, otherwise.llvm))
 
-    def visit(self, values: Value, cell: Value, source_winners: Value) -> None:
+    def visit(self, values: LoopValue, cell: LoopValue, source_winners: LoopValue) -> None:
         self.total.value += values
 
     @staticmethod
-    def divisor(code: Code, given: Value, sources: Value) -> Value:
+    def divisor(code: Code, given: LoopValue, sources: LoopValue) -> LoopValue:
         return given
 
-    def finish(self, target_winners: Value, divisor: Value, has_sources: Value) -> Value:
+    def finish(self, target_winners: LoopValue, divisor: LoopValue, has_sources: LoopValue) -> LoopValue:
         return self.total.value
 
 
 class _Mean(_Sum):
-    def finish(self, target_winners: Value, divisor: Value, has_sources: Value) -> Value:
-        return Value(self.code, self.code.builder.fdiv(self.total.value.llvm, divisor.llvm))
+    def finish(self, target_winners: LoopValue, divisor: LoopValue, has_sources: LoopValue) -> LoopValue:
+        return LoopValue(self.code, self.code.builder.fdiv(self.total.value.llvm, divisor.llvm))
 
 
 class _MeanOfSources(_Mean):
     @staticmethod
-    def divisor(code: Code, given: Value, sources: Value) -> Value:
+    def divisor(code: Code, given: LoopValue, sources: LoopValue) -> LoopValue:
         count = code.call("llvm.smax.i64", sources.llvm.type, sources.llvm, code.llvm(1))
-        return Value(code, code.builder.sitofp(count.llvm, FLOAT))
+        return LoopValue(code, code.builder.sitofp(count.llvm, FLOAT))
 
 
 class _Maximum(_Sum):
     start, is_quick = float("-inf"), False
 
-    def visit(self, values: Value, cell: Value, source_winners: Value) -> None:
+    def visit(self, values: LoopValue, cell: LoopValue, source_winners: LoopValue) -> None:
         best = self.total.value
         larger = self.where(self.holds(best, ">", values), best, values)
         self.total.value = self.where(self.holds(best, "uno", best), best, larger)
 
-    def finish(self, target_winners: Value, divisor: Value, has_sources: Value) -> Value:
+    def finish(self, target_winners: LoopValue, divisor: LoopValue, has_sources: LoopValue) -> LoopValue:
         return self.where(has_sources, self.total.value, self.constant(0))
 
 
 class _Winner(_Maximum):
     def __init__(self, code: Code, lanes: int) -> None:
         super().__init__(code, lanes)
-        self.winner = Variable(self.constant(NO_WINNER))
+        self.winner = LoopVariable(self.constant(NO_WINNER))
 
-    def wins(self, values: Value) -> Value:
+    def wins(self, values: LoopValue) -> LoopValue:
         return self.or_is_nan(self.holds(values, ">=", self.total.value), values)
 
-    def visit(self, values: Value, cell: Value, source_winners: Value) -> None:
+    def visit(self, values: LoopValue, cell: LoopValue, source_winners: LoopValue) -> None:
         wins = self.wins(values)
         self.total.value = self.where(wins, values, self.total.value)
         self.winner.value = self.where(wins, cell, self.winner.value)
 
-    def finish(self, target_winners: Value, divisor: Value, has_sources: Value) -> Value:
+    def finish(self, target_winners: LoopValue, divisor: LoopValue, has_sources: LoopValue) -> LoopValue:
         self.code.store(target_winners, self.winner.value)
         return super().finish(target_winners, divisor, self.holds(self.winner.value, ">=", self.constant(0)))
 
 
 class _NonzeroWinner(_Winner):
-    def wins(self, values: Value) -> Value:
+    def wins(self, values: LoopValue) -> LoopValue:
         return super().wins(values) & self.holds(values, "une", self.constant(0))
 
 
 class _RoutedSum(_Sum):
     is_quick = False
 
-    def visit(self, values: Value, cell: Value, source_winners: Value) -> None:
+    def visit(self, values: LoopValue, cell: LoopValue, source_winners: LoopValue) -> None:
         is_sent = self.holds(self.code.load(source_winners, self.lanes), "==", cell)
         self.take(self.where(is_sent, values, self.constant(0)))
 
-    def take(self, sent: Value) -> None:
+    def take(self, sent: LoopValue) -> None:
         self.total.value += sent
 
 
 class _StrongestRouted(_RoutedSum):
-    def magnitude(self, values: Value) -> Value:
+    def magnitude(self, values: LoopValue) -> LoopValue:
         return self.code.call(f"llvm.fabs.v{self.lanes}f32", values.llvm.type, values.llvm)
 
-    def take(self, sent: Value) -> None:
+    def take(self, sent: LoopValue) -> None:
         is_stronger = self.holds(self.magnitude(sent), ">", self.magnitude(self.total.value))
         self.total.value = self.where(self.or_is_nan(is_stronger, sent), sent, self.total.value)
 
@@ -128,7 +130,7 @@ _RULES = {
 }
 
 
-def _neuron(plane: Any, y: Value, x: Value, feature: Value) -> Value:
+def _neuron(plane: Any, y: LoopValue, x: LoopValue, feature: LoopValue) -> LoopValue:
     return plane.data + (y * plane.y_stride + x * plane.x_stride + feature)
 
 
@@ -138,15 +140,15 @@ def _row_routine(rule_type: type[_Sum], chunks: tuple[int, ...]) -> Any:
         code: Code,
         source: Any,
         winners: Any,
-        divisor: Value,
+        divisor: LoopValue,
         rows: Any,
         columns: Any,
-        chunk: Value,
-        y: Value,
-        left: Value,
-        right: Value,
-        out: Value,
-        spreads: Value,
+        chunk: LoopValue,
+        y: LoopValue,
+        left: LoopValue,
+        right: LoopValue,
+        out: LoopValue,
+        spreads: LoopValue,
     ) -> None:
         top, height, row_cell = rows.firsts[y], rows.counts[y], rows.target_cells[y]
         for size in code.cases(chunk, chunks):
@@ -164,7 +166,7 @@ def _row_routine(rule_type: type[_Sum], chunks: tuple[int, ...]) -> Any:
                         for across in code.range(0, width):
                             source_x = first + across * columns.step
                             number = own_cell + rows.source_cells[source_y] + columns.source_cells[source_x]
-                            cell = code.splat(Value(code, code.builder.sitofp(number.llvm, FLOAT)), lanes)
+                            cell = code.splat(LoopValue(code, code.builder.sitofp(number.llvm, FLOAT)), lanes)
                             values, theirs = (
                                 _neuron(view, source_y, source_x, start) for view in (source, winners)
                             )
@@ -196,8 +198,8 @@ def pool(rule: str) -> Any:
         target: Plane,
         is_direct: bool,
         divisor: float,
-        rows: Walk,
-        columns: Walk,
+        rows: PoolingWalk,
+        columns: PoolingWalk,
         size: tuple[int, int],
         chunk: int,
         task_rows: int,

@@ -4,26 +4,26 @@ from petapy.backends.cpu.delivery.geometry import FLOATS_PER_LINE
 from petapy.backends.cpu.delivery.tiles import TILES
 from petapy.backends.cpu.loops.calling import compiled, inlined, receive
 from petapy.backends.cpu.loops.products import TileSums
-from petapy.backends.cpu.loops.vectors import Code, Value, at, routine
+from petapy.backends.cpu.loops.vectors import Code, LoopValue, at, routine
 from petapy.backends.cpu.stages import Plane, Pointer
 
 
 @routine
 def multiply_shifted(
     code: Code,
-    tile_number: Value,
-    tiles: Value,
-    source: Value,
-    positions: Value,
-    offsets: Value,
-    depth: Value,
-    panel: Value,
-    out: Value,
-    out_stride: Value,
-    next_source: Value,
-    source_lines: Value,
-    next_target: Value,
-    target_lines: Value,
+    tile_number: LoopValue,
+    tiles: LoopValue,
+    source: LoopValue,
+    positions: LoopValue,
+    offsets: LoopValue,
+    depth: LoopValue,
+    panel: LoopValue,
+    out: LoopValue,
+    out_stride: LoopValue,
+    next_source: LoopValue,
+    source_lines: LoopValue,
+    next_target: LoopValue,
+    target_lines: LoopValue,
 ) -> None:
     """out[m, n] = the sum over k of source[positions[m] + offsets[k]] * panel[k, n].
 
@@ -44,7 +44,7 @@ def multiply_shifted(
 
 
 @routine
-def gather_site(code: Code, site: Value, offsets: Value, features: Value, out: Value) -> None:
+def gather_site(code: Code, site: LoopValue, offsets: LoopValue, features: LoopValue, out: LoopValue) -> None:
     for feature in code.range(0, features, unroll=8):
         out[feature] = site[offsets[feature]]
 

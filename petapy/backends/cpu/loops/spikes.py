@@ -6,19 +6,19 @@ from petapy.backends.cpu.delivery.areas import Area
 from petapy.backends.cpu.delivery.events import STRETCH, Events
 from petapy.backends.cpu.loops.calling import inlined
 from petapy.backends.cpu.loops.events import add_patch, find_active
-from petapy.backends.cpu.loops.vectors import Code, Value, Variable, at, routine
+from petapy.backends.cpu.loops.vectors import Code, LoopValue, LoopVariable, at, routine
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Plane, Pointer
 
 
 @routine
-def _list_stretches(code: Code, source: Any, area: Any, busy: Value) -> Value:
+def _list_stretches(code: Code, source: Any, area: Any, busy: LoopValue) -> LoopValue:
     """List the row and the first neuron of each stretch that is not silent, without branching."""
     first, length = area.first_column * source.nf, (area.end_column - area.first_column) * source.nf
-    whole, count = length & -STRETCH, Variable(code.integer(0))
+    whole, count = length & -STRETCH, LoopVariable(code.integer(0))
     rest = code.first_lanes(length - whole, STRETCH)
 
-    def append(y: Value, start: Value, neurons: Value) -> None:
+    def append(y: LoopValue, start: LoopValue, neurons: LoopValue) -> None:
         busy[count.value * 2], busy[count.value * 2 + 1] = y, start
         count.value += code.any_nonzero(neurons).resized()
 

@@ -1,6 +1,6 @@
 """Vector code for Numba loops, written in Python and emitted as LLVM.
 
-The body of a `@routine` runs once, while its caller is compiled. Arithmetic on a `Value` emits an
+The body of a `@routine` runs once, while its caller is compiled. Arithmetic on a `LoopValue` emits an
 instruction, `code.range` and `code.when` emit loops and branches, and loops of Python are unrolled.
 """
 
@@ -28,71 +28,71 @@ def _suffix(kind: ir.Type) -> str:
     return kind.intrinsic_name
 
 
-class Value:
+class LoopValue:
     """An integer, a float, a vector or a pointer. A pointer can be indexed, and moved by adding to it."""
 
     def __init__(self, code: "Code", llvm: Any) -> None:
         self.code, self.llvm = code, llvm
 
-    def _apply(self, instruction: str, other: Any) -> "Value":
+    def _apply(self, instruction: str, other: Any) -> "LoopValue":
         kind = self.llvm.type
         if getattr(kind, "element", kind) == FLOAT:
             instruction = "f" + instruction
-        return Value(
+        return LoopValue(
             self.code, getattr(self.code.builder, instruction)(self.llvm, self.code.llvm(other, kind))
         )
 
-    def __add__(self, other: Any) -> "Value":
+    def __add__(self, other: Any) -> "LoopValue":
         if isinstance(self.llvm.type, ir.PointerType):
-            return Value(self.code, self.code.builder.gep(self.llvm, [self.code.llvm(other)]))
+            return LoopValue(self.code, self.code.builder.gep(self.llvm, [self.code.llvm(other)]))
         return self._apply("add", other)
 
-    def __sub__(self, other: Any) -> "Value":
+    def __sub__(self, other: Any) -> "LoopValue":
         return self._apply("sub", other)
 
-    def __mul__(self, other: Any) -> "Value":
+    def __mul__(self, other: Any) -> "LoopValue":
         return self._apply("mul", other)
 
-    def __and__(self, other: Any) -> "Value":
+    def __and__(self, other: Any) -> "LoopValue":
         return self._apply("and_", other)
 
-    def __or__(self, other: Any) -> "Value":
+    def __or__(self, other: Any) -> "LoopValue":
         return self._apply("or_", other)
 
-    def __xor__(self, other: Any) -> "Value":
+    def __xor__(self, other: Any) -> "LoopValue":
         return self._apply("xor", other)
 
-    def compare(self, relation: str, other: Any) -> "Value":
+    def compare(self, relation: str, other: Any) -> "LoopValue":
         right = self.code.llvm(other, self.llvm.type)
-        return Value(self.code, self.code.builder.icmp_signed(relation, self.llvm, right))
+        return LoopValue(self.code, self.code.builder.icmp_signed(relation, self.llvm, right))
 
-    def resized(self, kind: ir.Type = INDEX) -> "Value":
+    def resized(self, kind: ir.Type = INDEX) -> "LoopValue":
         """An integer that is not negative, with more or fewer bits."""
         shorter = isinstance(kind, ir.IntType) and kind.width < self.llvm.type.width
-        return Value(
+        return LoopValue(
             self.code, (self.code.builder.trunc if shorter else self.code.builder.zext)(self.llvm, kind)
         )
 
-    def __getitem__(self, index: Any) -> "Value":
-        return Value(self.code, self.code.builder.load((self + index).llvm))
+    def __getitem__(self, index: Any) -> "LoopValue":
+        return LoopValue(self.code, self.code.builder.load((self + index).llvm))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         self.code.builder.store(self.code.llvm(value, self.llvm.type.pointee), (self + index).llvm)
 
 
-class Variable:
+class LoopVariable:
     """A value that changes in a loop. It ends up in a register."""
 
-    def __init__(self, first: Value) -> None:
-        self._cell = Value(first.code, cgutils.alloca_once(first.code.builder, first.llvm.type))
+    def __init__(self, first: LoopValue) -> None:
+        self._cell = LoopValue(first.code, cgutils.alloca_once(first.code.builder, first.llvm.type))
         self.value = first
 
     @property
-    def value(self) -> Value:
+    def value(self) -> LoopValue:
         return self._cell[0]
 
     @value.setter
-    def value(self, new: Value) -> None:
+    def value(self, new: LoopValue) -> None:
         self._cell[0] = new
 
 
@@ -103,41 +103,41 @@ class Code:
         self.builder = builder
 
     def llvm(self, value: Any, kind: ir.Type = INDEX) -> Any:
-        if isinstance(value, Value):
+        if isinstance(value, LoopValue):
             return value.llvm
         return ir.Constant(kind, [value] * kind.count if isinstance(kind, ir.VectorType) else value)
 
     def argument(self, kind: Any, llvm: Any) -> Any:
-        """A Value, or for a named tuple an object that has its fields."""
+        """A LoopValue, or for a named tuple an object that has its fields."""
         if not hasattr(kind, "fields"):
-            return Value(self, llvm)
+            return LoopValue(self, llvm)
         fields = map(self.argument, kind.types, cgutils.unpack_tuple(self.builder, llvm))
         return SimpleNamespace(**dict(zip(kind.fields, fields, strict=True)))
 
-    def integer(self, value: Any) -> Value:
-        return Value(self, self.llvm(value))
+    def integer(self, value: Any) -> LoopValue:
+        return LoopValue(self, self.llvm(value))
 
-    def vector(self, value: float) -> Value:
-        return Value(self, self.llvm(value, ir.VectorType(FLOAT, LANES)))
+    def vector(self, value: float) -> LoopValue:
+        return LoopValue(self, self.llvm(value, ir.VectorType(FLOAT, LANES)))
 
-    def table(self, name: str, data: bytes) -> Value:
+    def table(self, name: str, data: bytes) -> LoopValue:
         constant = cgutils.global_constant(self.builder.module, name, cgutils.make_bytearray(data))
-        return Value(self, self.builder.bitcast(constant, ir.IntType(8).as_pointer()))
+        return LoopValue(self, self.builder.bitcast(constant, ir.IntType(8).as_pointer()))
 
-    def call(self, name: str, result: ir.Type, *arguments: Any) -> Value:
+    def call(self, name: str, result: ir.Type, *arguments: Any) -> LoopValue:
         kind = ir.FunctionType(result, [argument.type for argument in arguments])
         function = cgutils.get_or_insert_function(self.builder.module, kind, name)
-        return Value(self, self.builder.call(function, arguments))
+        return LoopValue(self, self.builder.call(function, arguments))
 
-    def range(self, start: Any, stop: Any, step: Any = 1, unroll: int = 1) -> Iterator[Value]:
+    def range(self, start: Any, stop: Any, step: Any = 1, unroll: int = 1) -> Iterator[LoopValue]:
         """A loop, for use in a `for` statement. LLVM unrolls it only as told."""
         builder = self.builder
         body, after = builder.append_basic_block("loop"), builder.append_basic_block("after")
-        index = Variable(self.integer(start))
+        index = LoopVariable(self.integer(start))
         builder.cbranch(index.value.compare("<", stop).llvm, body, after)
         builder.position_at_end(body)
         yield index.value
-        index.value = Value(self, builder.add(index.value.llvm, self.llvm(step), flags=["nsw"]))
+        index.value = LoopValue(self, builder.add(index.value.llvm, self.llvm(step), flags=["nsw"]))
         branch = builder.cbranch(index.value.compare("<", stop).llvm, body, after)
         branch.set_metadata("llvm.loop", self._loop_hints(unroll))
         builder.position_at_end(after)
@@ -153,10 +153,10 @@ class Code:
         node.operands = (node, *hints)
         return node
 
-    def when(self, condition: Value) -> AbstractContextManager[Any]:
+    def when(self, condition: LoopValue) -> AbstractContextManager[Any]:
         return self.builder.if_then(condition.llvm)
 
-    def cases(self, selector: Value, options: Any) -> Iterator[int]:
+    def cases(self, selector: LoopValue, options: Any) -> Iterator[int]:
         """A branch for each of the selector's possible values, for use in a `for` statement."""
         after = self.builder.append_basic_block("after")
         switch = self.builder.switch(selector.llvm, after)
@@ -168,22 +168,22 @@ class Code:
             self.builder.branch(after)
         self.builder.position_at_end(after)
 
-    def _vector_pointer(self, pointer: Value, lanes: int) -> Any:
+    def _vector_pointer(self, pointer: LoopValue, lanes: int) -> Any:
         return self.builder.bitcast(
             pointer.llvm, ir.VectorType(pointer.llvm.type.pointee, lanes).as_pointer()
         )
 
-    def load(self, pointer: Value, lanes: int = LANES) -> Value:
-        return Value(self, self.builder.load(self._vector_pointer(pointer, lanes), align=1))
+    def load(self, pointer: LoopValue, lanes: int = LANES) -> LoopValue:
+        return LoopValue(self, self.builder.load(self._vector_pointer(pointer, lanes), align=1))
 
-    def store(self, pointer: Value, vector: Value) -> None:
+    def store(self, pointer: LoopValue, vector: LoopValue) -> None:
         self.builder.store(vector.llvm, self._vector_pointer(pointer, vector.llvm.type.count), align=1)
 
-    def first_lanes(self, count: Value, lanes: int = LANES) -> Value:
-        numbers = Value(self, ir.Constant(ir.VectorType(INT32, lanes), list(range(lanes))))
+    def first_lanes(self, count: LoopValue, lanes: int = LANES) -> LoopValue:
+        numbers = LoopValue(self, ir.Constant(ir.VectorType(INT32, lanes), list(range(lanes))))
         return numbers.compare("<", self.splat(count.resized(INT32), lanes))
 
-    def load_part(self, pointer: Value, mask: Value) -> Value:
+    def load_part(self, pointer: LoopValue, mask: LoopValue) -> LoopValue:
         """Zeros in the other lanes, whose memory is not touched."""
         kind = ir.VectorType(FLOAT, mask.llvm.type.count)
         address = self._vector_pointer(pointer, kind.count)
@@ -191,18 +191,18 @@ class Code:
             f"llvm.masked.load.{_suffix(kind)}.p0", kind, address, INT32(4), mask.llvm, kind(None)
         )
 
-    def splat(self, scalar: Value, lanes: int = LANES) -> Value:
+    def splat(self, scalar: LoopValue, lanes: int = LANES) -> LoopValue:
         empty = ir.VectorType(scalar.llvm.type, lanes)(ir.Undefined)
         first = self.builder.insert_element(empty, scalar.llvm, INT32(0))
-        return Value(self, self.builder.shuffle_vector(first, empty, ir.VectorType(INT32, lanes)(None)))
+        return LoopValue(self, self.builder.shuffle_vector(first, empty, ir.VectorType(INT32, lanes)(None)))
 
-    def multiply_add(self, first: Value, second: Value, addend: Value) -> Value:
+    def multiply_add(self, first: LoopValue, second: LoopValue, addend: LoopValue) -> LoopValue:
         kind = addend.llvm.type
         return self.call(f"llvm.fmuladd.{_suffix(kind)}", kind, first.llvm, second.llvm, addend.llvm)
 
-    def lane_sum(self, vector: Value) -> Value:
+    def lane_sum(self, vector: LoopValue) -> LoopValue:
         """In a fixed order: one half is added to the other until one lane is left."""
-        return Value(self, self.builder.extract_element(self._folded(vector.llvm, 1, "fadd"), INT32(0)))
+        return LoopValue(self, self.builder.extract_element(self._folded(vector.llvm, 1, "fadd"), INT32(0)))
 
     def _folded(self, vector: Any, lanes: int, instruction: str) -> Any:
         while (half := vector.type.count // 2) >= lanes:
@@ -211,28 +211,28 @@ class Code:
             vector = getattr(self.builder, instruction)(*halves)
         return vector
 
-    def any_nonzero(self, vector: Value) -> Value:
+    def any_nonzero(self, vector: LoopValue) -> LoopValue:
         """For several vectors in one. Joining their bits first leaves a single comparison."""
         words = self.builder.bitcast(vector.llvm, ir.VectorType(INT32, vector.llvm.type.count))
         joined = self.builder.bitcast(self._folded(words, LANES, "or_"), ir.VectorType(FLOAT, LANES))
-        return self.nonzero_bits(Value(self, joined)).compare("!=", 0)
+        return self.nonzero_bits(LoopValue(self, joined)).compare("!=", 0)
 
-    def nonzero_bits(self, vector: Value) -> Value:
+    def nonzero_bits(self, vector: LoopValue) -> LoopValue:
         """Bit i is set where lane i is not zero."""
         lanes = self.builder.fcmp_unordered("!=", vector.llvm, vector.llvm.type(None))
-        return Value(self, self.builder.bitcast(lanes, ir.IntType(vector.llvm.type.count))).resized()
+        return LoopValue(self, self.builder.bitcast(lanes, ir.IntType(vector.llvm.type.count))).resized()
 
-    def smaller(self, first: Value, second: Value) -> Value:
-        return Value(self, self.builder.select(first.compare("<", second).llvm, first.llvm, second.llvm))
+    def smaller(self, first: LoopValue, second: LoopValue) -> LoopValue:
+        return LoopValue(self, self.builder.select(first.compare("<", second).llvm, first.llvm, second.llvm))
 
-    def count_bits(self, bits: Value) -> Value:
-        return Value(self, self.builder.ctpop(bits.llvm))
+    def count_bits(self, bits: LoopValue) -> LoopValue:
+        return LoopValue(self, self.builder.ctpop(bits.llvm))
 
-    def prefetch(self, pointer: Value, cache_level: int = 1) -> None:
+    def prefetch(self, pointer: LoopValue, cache_level: int = 1) -> None:
         self.call("llvm.prefetch.p0", ir.VoidType(), pointer.llvm, INT32(0), INT32(4 - cache_level), INT32(1))
 
 
-def routine(body: Callable[..., Value | None]) -> Any:
+def routine(body: Callable[..., LoopValue | None]) -> Any:
     """Make `body(code, *arguments)` callable from Numba as `body(*arguments)`. It may return an integer.
 
     It stays a function of its own, so that its registers do not depend on its caller.

@@ -2,7 +2,7 @@
 
 from petapy.backends.cpu.delivery.geometry import FLOATS_PER_LINE
 from petapy.backends.cpu.loops.calling import inlined
-from petapy.backends.cpu.loops.vectors import Code, Value, at, routine
+from petapy.backends.cpu.loops.vectors import Code, LoopValue, at, routine
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Plane, Pointer
 
@@ -11,14 +11,14 @@ RUNS_AHEAD = 4
 
 
 @routine
-def clear(code: Code, values: Value, count: Value) -> None:
+def clear(code: Code, values: LoopValue, count: LoopValue) -> None:
     """It writes whole vectors, so up to one more than asked."""
     for index in code.range(0, count, LANES):
         code.store(values + index, code.vector(0))
 
 
 @routine
-def clear_runs(code: Code, out: Value, stride: Value, runs: Value, run: Value) -> None:
+def clear_runs(code: Code, out: LoopValue, stride: LoopValue, runs: LoopValue, run: LoopValue) -> None:
     """It writes no further than each run, which must be at least a vector long."""
     for number in code.range(0, runs):
         place = out + number * stride
@@ -28,7 +28,7 @@ def clear_runs(code: Code, out: Value, stride: Value, runs: Value, run: Value) -
 
 
 @routine
-def prefetch_runs(code: Code, values: Value, stride: Value, runs: Value, run: Value) -> None:
+def prefetch_runs(code: Code, values: LoopValue, stride: LoopValue, runs: LoopValue, run: LoopValue) -> None:
     for number in code.range(0, runs):
         for index in code.range(0, run, FLOATS_PER_LINE):
             code.prefetch(values + number * stride + index, cache_level=2)
@@ -36,7 +36,13 @@ def prefetch_runs(code: Code, values: Value, stride: Value, runs: Value, run: Va
 
 @routine
 def copy_runs(
-    code: Code, source: Value, source_stride: Value, out: Value, out_stride: Value, runs: Value, run: Value
+    code: Code,
+    source: LoopValue,
+    source_stride: LoopValue,
+    out: LoopValue,
+    out_stride: LoopValue,
+    runs: LoopValue,
+    run: LoopValue,
 ) -> None:
     """It reads no further than each run, but fills the run's last vector with zeros."""
     whole = run & -LANES

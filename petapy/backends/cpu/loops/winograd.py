@@ -7,16 +7,16 @@ import numpy as np
 from petapy.backends.cpu.delivery.blocks import Blocks
 from petapy.backends.cpu.delivery.panels import Panels
 from petapy.backends.cpu.delivery.toom_cook import OUTPUTS, POINTS, matrices
-from petapy.backends.cpu.delivery.winograd import Pass, Winograd
+from petapy.backends.cpu.delivery.winograd import TransformPass, Winograd
 from petapy.backends.cpu.loops.calling import compiled, inlined
 from petapy.backends.cpu.loops.packing import pack_panel
 from petapy.backends.cpu.loops.products import multiply_points
-from petapy.backends.cpu.loops.vectors import Code, Value, at, routine
+from petapy.backends.cpu.loops.vectors import Code, LoopValue, at, routine
 from petapy.backends.cpu.loops.windows import copy_window, prefetch_runs
 from petapy.backends.cpu.stages import Plane, Pointer
 
 
-def _combine(code: Code, factors: np.ndarray, vectors: list[Value]) -> Value:
+def _combine(code: Code, factors: np.ndarray, vectors: list[LoopValue]) -> LoopValue:
     """The sum of factor * vector, beginning with a term that needs no multiplication."""
     first, *others = sorted(np.flatnonzero(factors), key=lambda index: factors[index] != 1)
     total = vectors[first] if factors[first] == 1 else vectors[first] * float(factors[first])
@@ -28,7 +28,7 @@ def _combine(code: Code, factors: np.ndarray, vectors: list[Value]) -> Value:
     return total
 
 
-def _apply(code: Code, kind: str, taps: int, vectors: list[Value]) -> list[Value]:
+def _apply(code: Code, kind: str, taps: int, vectors: list[LoopValue]) -> list[LoopValue]:
     """A matrix times vectors. Opposite points share their even and odd parts, which halves the work."""
     matrix = matrices(taps)[kind].copy()
     pairs = [(plus, plus + 1) for plus in range(1, 2 * len(POINTS[taps]), 2)]
@@ -46,7 +46,7 @@ def _apply(code: Code, kind: str, taps: int, vectors: list[Value]) -> list[Value
 
 
 def _transform(kind: str) -> Any:
-    def transform(code: Code, source: Value, out: Value, plan: Any) -> None:
+    def transform(code: Code, source: LoopValue, out: LoopValue, plan: Any) -> None:
         for taps in code.cases(plan.taps, POINTS):
             inputs = matrices(taps)[kind].shape[1]
             for pair in code.range(0, plan.vectors * 2, 2):
@@ -71,8 +71,8 @@ def pack_points(
     elements: Pointer,
     panel: Pointer,
     halfway: Pointer,
-    down: Pass,
-    across: Pass,
+    down: TransformPass,
+    across: TransformPass,
 ) -> None:
     pack_panel(weights, panels, task, elements, panel)
     point = down.to_step

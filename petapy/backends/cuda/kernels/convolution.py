@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from petapy.backends.cuda.code import KernelCode, Launch
-from petapy.backends.cuda.context import Context
+from petapy.backends.cuda.context import LoweringContext
 from petapy.backends.cuda.kernels.gather import as_rows
 from petapy.backends.cuda.pointwise import Equation, final_map, totals
 from petapy.backends.registry import kernel
@@ -38,7 +38,7 @@ def padded(indices: np.ndarray, shape: Shape) -> np.ndarray:
     )
 
 
-def sums_type(columns: int, context: Context) -> str:
+def sums_type(columns: int, context: LoweringContext) -> str:
     """The C++ type that adds up a tile of a delivery."""
     return f"{'TensorSums' if context.precision == 'tf32' else 'FloatSums'}<{tile_width(columns)}>"
 
@@ -76,7 +76,7 @@ class CellAxis:
 
 
 @dataclass(frozen=True)
-class Convolution:
+class TiledConvolution:
     """The shapes of a convolution, and the kernel that follows from them."""
 
     source: View
@@ -107,7 +107,7 @@ class Convolution:
     def tiles_span_batch(self) -> bool:
         return self.y.cells(self.target_shape[1]) * self.x.cells(self.target_shape[2]) < TILE_ROWS
 
-    def launch(self, op: Deliver, weights: View, context: Context) -> Launch:
+    def launch(self, op: Deliver, weights: View, context: LoweringContext) -> Launch:
         """`op` gives the target and the epilogue, whose totals must be over whole batch elements."""
         width = tile_width(self.columns)
         groups = 1 if self.tiles_span_batch else self.target_shape[0]
@@ -134,8 +134,8 @@ class Convolution:
         return code.launch(math.prod(tiles), TILE_THREADS, statements)
 
 
-def _shapes(op: Deliver) -> Convolution:
-    return Convolution(op.source, op.target.shape, CellAxis(op.y), CellAxis(op.x))
+def _shapes(op: Deliver) -> TiledConvolution:
+    return TiledConvolution(op.source, op.target.shape, CellAxis(op.y), CellAxis(op.x))
 
 
 def _fills_tiles(op: Deliver) -> bool:
@@ -143,7 +143,7 @@ def _fills_tiles(op: Deliver) -> bool:
     return shapes.columns >= FEWEST_COLUMNS and shapes.depth >= LEAST_DEPTH
 
 
-def _matrix_indices(op: Deliver, shapes: Convolution) -> np.ndarray:
+def _matrix_indices(op: Deliver, shapes: TiledConvolution) -> np.ndarray:
     """(window y, window x, source feature) by (site y, site x, target feature)"""
     taps_y, taps_x = shapes.y.taps(), shapes.x.taps()
     missing = ((0, 0), (0, taps_y.size - op.y.taps), (0, taps_x.size - op.x.taps), (0, 0))
@@ -158,7 +158,7 @@ def _matrix_indices(op: Deliver, shapes: Convolution) -> np.ndarray:
     accepts=_fills_tiles,
     cost=lambda op: 4,
 )
-def convolution(op: Deliver, context: Context) -> list[Launch]:
+def convolution(op: Deliver, context: LoweringContext) -> list[Launch]:
     shapes = _shapes(op)
     layout = ("by cell", op.y.source_step, op.x.source_step)
     weights, packing = context.packed(

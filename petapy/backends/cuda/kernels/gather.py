@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from petapy.backends.cuda.code import KernelCode, Launch
-from petapy.backends.cuda.context import Context
+from petapy.backends.cuda.context import LoweringContext
 from petapy.backends.cuda.pointwise import deliver_by_point
 from petapy.backends.registry import kernel
 from petapy.program.delivery import Deliver
@@ -18,7 +18,7 @@ def as_rows(view: View) -> View:
     return replace(view, shape=(batch, height, 1, width * features), strides=(*view.strides[:2], 0, 1))
 
 
-def declare_source(code: KernelCode, source: View, sparse: bool, context: Context) -> list[Launch]:
+def declare_source(code: KernelCode, source: View, sparse: bool, context: LoweringContext) -> list[Launch]:
     """Declare `source` for `gather`: the view, or lists of its active neurons, which a launch makes."""
     if not sparse:
         code.view("source", source)
@@ -41,7 +41,7 @@ def declare_source(code: KernelCode, source: View, sparse: bool, context: Contex
     return [listing.launch_warps(batch * height, [statement])]
 
 
-def _gather(op: Deliver, sparse: bool, context: Context) -> list[Launch]:
+def _gather(op: Deliver, sparse: bool, context: LoweringContext) -> list[Launch]:
     shape = (op.y.taps, op.x.taps, op.source.shape[3], op.target.shape[3])
     weights, packing = context.packed(
         op.weights, ("by tap",), shape, lambda: op.weights.indices().transpose(1, 2, 0, 3)
@@ -56,10 +56,10 @@ def _gather(op: Deliver, sparse: bool, context: Context) -> list[Launch]:
 
 # The costs of the kernels for `Deliver` only rank them.
 @kernel(Deliver, "cuda", cost=lambda op: 5)
-def gather_all(op: Deliver, context: Context) -> list[Launch]:
+def gather_all(op: Deliver, context: LoweringContext) -> list[Launch]:
     return _gather(op, False, context)
 
 
 @kernel(Deliver, "cuda", shapes="a sparse source", accepts=lambda op: op.expect_sparse, cost=lambda op: 2)
-def gather_active(op: Deliver, context: Context) -> list[Launch]:
+def gather_active(op: Deliver, context: LoweringContext) -> list[Launch]:
     return _gather(op, True, context)

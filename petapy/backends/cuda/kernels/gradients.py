@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from petapy.backends.cuda.code import KernelCode, Launch
-from petapy.backends.cuda.context import Context, flat, offsets
+from petapy.backends.cuda.context import LoweringContext, flat, offsets
 from petapy.backends.cuda.kernels.convolution import TILE_ROWS, TILE_THREADS, tile_width
 from petapy.backends.cuda.kernels.patches import declare_patches
 from petapy.backends.registry import kernel
@@ -27,7 +27,7 @@ def _declare_rounding(code: KernelCode, op: Correlation) -> None:
 
 
 @kernel(Gradient, "cuda")
-def gradient(op: Gradient, context: Context) -> list[Launch]:
+def gradient(op: Gradient, context: LoweringContext) -> list[Launch]:
     # The depth of the product runs over the side that has fewer sites.
     if op.y.target_step * op.x.target_step > op.y.source_step * op.x.source_step:
         y, x, sums = op.y.reversed(), op.x.reversed(), op.sums.reversed()
@@ -82,7 +82,7 @@ def _add_parts(op: Gradient, parts: View) -> Launch:
 
 
 @kernel(PatchGradient, "cuda")
-def patch_gradient(op: PatchGradient, context: Context) -> list[Launch]:
+def patch_gradient(op: PatchGradient, context: LoweringContext) -> list[Launch]:
     code = KernelCode("patch_gradient")
     code.view("source", op.source)
     code.view("target", op.target)

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from petapy.backends.cuda.code import KernelCode, Launch, c_type
-from petapy.backends.cuda.context import Context, flat
+from petapy.backends.cuda.context import LoweringContext, flat
 from petapy.backends.cuda.kernels.gather import declare_source
 from petapy.backends.cuda.pointwise import deliver_by_point
 from petapy.backends.registry import kernel
@@ -27,7 +27,7 @@ def declare_patches(code: KernelCode, patches: Patches, *, written: bool = False
 
 
 @kernel(DeliverPatches, "cuda", shapes="the source owns the patches", accepts=lambda op: not op.reverse)
-def source_patches(op: DeliverPatches, context: Context) -> list[Launch]:
+def source_patches(op: DeliverPatches, context: LoweringContext) -> list[Launch]:
     code = KernelCode("source_patches", "gather.cuh")
     listing = declare_source(code, op.source, op.expect_sparse, context)
     declare_patches(code, op.weights)
@@ -52,7 +52,7 @@ def _own_patch_code(name: str, op: DeliverPatches) -> KernelCode:
     accepts=lambda op: op.reverse,
     cost=lambda op: 1,
 )
-def target_patches(op: DeliverPatches, context: Context) -> list[Launch]:
+def target_patches(op: DeliverPatches, context: LoweringContext) -> list[Launch]:
     delivered = "gather_own_patch(source, patches, along_y, along_x, at, 0, 1)"
     return deliver_by_point(_own_patch_code("target_patches", op), op, delivered, context)
 
@@ -67,7 +67,7 @@ def _has_large_own_patches(op: DeliverPatches) -> bool:
     shapes=f"the target owns patches of at least {LARGE_PATCH} weights",
     accepts=_has_large_own_patches,
 )
-def large_target_patches(op: DeliverPatches, context: Context) -> list[Launch]:
+def large_target_patches(op: DeliverPatches, context: LoweringContext) -> list[Launch]:
     code = _own_patch_code("large_target_patches", op)
     code.output("target", op.target)
     statements = [

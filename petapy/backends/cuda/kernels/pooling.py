@@ -3,7 +3,7 @@
 import numpy as np
 
 from petapy.backends.cuda.code import KernelCode, Launch
-from petapy.backends.cuda.context import Context
+from petapy.backends.cuda.context import LoweringContext
 from petapy.backends.cuda.pointwise import broadcast, deliver_by_point
 from petapy.backends.registry import kernel
 from petapy.program.delivery import Delivery
@@ -18,7 +18,7 @@ def _code(name: str, op: Delivery) -> KernelCode:
 
 
 @kernel(SumPool, "cuda")
-def sum_pool(op: SumPool, context: Context) -> list[Launch]:
+def sum_pool(op: SumPool, context: LoweringContext) -> list[Launch]:
     code = _code("sum_pool", op)
     code.number("divisor", np.float32(op.divisor))
     delivered = f"window_mean<{op.divisor == BY_SOURCES:d}>(source, along_y, along_x, at, divisor)"
@@ -26,7 +26,7 @@ def sum_pool(op: SumPool, context: Context) -> list[Launch]:
 
 
 @kernel(MaxPool, "cuda")
-def max_pool(op: MaxPool, context: Context) -> list[Launch]:
+def max_pool(op: MaxPool, context: LoweringContext) -> list[Launch]:
     code = _code("max_pool", op)
     if op.winners:
         code.output("winners", op.winners)
@@ -38,7 +38,7 @@ def max_pool(op: MaxPool, context: Context) -> list[Launch]:
 
 
 @kernel(Unpool, "cuda")
-def unpool(op: Unpool, context: Context) -> list[Launch]:
+def unpool(op: Unpool, context: LoweringContext) -> list[Launch]:
     code = _code("unpool", op)
     code.view("winners", broadcast(op.winners, op.source.shape))
     delivered = f"unpooled<{op.keeps_strongest:d}>(source, winners, along_y, along_x, at)"

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from petapy.backends.cuda.code import BLOCK, WARP, KernelCode, Launch
-from petapy.backends.cuda.context import Context
-from petapy.backends.cuda.kernels.convolution import TILE_COLUMNS, CellAxis, Convolution, padded
+from petapy.backends.cuda.context import LoweringContext
+from petapy.backends.cuda.kernels.convolution import TILE_COLUMNS, CellAxis, TiledConvolution, padded
 from petapy.backends.cuda.pointwise import deliver_by_point
 from petapy.backends.registry import kernel
 from petapy.backends.sizes import ceil_divide
@@ -43,10 +43,10 @@ def _has_narrow_cells(op: Deliver) -> bool:
     return columns < TILE_COLUMNS[-1] and _patch_size(op) > columns and op.target.shape[3] < FEWEST_FEATURES
 
 
-def _pointwise(op: Deliver, context: Context) -> tuple[Convolution, View, View, Launch]:
+def _pointwise(op: Deliver, context: LoweringContext) -> tuple[TiledConvolution, View, View, Launch]:
     """The first half, which is a 1 x 1 convolution: its shapes, result and weights, and their packing."""
     shape = (*op.source.shape[:3], ceil_divide(_patch_size(op), VECTOR) * VECTOR)
-    shapes = Convolution(op.source, shape, ONE_TO_ONE, ONE_TO_ONE)
+    shapes = TiledConvolution(op.source, shape, ONE_TO_ONE, ONE_TO_ONE)
 
     def indices() -> np.ndarray:
         return padded(op.weights.indices().reshape(op.source.shape[3], -1), shapes.padded_shape)
@@ -55,7 +55,7 @@ def _pointwise(op: Deliver, context: Context) -> tuple[Convolution, View, View, 
     return shapes, context.workspace("patches that sites send", shape), weights, packing
 
 
-def _overlap(op: Deliver, sent: View, context: Context) -> list[Launch]:
+def _overlap(op: Deliver, sent: View, context: LoweringContext) -> list[Launch]:
     code = KernelCode("overlap", "gather.cuh")
     code.view("sent", sent)
     code.sizes(features=op.target.shape[3])
@@ -70,7 +70,7 @@ def _overlap(op: Deliver, sent: View, context: Context) -> list[Launch]:
     accepts=lambda op: op.expect_sparse and _has_small_patches(op),
     cost=lambda op: 1,
 )
-def sparse_reconstruction(op: Deliver, context: Context) -> list[Launch]:
+def sparse_reconstruction(op: Deliver, context: LoweringContext) -> list[Launch]:
     _, sent, weights, packing = _pointwise(op, context)
     vectors_per_lane = ceil_divide(sent.shape[3], VECTOR * WARP)
     pieces = (*sent.shape[:3], ceil_divide(vectors_per_lane, MOST_VECTORS))
@@ -92,7 +92,7 @@ def sparse_reconstruction(op: Deliver, context: Context) -> list[Launch]:
     accepts=lambda op: _has_small_patches(op) and _has_narrow_cells(op),
     cost=lambda op: 3,
 )
-def dense_reconstruction(op: Deliver, context: Context) -> list[Launch]:
+def dense_reconstruction(op: Deliver, context: LoweringContext) -> list[Launch]:
     shapes, sent, weights, packing = _pointwise(op, context)
     sending = shapes.launch(replace(op, target=sent, accumulate=False, epilogue=None), weights, context)
     return [packing, sending, *_overlap(op, sent, context)]

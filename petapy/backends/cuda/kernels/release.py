@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from petapy.backends.cuda.code import KernelCode, Launch
-from petapy.backends.cuda.context import Context, flat, offsets
+from petapy.backends.cuda.context import LoweringContext, flat, offsets
 from petapy.backends.registry import kernel
 from petapy.backends.sizes import ceil_divide
 from petapy.program.release import Release, ReleaseBySource, ReleaseByTarget
@@ -43,7 +43,7 @@ def _declare_adding(code: KernelCode, op: Release) -> None:
 
 
 @kernel(ReleaseBySource, "cuda")
-def release_by_source(op: ReleaseBySource, context: Context) -> list[Launch]:
+def release_by_source(op: ReleaseBySource, context: LoweringContext) -> list[Launch]:
     """The sources draw, and then the targets collect, so that no two threads add to one place."""
     patch = (1, op.y.taps // op.y.target_step, op.x.taps // op.x.target_step, op.target.shape[3])
     *sites, features = op.source.shape
@@ -70,7 +70,7 @@ def release_by_source(op: ReleaseBySource, context: Context) -> list[Launch]:
 
 
 @kernel(ReleaseByTarget, "cuda")
-def release_by_target(op: ReleaseByTarget, context: Context) -> list[Launch]:
+def release_by_target(op: ReleaseByTarget, context: LoweringContext) -> list[Launch]:
     code = _code("release_by_target", op)
     _declare_drawing(code, op)
     _declare_adding(code, op)

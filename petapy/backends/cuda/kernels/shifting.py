@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from petapy.backends.cuda.code import KernelCode, Launch
-from petapy.backends.cuda.context import Context
+from petapy.backends.cuda.context import LoweringContext
 from petapy.backends.cuda.kernels.convolution import (
     TILE_ROWS,
     TILE_THREADS,
@@ -38,12 +38,12 @@ def _code(name: str, op: ShiftedReading) -> KernelCode:
 
 
 @kernel(CopyShifted, "cuda")
-def shifted_copy(op: CopyShifted, context: Context) -> list[Launch]:
+def shifted_copy(op: CopyShifted, context: LoweringContext) -> list[Launch]:
     return deliver_by_point(_code("shifted_copy", op), op, "shifted(shifted.site(at), at.f)", context)
 
 
 @kernel(DeliverShifted, "cuda")
-def shift_convolution(op: DeliverShifted, context: Context) -> list[Launch]:
+def shift_convolution(op: DeliverShifted, context: LoweringContext) -> list[Launch]:
     if op.epilogue and totals(op.epilogue):
         # A tile may span batch elements, so it cannot sum over one.
         return [*shift_convolution(replace(op, epilogue=None), context), *context.lower(op.epilogue)]

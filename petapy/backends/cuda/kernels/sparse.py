@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from petapy.backends.cuda.code import BLOCK, WARP, KernelCode, Launch
-from petapy.backends.cuda.context import Context
+from petapy.backends.cuda.context import LoweringContext
 from petapy.backends.registry import kernel
 from petapy.backends.sizes import ceil_divide
 from petapy.program.fields import View
@@ -26,7 +26,7 @@ def _code(name: str, read: Mapping[str, View], written: Mapping[str, View]) -> K
 
 
 @kernel(DeliverSparse, "cuda")
-def deliver_sparse(op: DeliverSparse, context: Context) -> list[Launch]:
+def deliver_sparse(op: DeliverSparse, context: LoweringContext) -> list[Launch]:
     batch = op.source.shape[0]
     sources, targets = op.source.size // batch, op.target.size // batch
     counts = context.workspace("spikes per chunk", (batch, 1, 1, ceil_divide(sources, CHUNK)), np.int32)
@@ -55,7 +55,7 @@ def deliver_sparse(op: DeliverSparse, context: Context) -> list[Launch]:
 
 
 @kernel(PairSparse, "cuda")
-def pair_sparse(op: PairSparse, context: Context) -> list[Launch]:
+def pair_sparse(op: PairSparse, context: LoweringContext) -> list[Launch]:
     starts, targets, weights = op.synapses
     incoming = {f"incoming_{name}": view for name, view in op.incoming._asdict().items()}
     read = {**op.activities, **incoming, "starts": starts, "targets": targets}

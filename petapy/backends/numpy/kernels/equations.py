@@ -6,7 +6,7 @@ import numpy as np
 
 from petapy.backends.numpy import Arrays
 from petapy.backends.registry import kernel
-from petapy.program.expressions import Apply, Constant, Expression, Load, Take
+from petapy.program.expressions import Apply, ConstantNode, Expression, Load, Take
 from petapy.program.ops import Map, Output
 
 _OWN_FUNCTIONS: dict[str, Any] = {"rarely": np.where, "multiply_add": lambda a, b, c: a * b + c}
@@ -25,7 +25,7 @@ def evaluate(op: Map, array: Arrays) -> None:
 
 
 def _value(node: Expression, operands: list[Any], array: Arrays) -> Any:
-    if isinstance(node, Constant):
+    if isinstance(node, ConstantNode):
         return node.value
     if isinstance(node, Load):
         return array(node.view)

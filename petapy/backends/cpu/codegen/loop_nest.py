@@ -11,7 +11,7 @@ from petapy.backends.cpu.codegen.assembly import Value, Variable
 from petapy.backends.cpu.codegen.memory import Lanes
 from petapy.backends.cpu.codegen.passes import Pass, Step, plan_passes
 from petapy.backends.cpu.codegen.signatures import BoundMap, Spacing, fixed_shift, neutral, register_type
-from petapy.program.expressions import Apply, Constant, Expression, Load, Take
+from petapy.program.expressions import Apply, ConstantNode, Expression, Load, Take
 from petapy.program.fields import View
 from petapy.program.ops import Output
 
@@ -44,7 +44,7 @@ def _buffer_type(node: Expression) -> np.dtype:
     return np.dtype(np.int32) if node.dtype.kind == "b" else register_type(node.dtype)
 
 
-class Sweep:
+class LoopNest:
     """Writes the loops. `operands` has an entry for the id of each Load, Take and Output.
 
     Reductions start anew inside the first `kept` loops. If they are `partial`, they are combined with what
@@ -210,7 +210,7 @@ class Sweep:
 
     def _value(self, node: Expression, point: list[Value], lanes: Lanes) -> Value:
         operands = [self.values[id(operand)] for operand in node.operands]
-        if isinstance(node, Constant):
+        if isinstance(node, ConstantNode):
             return self.bound.constants[id(node)].read(self.call)
         if isinstance(node, Load):
             return memory.load(self._address(node, node.dtype, point), node.dtype, lanes)
