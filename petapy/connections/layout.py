@@ -5,7 +5,7 @@ from functools import cached_property
 from petapy.connections.base import Connection
 from petapy.connections.parts import ConnectionPart
 from petapy.params.schema import REQUIRED, Derived, Flag, Integer, Reference
-from petapy.program.delivery import Axis
+from petapy.program.delivery import TapAxis
 from petapy.weights.geometry import AxisGeometry, PatchGeometry
 
 FOLLOWS = "Follows from the original. If given, it must agree."
@@ -18,7 +18,7 @@ def _whole_post(axis: int) -> Derived:
     return Derived("1, or from a broadcast layer the post layer's size", size)
 
 
-def placed_axes(geometry: PatchGeometry, pre: tuple[int, int], post: tuple[int, int]) -> dict[str, Axis]:
+def placed_axes(geometry: PatchGeometry, pre: tuple[int, int], post: tuple[int, int]) -> dict[str, TapAxis]:
     """The y and x of an op from a view of the pre layer to one of the post layer, given their origins."""
     return {"y": geometry.y.taps.shifted(pre[0], post[0]), "x": geometry.x.taps.shifted(pre[1], post[1])}
 

@@ -20,7 +20,7 @@ from petapy.parallel.team import Margin
 from petapy.program.expressions import load
 from petapy.program.fields import Field, View, table
 from petapy.program.ops import HostCall, Op, assign, reduce
-from petapy.program.release import ReleaseBySource, ReleaseByTarget, Synapses
+from petapy.program.release import AddressedWeights, ReleaseBySource, ReleaseByTarget
 from petapy.program.taus import COMPONENTS, skipped
 from petapy.weights.geometry import PatchGeometry
 from petapy.weights.weights import Weights
@@ -32,12 +32,12 @@ def _by_feature(places: np.ndarray, neurons: View) -> View:
     return replace(values, shape=(1, *neurons.shape[1:]), strides=(0, 0, 0, 1))
 
 
-def synapses(weights: Weights, arbor: int, pre: Window, post: Window) -> Synapses:
+def synapses(weights: Weights, arbor: int, pre: Window, post: Window) -> AddressedWeights:
     """One arbor, between views of the layers that the weights were made for."""
     if weights.shared:
         taps = weights.filter(arbor)
         sources, targets = _by_feature(taps.sources, pre.view), _by_feature(taps.targets, post.view)
-        return Synapses(weights.field, sources, taps.rows, taps.columns, targets)
+        return AddressedWeights(weights.field, sources, taps.rows, taps.columns, targets)
     geometry, patches = weights.geometry, weights.patches(arbor, *pre)
 
     def starts() -> np.ndarray:
@@ -49,7 +49,9 @@ def synapses(weights: Weights, arbor: int, pre: Window, post: Window) -> Synapse
         for axis, stride in zip([geometry.y, geometry.x], geometry.patch_strides, strict=False)
     )
     sources = Field(f"{weights.name} patch starts", patches.table.shape, np.int64, contents=starts).view()
-    return Synapses(weights.field, sources, rows, columns, _by_feature(np.arange(geometry.nfp), post.view))
+    return AddressedWeights(
+        weights.field, sources, rows, columns, _by_feature(np.arange(geometry.nfp), post.view)
+    )
 
 
 class StochasticDelivery:

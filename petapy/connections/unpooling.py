@@ -4,7 +4,7 @@ from functools import cached_property
 
 from petapy.connections.base import Connection
 from petapy.params.schema import Derived, Integer
-from petapy.program.delivery import Axis
+from petapy.program.delivery import TapAxis
 from petapy.program.expressions import load
 from petapy.program.fields import Field, View
 from petapy.program.ops import Op, assign
@@ -26,7 +26,7 @@ class AverageUnpoolingConn(Connection):
     nyp = Integer(_stride(0), "Window height, in post neurons.", at_least=1)
 
     @cached_property
-    def windows(self) -> list[Axis]:
+    def windows(self) -> list[TapAxis]:
         """Along y and x, from the post layer to the pre layer."""
         pre, post = self.pre, self.post
         if pre.nf != post.nf or post.size[0] % pre.size[0] or post.size[1] % pre.size[1]:

@@ -7,7 +7,7 @@ import numpy as np
 from petapy.diagnostics.samples import Samples, centred, holding
 from petapy.program.fields import Shape
 from petapy.program.ops import Op
-from petapy.program.release import ReleaseBySource, ReleaseByTarget, Synapses
+from petapy.program.release import AddressedWeights, ReleaseBySource, ReleaseByTarget
 from petapy.program.taus import COMPONENTS
 
 
@@ -22,7 +22,7 @@ def release(samples: Samples, source: Shape, target: Shape, taps: int, *, by_sou
         "target": samples.framed("target", target),
         "y": centred(source[1], target[1], taps),
         "x": centred(source[2], target[2], taps),
-        "weights": Synapses(
+        "weights": AddressedWeights(
             field, holding("from", places[0]), places[1], places[2], holding("to", places[3])
         ),
         "streams": tuple(

@@ -10,7 +10,6 @@ from numpy.typing import DTypeLike
 
 from petapy.backends.base import Backend
 from petapy.program.delivery import (
-    Axis,
     Deliver,
     DeliverPatches,
     Delivery,
@@ -18,6 +17,7 @@ from petapy.program.delivery import (
     Gradient,
     Patches,
     PatchGradient,
+    TapAxis,
 )
 from petapy.program.expressions import cast, load
 from petapy.program.fields import Field, Shape, View
@@ -30,10 +30,10 @@ def holding(name: str, values: np.ndarray, slots: int = 1) -> View:
     return Field(name, values.shape[-4:], values.dtype, slots=slots, contents=lambda: values).view()
 
 
-def centred(sources: int, targets: int, taps: int) -> Axis:
+def centred(sources: int, targets: int, taps: int) -> TapAxis:
     """The axis between layers of these lengths, one of which is a multiple of the other."""
     source_step, target_step = max(targets // sources, 1), max(sources // targets, 1)
-    return Axis(source_step, target_step, taps, (taps - source_step + target_step - 1) // 2)
+    return TapAxis(source_step, target_step, taps, (taps - source_step + target_step - 1) // 2)
 
 
 class Samples:

@@ -9,7 +9,7 @@ import numpy as np
 from petapy.layers.base import Layer
 from petapy.layers.hyper import HyPerLayer
 from petapy.model.state import Frames, StateEntry
-from petapy.program.delivery import Axis
+from petapy.program.delivery import TapAxis
 from petapy.program.expressions import cast, load
 from petapy.program.fields import Field, View, table
 from petapy.program.pooling import NO_WINNER, window_length, window_start
@@ -23,8 +23,8 @@ class Pooled(NamedTuple):
 
     name: str
     pre: Layer
-    y: Axis
-    x: Axis
+    y: TapAxis
+    x: TapAxis
 
 
 class PoolingIndexLayer(HyPerLayer):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from petapy.ops.arguments import AxisOrder
-from petapy.program.delivery import Axis, Delivery, Filter, Gradient
+from petapy.program.delivery import Delivery, Filter, Gradient, TapAxis
 from petapy.program.expressions import cast, load
 from petapy.program.fields import Field, Shape, View
 from petapy.program.ops import Op, assign, reduce
@@ -72,7 +72,7 @@ class Plan:
         bias = load(self.argument("bias", (1, 1, 1, features)))
         return lambda value: value + bias
 
-    def parameter_gradients(self, x: View, dy: View, weights: Filter, axes: dict[str, Axis]) -> None:
+    def parameter_gradients(self, x: View, dy: View, weights: Filter, axes: dict[str, TapAxis]) -> None:
         """Add the results dw and dbias."""
         sums = scratch("sums", weights.field.shape, np.float64)
         self.add(assign(sums, 0))

@@ -13,7 +13,7 @@ from petapy.program.ops import Map, Op
 
 
 @dataclass(frozen=True)
-class Axis:
+class TapAxis:
     """Along one axis, source i reaches target j through tap j*target_step - i*source_step + offset.
 
     A synapse exists where that is in range(taps). At least one of the steps is 1: a `target_step` above 1
@@ -29,14 +29,14 @@ class Axis:
         """Where the patch of a source begins."""
         return -((self.offset - source * self.source_step) // self.target_step)
 
-    def reversed(self) -> "Axis":
+    def reversed(self) -> "TapAxis":
         """The same synapses with source and target swapped. Tap k becomes tap taps - 1 - k."""
-        return Axis(self.target_step, self.source_step, self.taps, self.taps - 1 - self.offset)
+        return TapAxis(self.target_step, self.source_step, self.taps, self.taps - 1 - self.offset)
 
-    def shifted(self, source_origin: int, target_origin: int) -> "Axis":
+    def shifted(self, source_origin: int, target_origin: int) -> "TapAxis":
         """The same synapses for views that begin at these neurons."""
         offset = self.offset + target_origin * self.target_step - source_origin * self.source_step
-        return Axis(self.source_step, self.target_step, self.taps, offset)
+        return TapAxis(self.source_step, self.target_step, self.taps, offset)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,8 +88,8 @@ class Delivery(Op):
 
     source: View
     target: View
-    y: Axis
-    x: Axis
+    y: TapAxis
+    x: TapAxis
     accumulate: bool = False
     # A hint from the model that most of the source is zero.
     expect_sparse: bool = False
@@ -138,8 +138,8 @@ class Correlation(Op):
 
     source: View
     target: View
-    y: Axis
-    x: Axis
+    y: TapAxis
+    x: TapAxis
     scale: View | None = None
     expect_sparse: bool = False
 

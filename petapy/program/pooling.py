@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from petapy.program.delivery import Axis, Delivery
+from petapy.program.delivery import Delivery, TapAxis
 from petapy.program.expressions import load
 from petapy.program.fields import Shape, View, table
 
@@ -20,17 +20,17 @@ BY_SOURCES = 0
 MOST_WINDOW_CELLS = 2**24
 
 
-def window_start(axis: Axis, target: np.ndarray) -> np.ndarray:
+def window_start(axis: TapAxis, target: np.ndarray) -> np.ndarray:
     """The first source that would reach a target, if the source had no end."""
     return axis.reversed().first_target(target)
 
 
-def window_length(axis: Axis) -> int:
+def window_length(axis: TapAxis) -> int:
     """How many sources reach a target, at most."""
     return -(-axis.taps // axis.source_step)
 
 
-def window_bounds(axis: Axis, sources: int, targets: int) -> tuple[np.ndarray, np.ndarray]:
+def window_bounds(axis: TapAxis, sources: int, targets: int) -> tuple[np.ndarray, np.ndarray]:
     """For each target, the first and the end of the sources that reach it."""
     target = np.arange(targets)
     end = (target * axis.target_step + axis.offset) // axis.source_step + 1
@@ -77,12 +77,12 @@ class Unpool(Delivery):
         return [*super().reads(), self.winners]
 
 
-def sliding(size: int, stride: int, pad: int = 0) -> Axis:
+def sliding(size: int, stride: int, pad: int = 0) -> TapAxis:
     """The window of target j has `size` sources, from j * stride - pad on. The last of them has tap 0."""
-    return Axis(1, stride, size, size - 1 - pad)
+    return TapAxis(1, stride, size, size - 1 - pad)
 
 
-def cells_inside(y: Axis, x: Axis, sources: Shape, targets: Shape) -> Any:
+def cells_inside(y: TapAxis, x: TapAxis, sources: Shape, targets: Shape) -> Any:
     """An expression for how many sources each target's window really has, but at least 1."""
     lengths = []
     for dimension, axis in enumerate((y, x), 1):

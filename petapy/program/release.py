@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from petapy.program.delivery import Axis
+from petapy.program.delivery import TapAxis
 from petapy.program.fields import Field, View
 from petapy.program.ops import Op
 
@@ -15,7 +15,7 @@ LARGEST_WORD = 2**32 - 1
 
 
 @dataclass(frozen=True, eq=False)
-class Synapses:
+class AddressedWeights:
     """Weights of any kind: shared or not, and transposed or not.
 
     The weight from neuron i through tap (r, s) to neuron j is element
@@ -29,8 +29,8 @@ class Synapses:
     columns: np.ndarray
     targets: View
 
-    def reversed(self) -> "Synapses":
-        return Synapses(self.field, self.targets, self.rows[::-1], self.columns[::-1], self.sources)
+    def reversed(self) -> "AddressedWeights":
+        return AddressedWeights(self.field, self.targets, self.rows[::-1], self.columns[::-1], self.sources)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -42,9 +42,9 @@ class Release(Op):
 
     source: View
     target: View
-    y: Axis
-    x: Axis
-    weights: Synapses
+    y: TapAxis
+    x: TapAxis
+    weights: AddressedWeights
     streams: tuple[View, ...]
     dt: float
 

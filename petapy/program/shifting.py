@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from petapy.program.delivery import Axis, Delivery, Filter
+from petapy.program.delivery import Delivery, Filter, TapAxis
 from petapy.program.fields import Field, View
 from petapy.program.pooling import Unpool, sliding
 
@@ -40,7 +40,7 @@ class ShiftAxis(NamedTuple):
         return (np.arange(targets) >= self.displaced.start) & (np.arange(targets) < self.displaced.stop)
 
     @property
-    def windows(self) -> Axis:
+    def windows(self) -> TapAxis:
         """All that a target may read."""
         return sliding(2 * self.reach + 1, self.stride, self.reach - self.start)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from petapy.parallel.team import Margin
-from petapy.program.delivery import Axis
+from petapy.program.delivery import TapAxis
 
 Size = tuple[int, int, int]
 
@@ -35,9 +35,9 @@ class AxisGeometry:
         return self.patch // (2 * self.fan) if self.fan > 1 else (self.patch - 1) * self.cell // 2
 
     @property
-    def taps(self) -> Axis:
+    def taps(self) -> TapAxis:
         offset = (self.patch - self.fan) // 2 if self.fan > 1 else self.margin + self.cell - 1
-        return Axis(self.fan, self.cell, self.patch * self.cell, offset)
+        return TapAxis(self.fan, self.cell, self.patch * self.cell, offset)
 
     def start(self, pre: np.ndarray) -> np.ndarray:
         """The first post neuron of each pre neuron's patch. Neurons count from the first real one."""

@@ -17,7 +17,7 @@ from petapy.backends.cpu.delivery.tiles import TILES
 from petapy.backends.cpu.delivery.toom_cook import OUTPUTS, POINTS, matrices
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.registry import kernels, select
-from petapy.program.delivery import Axis, Deliver, Gradient
+from petapy.program.delivery import Deliver, Gradient, TapAxis
 from tests.support.deliveries import (
     MANY_FEATURES,
     assert_close,
@@ -59,7 +59,7 @@ def force(monkeypatch):
 
 def convolution(size, channels, features, patch, stride=1, densities=(1.0,)):
     rng = np.random.default_rng(0)
-    axis = Axis(1, stride, patch, (patch + stride) // 2 - 1)
+    axis = TapAxis(1, stride, patch, (patch + stride) // 2 - 1)
     geometry = {
         "source": random_activity(rng, (1, size, size, channels), densities),
         "target": random_activity(rng, (1, size // stride, size // stride, features)),

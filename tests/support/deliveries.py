@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from petapy.program.delivery import Axis, Deliver, DeliverPatches, Filter, Gradient, Patches, PatchGradient
+from petapy.program.delivery import Deliver, DeliverPatches, Filter, Gradient, Patches, PatchGradient, TapAxis
 from petapy.program.fields import Field
 from tests.support.backends import open_backend
 
@@ -52,7 +52,7 @@ def random_axis(rng, longest, whole_patches=False):
         taps = int(rng.integers(1, 6)) * max(source_step, target_step)
     length = int(rng.integers(1, longest + 1))
     sources, targets = (max(1, length // s + int(rng.integers(-1, 2))) for s in (source_step, target_step))
-    return Axis(source_step, target_step, taps, int(rng.integers(-1, taps + 1))), sources, targets
+    return TapAxis(source_step, target_step, taps, int(rng.integers(-1, taps + 1))), sources, targets
 
 
 def random_geometry(rng, longest, features, whole_patches=False):

@@ -10,7 +10,7 @@ import numpy as np
 
 from petapy.backends.sizes import ceil_divide
 from petapy.errors import PetapyError
-from petapy.program.delivery import Axis
+from petapy.program.delivery import TapAxis
 from petapy.program.fields import Field, Shape, View
 
 INCLUDE = Path(__file__).with_name("include")
@@ -107,7 +107,7 @@ class KernelCode:
         self._largest_index = max(self._largest_index, math.prod(shape))
         self.declare(f"const Extent {name}{{{self.indices(shape)}}};")
 
-    def axes(self, y: Axis, x: Axis) -> None:
+    def axes(self, y: TapAxis, x: TapAxis) -> None:
         """Declare `along_y` and `along_x`."""
         for name, axis in [("along_y", y), ("along_x", x)]:
             members = self.indices([axis.source_step, axis.target_step, axis.taps, axis.offset])

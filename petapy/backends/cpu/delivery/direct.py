@@ -22,7 +22,7 @@ from petapy.backends.cpu.delivery.tiles import TILES, best_tile, streaming_cycle
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Stage
 from petapy.backends.sizes import ceil_divide
-from petapy.program.delivery import Axis, Filter
+from petapy.program.delivery import Filter, TapAxis
 from petapy.program.fields import Field
 
 # A block's targets should fit the first cache, but each weight should serve many positions once it is loaded.
@@ -47,7 +47,7 @@ class Direct(NamedTuple):
 
 
 @cache
-def _used_sources(axis: Axis, folded: Fold, members: frozenset[int]) -> range:
+def _used_sources(axis: TapAxis, folded: Fold, members: frozenset[int]) -> range:
     """The sources of the span that reach any of these members of a group. The other weights are zero."""
     taps = (
         source_taps(axis, folded, np.arange(folded.span))[:, None] + target_taps(axis, folded)[list(members)]

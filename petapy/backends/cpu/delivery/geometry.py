@@ -6,7 +6,7 @@ import numpy as np
 
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.sizes import ceil_divide
-from petapy.program.delivery import Axis, Correlation, Delivery
+from petapy.program.delivery import Correlation, Delivery, TapAxis
 
 FLOATS_PER_LINE = 16
 
@@ -46,8 +46,8 @@ class Shapes(NamedTuple):
 
     source: Size
     target: Size
-    y: Axis
-    x: Axis
+    y: TapAxis
+    x: TapAxis
 
     @classmethod
     def of(cls, op: Delivery | Correlation) -> "Shapes":
@@ -78,7 +78,7 @@ class Fold(NamedTuple):
         return (positions - 1) * self.advance + self.span
 
 
-def fold(axis: Axis, targets: int, repeats: int = 1) -> Fold:
+def fold(axis: TapAxis, targets: int, repeats: int = 1) -> Fold:
     """The cheapest fold whose groups are `repeats` times the smallest possible."""
     group = axis.source_step * repeats
     advance = axis.target_step * repeats
@@ -93,12 +93,12 @@ def fold(axis: Axis, targets: int, repeats: int = 1) -> Fold:
     return min(map(shifted, range(axis.source_step)), key=lambda option: option.span * option.positions)
 
 
-def source_taps(axis: Axis, folded: Fold, sources: np.ndarray) -> np.ndarray:
+def source_taps(axis: TapAxis, folded: Fold, sources: np.ndarray) -> np.ndarray:
     """The tap that joins a source of the span to a target of the group is this plus `target_taps`."""
     return axis.offset - (folded.first + sources) * axis.source_step
 
 
-def target_taps(axis: Axis, folded: Fold) -> np.ndarray:
+def target_taps(axis: TapAxis, folded: Fold) -> np.ndarray:
     return (np.arange(folded.group) - folded.shift) * axis.target_step
 
 
@@ -113,7 +113,7 @@ class Reach(NamedTuple):
     entries: int
 
     @classmethod
-    def of(cls, axis: Axis, sources: int) -> "Reach":
+    def of(cls, axis: TapAxis, sources: int) -> "Reach":
         source = np.arange(sources)
         starts = axis.first_target(source)
         cells = starts * axis.target_step - source * axis.source_step + axis.offset

@@ -7,7 +7,7 @@ import numpy as np
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Loop, Receiver, Scratch, Stage
 from petapy.backends.registry import kernel
-from petapy.program.delivery import Axis, Delivery
+from petapy.program.delivery import Delivery, TapAxis
 from petapy.program.fields import Field, View
 from petapy.program.pooling import (
     BY_SOURCES,
@@ -44,7 +44,7 @@ def chunks_of(rule: str) -> tuple[int, ...]:
     return CHUNKS[:-1] if "winner" in rule else CHUNKS
 
 
-def _walk(op: Delivery, axis: Axis, dimension: int, cell_stride: int) -> PoolingWalk:
+def _walk(op: Delivery, axis: TapAxis, dimension: int, cell_stride: int) -> PoolingWalk:
     sources, targets = np.arange(op.source.shape[dimension]), np.arange(op.target.shape[dimension])
     first, end = window_bounds(axis, len(sources), len(targets))
     if isinstance(op, Unpool):

@@ -11,7 +11,7 @@ from petapy.backends.cuda.kernels.gather import as_rows
 from petapy.backends.cuda.pointwise import Equation, final_map, totals
 from petapy.backends.registry import kernel
 from petapy.backends.sizes import ceil_divide
-from petapy.program.delivery import Axis, Deliver
+from petapy.program.delivery import Deliver, TapAxis
 from petapy.program.fields import Shape, View
 
 # As in include/tile_product.cuh. The depth is a multiple of both kinds of slice.
@@ -47,7 +47,7 @@ def sums_type(columns: int, context: LoweringContext) -> str:
 class CellAxis:
     """Groups the targets along one axis into cells, whose `sites` all see the same `window` sources."""
 
-    axis: Axis
+    axis: TapAxis
 
     @property
     def sites(self) -> int:

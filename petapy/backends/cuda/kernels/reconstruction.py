@@ -15,7 +15,7 @@ from petapy.backends.cuda.kernels.convolution import TILE_COLUMNS, CellAxis, Til
 from petapy.backends.cuda.pointwise import deliver_by_point
 from petapy.backends.registry import kernel
 from petapy.backends.sizes import ceil_divide
-from petapy.program.delivery import Axis, Deliver
+from petapy.program.delivery import Deliver, TapAxis
 from petapy.program.fields import View
 
 FEWEST_FEATURES = 16
@@ -24,7 +24,7 @@ MOST_GROWTH = 16
 VECTOR = 4
 # A lane keeps at most this many vectors of a patch in its registers.
 MOST_VECTORS = 3
-ONE_TO_ONE = CellAxis(Axis(1, 1, 1, 0))
+ONE_TO_ONE = CellAxis(TapAxis(1, 1, 1, 0))
 
 
 def _patch_size(op: Deliver) -> int:

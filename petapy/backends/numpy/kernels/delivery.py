@@ -11,7 +11,6 @@ from petapy.backends.numpy import Arrays
 from petapy.backends.numpy.kernels.equations import evaluate
 from petapy.backends.registry import kernel
 from petapy.program.delivery import (
-    Axis,
     Correlation,
     Deliver,
     DeliverPatches,
@@ -19,6 +18,7 @@ from petapy.program.delivery import (
     Gradient,
     Patches,
     PatchGradient,
+    TapAxis,
 )
 from petapy.program.fields import View
 
@@ -26,7 +26,7 @@ from petapy.program.fields import View
 Taps = list[tuple[int, np.ndarray, np.ndarray]]
 
 
-def _filter_taps(axis: Axis, sources: int, targets: int) -> Taps:
+def _filter_taps(axis: TapAxis, sources: int, targets: int) -> Taps:
     taps = []
     for tap in range(axis.taps):
         target, rest = np.divmod(tap + np.arange(sources) * axis.source_step - axis.offset, axis.target_step)
@@ -35,7 +35,7 @@ def _filter_taps(axis: Axis, sources: int, targets: int) -> Taps:
     return taps
 
 
-def _patch_taps(axis: Axis, owners: int, others: int) -> Taps:
+def _patch_taps(axis: TapAxis, owners: int, others: int) -> Taps:
     taps = []
     for entry in range(axis.taps // axis.target_step):
         other = axis.first_target(np.arange(owners)) + entry

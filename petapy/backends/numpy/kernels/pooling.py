@@ -9,7 +9,7 @@ import numpy as np
 from petapy.backends.numpy import Arrays
 from petapy.backends.numpy.kernels.delivery import finish
 from petapy.backends.registry import kernel
-from petapy.program.delivery import Axis, Delivery
+from petapy.program.delivery import Delivery, TapAxis
 from petapy.program.pooling import (
     BY_SOURCES,
     NO_WINNER,
@@ -22,7 +22,7 @@ from petapy.program.pooling import (
 )
 
 
-def _cells_along(axis: Axis, sources: int, targets: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _cells_along(axis: TapAxis, sources: int, targets: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     first, end = window_bounds(axis, sources, targets)
     for cell in range(window_length(axis)):
         source = window_start(axis, np.arange(targets)) + cell
