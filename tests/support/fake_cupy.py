@@ -5,7 +5,6 @@ that is reused too early, gives wrong numbers.
 """
 
 import ctypes
-import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -114,7 +113,7 @@ class Module:
         self._source = cubin.decode()
 
     def get_function(self, name):
-        assert not re.search(r"\bSIZE\(", self._source)
+        assert self._source.startswith("#define SIZE("), "a GPU has no table of sizes to look in"
         kernel = build_kernel(name, self._source)
 
         def call(grid, block, args, shared_mem=0, stream=None):
