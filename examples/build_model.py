@@ -7,7 +7,7 @@ import numpy as np
 
 import petapy
 
-model = petapy.Model(nx=1, ny=1, nbatch=32, stopTime=200, randomSeed=1234567890)
+model = petapy.Model(nx=1, ny=1, nbatch=32, stopTime=200, randomSeed=1)
 points = model.add(petapy.ArrayLayer, "Points", nf=2, displayPeriod=1)
 neuron = model.add(petapy.HyPerLayer, "Neuron", phase=1)
 model.add(

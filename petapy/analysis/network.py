@@ -118,7 +118,8 @@ class Network:
     @property
     def display_period(self) -> float:
         """How long an input is shown. 0 if none ever changes."""
-        return max([0, *(layer.get("displayPeriod", 0) for layer in self.layers.values())])
+        periods = [(x.get("displayPeriod", 0), x.get("cutDisplayPeriod")) for x in self.layers.values()]
+        return max([0, *(int(period) if is_cut else period for period, is_cut in periods)])
 
     @cached_property
     def links(self) -> list[Link]:

@@ -63,6 +63,7 @@ class Member:
             raise AttributeError(f"{component.subject} has no {name}{suggestion(name, dir(self))}") from None
         if isinstance(value, Weights):
             self._column._lent_weights.add(value)
+            value.reading, value.changing = self._column._custody.reading, self._column._custody.changing
         return value
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -100,6 +100,7 @@ def build_model(
     with model.blaming_plugins():
         _each(model, findings, lambda component: component.link())
         findings.raise_errors()
+        column.is_linked = True
         column.outputs = _outputs(model, column.settings.output_folder if writes_output else None)
         if model.is_whole:
             _each(model, findings, lambda component: component.allocate())

@@ -144,15 +144,21 @@ class HyPerCol:
             store.load(self.context, entries, folder, borrowing=True)
             for owner in borrowers:
                 owner.restored()
+        self._settle_first_weights()
+        self._fill_margins()
+
+    def _settle_first_weights(self) -> None:
+        """Copy and normalise them."""
         due = frozenset([START])
         self.context.run(optimized(weight_ops(self.model, due), self.options.switched_off))
         for connection in self.model.connections:
             connection.after_steps(due, np.zeros(1))
-        self._fill_margins()
 
     def _restore(self) -> None:
         context, folder = self.context, self.restarted_from
         assert folder
+        if self.settings.suppressNonplasticCheckpoints:
+            self._settle_first_weights()
         context.time, context.step = read_clock(folder / context.ranks.cell_folder)
         store.load(context, self._entries(), folder)
         for component in self.model.components:

@@ -13,7 +13,7 @@ from petapy.engine.relocating import relocated
 from petapy.engine.sweeps import runs_of
 from petapy.errors import Findings, ModelError, PetapyError, Problem
 from petapy.io.replacing import replacing
-from petapy.model.random import LEAST_SEED
+from petapy.model.random import LEAST_SEED, effective_seed
 from petapy.params.checking import parameters_of
 from petapy.params.document import Document, Entry, Sweep, Value
 from petapy.params.reading import YAML_SUFFIXES, read_model
@@ -55,6 +55,8 @@ def convert_model(
         raise PetapyError(f"{source} is YAML already; it converts to a .params file")
     if document.plugins:
         raise ModelError(Problem(document.plugins[0].location, "", "a .params file cannot name plugins"))
+    if not to_yaml:
+        document = _with_large_seed(document)
     meaning = _meaning(document, findings)
     _spell_out(document, meaning, _with_two_defaults(meaning))
     document = _moved(_with_plain_values(document, meaning), meaning, target, findings)
@@ -100,6 +102,18 @@ def _edited(document: Document, edit: Callable[[Key, Entry], Entry | None]) -> D
         for sweep in document.sweeps
     ]
     return replace(document, groups=groups, sweeps=sweeps)
+
+
+def _with_large_seed(document: Document) -> Document:
+    """PetaVision refuses a small seed, so it gets the large one that this stands for."""
+
+    def large(key: Key, entry: Entry) -> Entry:
+        is_seed, seed = key == (document.groups[0].name, "randomSeed"), entry.value
+        if is_seed and isinstance(seed, int | float) and 0 <= seed < LEAST_SEED and seed == int(seed):
+            return Entry(effective_seed(int(seed)), entry.location)
+        return entry
+
+    return _edited(document, large)
 
 
 def _converted(key: Key, entry: Entry, meaning: _Meaning) -> Value:

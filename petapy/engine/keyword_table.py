@@ -14,7 +14,7 @@ _KEYWORDS_BY_MODULE = {
     "layers.descent": ["MomentumLCALayer", "ISTALayer"],
     "layers.hyper": ["HyPerLayer", "ConstantLayer"],
     "layers.inputs.followers": ["InputRegionLayer", "FilenameParsingLayer"],
-    "layers.inputs.keywords": ["ImageLayer", "PvpLayer", "PvpListLayer", "ArrayLayer"],
+    "layers.inputs.keywords": ["ImageLayer", "ImageCollationLayer", "PvpLayer", "PvpListLayer", "ArrayLayer"],
     "layers.lca": ["HyPerLCALayer"],
     "layers.mask": ["MaskLayer"],
     "layers.noise": ["DropoutLayer", "GaussianNoiseLayer"],

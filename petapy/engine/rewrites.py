@@ -8,7 +8,7 @@ from petapy.program.expressions import Apply, Expression, Load, Take, in_order, 
 from petapy.program.fields import Field, View
 from petapy.program.ops import Map, Op, Output, assign
 
-_COSTLY = {"exp", "log", "log1p", "power", "sin", "cos"}
+_COSTLY = {"exp", "log", "log1p", "power", "sin", "cos", "tanh"}
 
 
 def _overlap(some: Iterable[View], others: Collection[View]) -> bool:

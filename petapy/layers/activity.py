@@ -98,7 +98,7 @@ class PublishedActivity:
 
     @cached_property
     def margin(self) -> Margin:
-        if not hasattr(self.column, "outputs"):  # which the column gets as linking ends
+        if not self.column.is_linked:
             raise RuntimeError(f"the margin of {self.name} may grow until linking has ended: ask in allocate")
         return max(x._margin[0] for x in self._tied), max(x._margin[1] for x in self._tied)
 

@@ -38,6 +38,8 @@ class Context:
     def __init__(self, document: Document, settings: ColumnSettings, ranks: Ranks) -> None:
         self.document, self.settings, self.ranks = document, settings, ranks
         self.components: dict[str, Component] = {}
+        # From then on, margins and delays are final.
+        self.is_linked = False
         self.time = 0.0
         # Completed steps. While the ops of step n run, their views see step n.
         self.step = 0

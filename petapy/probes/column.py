@@ -15,8 +15,6 @@ from petapy.program.expressions import load
 from petapy.program.ops import Op, assign
 
 HAS_VALUE = "a norm, energy, quotient or time-scale probe"
-# An instability that levels off below this is part of the model.
-_EXPLODED_PER_NEURON = 1000
 
 
 class ColumnProbe(ValueProbe, abstract=True):
@@ -66,8 +64,8 @@ class ColumnEnergyProbe(ColumnProbe):
 
     @cached_property
     def _watch(self) -> ExplosionWatch:
-        least = _EXPLODED_PER_NEURON * sum(abs(term.weight) * term.neurons for term in self.terms)
-        return ExplosionWatch(self.column.local_batch, least)
+        neurons = sum(abs(term.weight) * term.neurons for term in self.terms)
+        return ExplosionWatch(self.column.local_batch, neurons)
 
     def flush(self, steps: Steps) -> None:
         super().flush(steps)

@@ -6,16 +6,18 @@ import numpy as np
 _RISES = 7
 # A brighter input is one jump, however large, so one step counts for no more rises than this.
 _MOST_RISES_A_STEP = 2
+# For each neuron: an instability that levels off below the first is part of the model, and no data explain the second.
+_HARMLESS, _ABSURD = 1e3, 1e24
 
 
 class ExplosionWatch:
-    """Follows the energy of each batch element. Nothing below `least` counts as an explosion.
+    """Follows the energy of each batch element. `neurons` counts those of its terms, by their weights.
 
     Growth like a power of time, as of an integrator, takes ever longer for each tenfold rise. Instability does not.
     """
 
-    def __init__(self, elements: int, least: float) -> None:
-        self._least = least
+    def __init__(self, elements: int, neurons: float) -> None:
+        self._harmless, self._absurd = _HARMLESS * neurons, _ABSURD * neurons
         # The energy at each element's latest rise, and the times of its last rises.
         self._levels = np.zeros(elements)
         self._rises: list[list[float]] = [[] for _ in range(elements)]
@@ -36,7 +38,9 @@ class ExplosionWatch:
             self._levels[element] = energy
             if level:
                 rises[:] = [*rises, *[time] * (_MOST_RISES_A_STEP if energy > 100 * level else 1)][-_RISES:]
-            if len(rises) == _RISES and energy > self._least and _keeps_pace(rises):
+            if energy > self._absurd or (
+                energy > self._harmless and len(rises) == _RISES and _keeps_pace(rises)
+            ):
                 return time, element, energy
         return None
 

@@ -58,4 +58,8 @@ class Holdings:
             return True
         if not self.has_inventory:
             return not is_outdated(checkpoint)
-        return step_of(checkpoint) == self.run.step and not is_another_runs(checkpoint, self.folder)
+        lacks_place = not all(
+            path_of(self.folder, name).exists() for name in [*self.run.numbered, *self.run.single]
+        )
+        is_its_latest = self.run.step > 0 and step_of(checkpoint) == self.run.step
+        return lacks_place and is_its_latest and not is_another_runs(checkpoint, self.folder)

@@ -1,8 +1,8 @@
 """The object that owns a connection's numbers."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -19,6 +19,8 @@ from petapy.program.delivery import Filter, Patches
 from petapy.program.fields import Field, View
 from petapy.weights import files
 from petapy.weights.geometry import AxisGeometry, Patch, PatchGeometry, Size
+
+Guard = Callable[[], AbstractContextManager[object]]
 
 
 def _read_only(values: np.ndarray) -> np.ndarray:
@@ -52,6 +54,9 @@ class Weights:
         self._downloaded: tuple[int, np.ndarray] | None = None
         self._snapshot: tuple[int, np.ndarray] | None = None
         self._is_being_edited = False
+        # A column that lends its weights to a program puts its guards here.
+        self.reading: Guard = nullcontext
+        self.changing: Guard = nullcontext
 
     @classmethod
     def like(cls, other: "Weights") -> "Weights":
@@ -106,11 +111,12 @@ class Weights:
     @property
     def data(self) -> np.ndarray:
         """The values of this moment, read-only. They are copied once after each change, however often read."""
-        if self._is_being_edited:
-            return _read_only(self.borrow().copy())
-        if self._snapshot is None or self._snapshot[0] != self.revision:
-            self._snapshot = self.revision, self.borrow().copy()
-        return _read_only(self._snapshot[1])
+        with self.reading():
+            if self._is_being_edited:
+                return _read_only(self.borrow().copy())
+            if self._snapshot is None or self._snapshot[0] != self.revision:
+                self._snapshot = self.revision, self.borrow().copy()
+            return _read_only(self._snapshot[1])
 
     @data.setter
     def data(self, values: ArrayLike) -> None:
@@ -124,21 +130,23 @@ class Weights:
     @contextmanager
     def edit(self, time: float | None = None) -> Iterator[np.ndarray]:
         """Give the values to change in place. Afterwards everything derived from them is refreshed."""
-        values, was_being_edited = self._on_host(), self._is_being_edited
-        self._is_being_edited = True
-        try:
-            yield values
-        finally:
-            self._is_being_edited = was_being_edited
-            self.backend.write(self.field.view(), values.reshape(self.field.shape))
-            self.mark_changed(self.timestamp if time is None else time)
-            self.edits += 1
-            self._downloaded = self.revision, values
+        with self.changing():
+            values, was_being_edited = self._on_host(), self._is_being_edited
+            self._is_being_edited = True
+            try:
+                yield values
+            finally:
+                self._is_being_edited = was_being_edited
+                self.backend.write(self.field.view(), values.reshape(self.field.shape))
+                self.mark_changed(self.timestamp if time is None else time)
+                self.edits += 1
+                self._downloaded = self.revision, values
 
     def detach(self) -> None:
         """Keep the present values, so that they outlive the back end."""
         values, self.backend = self._on_host(), NumpyBackend()
         self.backend.adopt(self.field, values)
+        self.reading = self.changing = nullcontext
 
     def mark_changed(self, time: float) -> None:
         """Record that ops have written the field."""
@@ -160,16 +168,19 @@ class Weights:
         return int(self.lookup.reshape(-1)[patch_index])
 
     def data_by_data_index(self, arbor: int, data_index: int) -> np.ndarray:
-        return _read_only(self.borrow()[arbor, data_index].copy())
+        with self.reading():
+            return _read_only(self.borrow()[arbor, data_index].copy())
 
     def data_by_patch_index(self, arbor: int, patch_index: int) -> np.ndarray:
         return self.data_by_data_index(arbor, self.data_index(patch_index))
 
     def min(self, arbor: int | None = None) -> float:
-        return float(self._in_use(arbor).min())
+        with self.reading():
+            return float(self._in_use(arbor).min())
 
     def max(self, arbor: int | None = None) -> float:
-        return float(self._in_use(arbor).max())
+        with self.reading():
+            return float(self._in_use(arbor).max())
 
     def _in_use(self, arbor: int | None) -> np.ndarray:
         values = self.borrow() if arbor is None else self.borrow()[[arbor]]
@@ -180,7 +191,7 @@ class Weights:
 
     def save(self, path: str | PathLike[str], *, compressed: bool = False) -> None:
         """Write a weight PVP file of one frame, as float32 or as one byte per weight."""
-        with replacing(Path(path)) as draft:
+        with self.reading(), replacing(Path(path)) as draft:
             draft.write_bytes(files.encode(self, self.timestamp, Team(), compressed=compressed))
 
     def load(self, path: str | PathLike[str], frame: int = -1) -> None:

@@ -8,7 +8,10 @@ import pytest
 
 from petapy.cli.config_file import read_config
 from petapy.cli.main import main
+from petapy.errors import Findings
 from petapy.io.pvp import read_pvp, write_pvp
+from petapy.params.reading import read_model
+from tests.support.running import petapy, write_model
 
 CASES = Path(__file__).parents[1] / "conformance" / "cases"
 RANK_OPTIONS = ("-rows", "-columns", "-batchwidth")
@@ -170,3 +173,13 @@ def test_bytes_that_are_not_utf8_stay_in_params_and_keep_out_of_yaml(project, ca
     Path("a.params").write_bytes(b'HyPerCol "c" = { nx = 1; ny = 1; note = "caf\xe9"; };')
     assert main(["convert", "a.params", "b.yaml"]) == 0
     assert '# not read: note = "caf\\xe9"' in Path("b.yaml").read_text()
+
+
+def test_a_small_seed_becomes_the_one_that_petavision_needs(tmp_path):
+    layers = {"A": {"type": "ConstantLayer", "InitVType": "UniformRandomV"}}
+    write_model(tmp_path, {"column": {"nx": 4, "ny": 4, "randomSeed": 1}, "layers": layers})
+    assert petapy(tmp_path, "convert", "model.yaml", "model.params") == 0
+    assert read_model(tmp_path / "model.params", Findings()).groups[0].entries["randomSeed"].value >= 10**7
+    for suffix in ("yaml", "params"):
+        assert petapy(tmp_path, "run", f"model.{suffix}", "--backend", "numpy", "-o", suffix) == 0
+    assert (tmp_path / "yaml/A.pvp").read_bytes() == (tmp_path / "params/A.pvp").read_bytes()

@@ -70,9 +70,9 @@ def test_a_stale_model_file_is_pointed_out(read):
     assert "made.params is left as it was" in read(START + "write('made.params', text())", ".lua").warnings[0]
 
 
-def test_a_script_that_gives_up_shows_why_and_changes_nothing(read, caplog):
+def test_a_script_that_gives_up_shows_why_and_leaves_the_model_file(read, caplog):
     caplog.set_level("INFO")
-    model = read(START + "io.output('made.params') write('notes.txt', '') print('Give a size')", ".lua")
+    model = read(START + "io.output('made.params') print('Give a size')", ".lua")
     assert "nor prints or writes a model" in model.error
     assert (caplog.messages, files()) == (["Give a size"], UNTOUCHED)
 

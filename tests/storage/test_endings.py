@@ -17,7 +17,7 @@ from petapy.probes.explosion import ExplosionWatch
 from tests.support.counting import RUN, count, numbered, saved_times, sums
 from tests.support.live import live_run, wait_for
 from tests.support.models import learning_model
-from tests.support.running import ENVIRONMENT, PETAPY, contents, petapy, sets, write_model
+from tests.support.running import ENVIRONMENT, PETAPY, ROOT, contents, petapy, sets, write_model
 
 ENDLESS = sets(column__stopTime=1e9)
 
@@ -207,7 +207,7 @@ def test_weights_that_no_layer_feels_must_be_finite_too(kind, tmp_path):
         "nyp": 1,
         "weightInitType": "UniformWeight",
         "normalizeMethod": "none",
-        "weightUpdatePeriod": 9,
+        "plasticityFlag": False,
     }
     own = dense if kind == "HyPerConn" else {"probability": 1, "weight": 1}
     model.add(getattr(api, kind), "W", pre="A", post="B", channelCode=-1, **own)
@@ -227,12 +227,11 @@ def test_weights_that_no_layer_feels_must_be_finite_too(kind, tmp_path):
 
 
 def test_an_energy_that_explodes_ends_the_run(backend_name, tmp_path, capsys):
-    learning_model(tmp_path)
-    words = ["run", "model.yaml", "--backend", backend_name, *sets(Energy__textOutputFlag=False)]
-    assert petapy(tmp_path, *words, *sets(column__stopTime=6, vars__period=30)) == 0
+    small = sets(vars__period=20, vars__features=8, column__nbatch=2, column__savePictures=False)
+    words = ["run", ROOT / "configs/lca.yaml", "-o", "output", "--backend", backend_name, *small]
+    assert petapy(tmp_path, *words, *sets(vars__updates=1)) == 0
     good = contents(tmp_path / "output/Last")
-    wild = sets(vars__period=30, V1__timeConstantTau=0.2, V1__adaptiveTimeScaleProbe="", column__stopTime=18)
-    assert petapy(tmp_path, *words, "--resume", *wild) == 1
+    assert petapy(tmp_path, *words, "--resume", *sets(V1__timeConstantTau=0.5, column__stopTime=30)) == 1
     assert "the energy has exploded" in capsys.readouterr().err
     assert contents(tmp_path / "output/Last") == good
 
@@ -246,6 +245,7 @@ STEPS = np.arange(1.0, 20001)
         (1.002**STEPS, True),
         (1e4 ** STEPS[:5], True),
         (1.5 ** STEPS[:99] * (STEPS[:99] % 2), True),
+        (np.full(3, 1e30), True),
         (STEPS**4, False),
         (np.where(STEPS < 99, 1e-20, 1e15), False),
         (np.minimum(1e-20 * 2 ** STEPS[:200], 500), False),
@@ -253,7 +253,7 @@ STEPS = np.arange(1.0, 20001)
     ],
 )
 def test_growth_is_not_always_an_explosion(energy, explodes):
-    watch, energies = ExplosionWatch(2, 1000), np.stack([np.ones_like(energy), energy], axis=1)
+    watch, energies = ExplosionWatch(2, 1), np.stack([np.ones_like(energy), energy], axis=1)
     pieces = np.array_split(np.arange(len(energy)), 3)
     found = [watch.first_explosion(STEPS[piece], energies[piece]) for piece in pieces]
     assert {x[1] for x in found if x} == ({1} if explodes else set())

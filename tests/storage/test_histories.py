@@ -69,7 +69,7 @@ class Histories(RuleBasedStateMachine):
         self.folders = (
             [self.work / f"out/paramsweep_{n}" for n in range(2)] if is_sweep else [self.work / "out"]
         )
-        write_model(self.work, COUNTING + "sweeps: {Sum.nf: [1, 2]}" * is_sweep)
+        write_model(self.work, COUNTING + "sweeps: {column.nx: [1, 2]}" * is_sweep)
         self.runs = dict.fromkeys(self.folders)
         self.superseded = set()
         # The finished runs that nobody asked to delete.

@@ -138,7 +138,7 @@ class InputSettings(StagedLayer, abstract=True):
 
     @property
     def first_shuffle_seed(self) -> int:
-        return self.column.settings.randomSeed + self.randomSeed
+        return self.column.seeds.column_seed + self.randomSeed
 
     def make_framing(self) -> Framing:
         (ny, nx, nf), (my, mx) = self.size, self.window_margin

@@ -83,7 +83,7 @@ class Drafts:
         return draft is not None
 
     def save(self, *open_places: bytes) -> None:
-        """Write the drafts without a model to their real files, for a command to find, or at the end."""
+        """Write the drafts without a model to their real files, when one is closed or a command may need it."""
         for key, draft in list(self._by_real_path.items()):
             is_open = os.fsencode(draft.path) in open_places
             may_get_model = _is_named_as_model(draft.name) or (is_open and not draft.path.stat().st_size)

@@ -80,14 +80,18 @@ local function openFiles()
    return found
 end
 
+local function saveDrafts()
+   local unfinished = {}
+   for file, place in pairs(openFiles()) do
+      file:flush()
+      unfinished[#unfinished + 1] = place
+   end
+   drafts.save(table.unpack(unfinished))
+end
+
 local function savingFirst(action)
    return function(...)
-      local unfinished = {}
-      for file, place in pairs(openFiles()) do
-         file:flush()
-         unfinished[#unfinished + 1] = place
-      end
-      drafts.save(table.unpack(unfinished))
+      saveDrafts()
       return action(...)
    end
 end
@@ -112,7 +116,11 @@ local function providePipes()
    function methods.close(file)
       local ending = endings[file]
       if not ending then
-         return close(file)
+         local outcome = table.pack(close(file))
+         if places[file] then
+            saveDrafts()
+         end
+         return table.unpack(outcome, 1, outcome.n)
       end
       endings[file] = nil
       close(file)
