@@ -15,10 +15,10 @@ import traceback
 from pathlib import Path
 
 from petapy.errors import Findings, ModelError
-from petapy.params.reading import read_model
-from petapy.params.sweeps import expand
-from petapy.params.writers import params_text
-from petapy.params.yaml_writer import yaml_text
+from petapy.modelfile.reading import read_model
+from petapy.modelfile.sweeps import expand
+from petapy.modelfile.writers import params_text
+from petapy.modelfile.yaml_writer import yaml_text
 
 SLOW_SECONDS = 2
 FRAGMENTS = [

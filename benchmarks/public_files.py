@@ -16,11 +16,11 @@ from pathlib import Path
 from typing import Any
 
 from petapy.engine.building import build_model
-from petapy.engine.sweeps import runs_of
 from petapy.errors import Findings, ModelError, Problem
-from petapy.params.params_reader import parse_params
-from petapy.params.reading import read_model
-from petapy.params.text import read_petavision_text
+from petapy.modelfile.params_reader import parse_params
+from petapy.modelfile.reading import read_model
+from petapy.modelfile.runs import runs_of
+from petapy.modelfile.text import read_petavision_text
 
 # No version of PetaVision could run a file with one of these as its author meant it.
 OWN_MISTAKE = re.compile(

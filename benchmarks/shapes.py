@@ -26,9 +26,9 @@ from petapy.backends.cpu.delivery import winograd
 from petapy.backends.cpu.delivery.events import SAMPLES
 from petapy.backends.cpu.delivery.geometry import Shapes
 from petapy.backends.registry import select
+from petapy.ir.delivery import Axis, Deliver, DeliverPatches, Filter, Gradient, Patches, PatchGradient
+from petapy.ir.fields import Field, dense_strides
 from petapy.parallel.resources import available_cores
-from petapy.program.delivery import Axis, Deliver, DeliverPatches, Filter, Gradient, Patches, PatchGradient
-from petapy.program.fields import Field, dense_strides
 
 DIRECTIONS = ("forward", "backward", "gradient")
 SCALING_LIMIT = 12

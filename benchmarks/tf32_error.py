@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from petapy.backends.choice import BackendChoice
-from petapy.diagnostics.model_checks import started_column
-from petapy.diagnostics.samples import relative_error
+from petapy.gpu_check.model_checks import started_simulation
+from petapy.gpu_check.samples import relative_error
 from petapy.io.pvp import read_pvp
 
 MODEL = Path(__file__).resolve().parent / "models" / "lca_small.params"
@@ -22,7 +22,7 @@ STEPS, BATCH = 400, 2
 def results(choice: BackendChoice) -> dict[str, np.ndarray]:
     with tempfile.TemporaryDirectory() as folder:
         settings = {"column.outputPath": folder, "column.lastCheckpointDir": "", "column.nbatch": str(BATCH)}
-        with closing(started_column(MODEL, choice, settings)) as column:
+        with closing(started_simulation(MODEL, choice, settings)) as column:
             column.step(STEPS)
         found = {name: np.array(read_pvp(Path(folder, f"{name}.pvp")).values) for name in ("V1", "Recon")}
         last_lines = [path.read_text().splitlines()[-1] for path in sorted(Path(folder).glob("Energy*.txt"))]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from petapy.analysis.folders import Catalogue, Output, arrays_in
 from petapy.analysis.network import Network
-from petapy.params.text import petavision_text
+from petapy.modelfile.text import petavision_text
 from petapy.storage.checkpoints.folders import UNLISTED, parts, read_clock
 from petapy.storage.timers import read_timers
 

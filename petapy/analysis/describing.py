@@ -17,10 +17,10 @@ from petapy.connections.pooling import WindowedConnection
 from petapy.connections.sparse import SparseConn
 from petapy.connections.sparse_wiring import read_matrix
 from petapy.connections.weighted import WeightedConnection
-from petapy.engine.building import Model
+from petapy.core.schema import Unavailable
+from petapy.engine.building import BuiltModel
 from petapy.engine.memory import needed_bytes, shortage
-from petapy.parallel.resources import free_host_memory
-from petapy.params.schema import Unavailable
+from petapy.parallel.resources import total_host_memory
 from petapy.storage.checkpoints.folders import parts
 from petapy.storage.checkpoints.manifest import MANIFEST, verify
 from petapy.units import size_text
@@ -128,7 +128,7 @@ def count_synapses(connection: Connection) -> int:
     if isinstance(connection, SparseConn):
         sources, targets = connection.matrix_shape
         if connection.files.synapseFile:
-            path = connection.column.document.find(connection.files.synapseFile)
+            path = connection.context.document.find(connection.files.synapseFile)
             return len(read_matrix(path, connection.matrix_shape)[0])
         lacks_own = connection.pre is connection.post and not connection.selfConnections
         return round(connection.probability * sources * (targets - lacks_own))
@@ -153,8 +153,8 @@ def _connection_facts(connection: object) -> tuple[str, int | None, str]:
         return "", None, "?"
 
 
-def describe_model(model: Model) -> Iterator[str]:
-    network, settings = Network(model.column.document), model.column.settings
+def describe_model(model: BuiltModel) -> Iterator[str]:
+    network, settings = Network(model.context.document), model.context.settings
     steps = max(0, math.ceil(settings.stopTime / settings.dt - 0.5))
     yield f"{settings.nx} x {settings.ny}, a batch of {settings.nbatch}, {steps:,} steps of {settings.dt:g}."
     layers, neurons = [], 0
@@ -167,7 +167,7 @@ def describe_model(model: Model) -> Iterator[str]:
     yield from _table(["Layer", "Type", "Phase", "Shape", "Neurons"], layers)
     connections, synapses = [], 0
     for member, pre, post, _ in network.links:
-        patch, count, weights = _connection_facts(model.column.components.get(member.name))
+        patch, count, weights = _connection_facts(model.context.components.get(member.name))
         channel = member.get("channelCode", -1)
         synapses += count if count and channel >= 0 else 0
         counted = "?" if count is None else f"{count:,}"
@@ -182,7 +182,7 @@ def describe_model(model: Model) -> Iterator[str]:
         yield f"\n{neurons:,} neurons. Synapses and memory depend on the plugins, which --plugins would run."
         return
     yield f"\n{neurons:,} neurons and {synapses:,} synapses that deliver, in each batch element."
-    if message := shortage(model, free_host_memory()):
+    if message := shortage(model, total_host_memory()):
         yield f"On this machine alone, {message}."
     else:
         yield f"Its arrays take {size_text(needed_bytes(model))} of memory."

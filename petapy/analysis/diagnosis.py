@@ -20,21 +20,21 @@ _MANY_UNUSED = 0.25
 _LEAST_FRAMES_FOR_UNUSED = 8
 
 
-class Failure(NamedTuple):
+class Symptom(NamedTuple):
     title: str
     explanation: str
 
 
-def failures(survey: Survey) -> list[Failure]:
+def failures(survey: Survey) -> list[Symptom]:
     """Divergence explains everything else, so it stands alone."""
     return list(_diverging(survey)) or [*_silent(survey), *_unsettled(survey), *_unused(survey)]
 
 
-def _diverging(survey: Survey) -> Iterator[Failure]:
+def _diverging(survey: Survey) -> Iterator[Symptom]:
     signs = [*_rising_energies(survey), *_overflows(survey)]
     if signs:
         advice = "Lengthen timeConstantTau, or lower dt, the time-scale probe's steps or dWMax."
-        yield Failure(DIVERGING, " ".join([*signs, advice]))
+        yield Symptom(DIVERGING, " ".join([*signs, advice]))
 
 
 def _rising_energies(survey: Survey) -> Iterator[str]:
@@ -69,24 +69,24 @@ def _overflows(survey: Survey) -> Iterator[str]:
             yield f"{name} holds {what} at t = {moment.time:.10g}."
 
 
-def _silent(survey: Survey) -> Iterator[Failure]:
+def _silent(survey: Survey) -> Iterator[Symptom]:
     for name in survey.sparse_codes:
         if (activity := survey.activity(name)).times[-1] > 0 and not activity.usage.any():
-            yield Failure(
+            yield Symptom(
                 "All silent",
                 f"No neuron of {name} is active in {activity.frames_counted} frames from the later half of the run. "
                 "Lower VThresh, strengthen the input, or lengthen displayPeriod.",
             )
     for name, (times, rates) in survey.rates.items():
         if not (late := rates[len(rates) // 2 :]).any():
-            yield Failure(
+            yield Symptom(
                 "All silent",
                 f"{name} has no spike in {len(late)} steps from t = {times[-len(late)]:.10g} on. "
                 "Strengthen its input or its noise, or lower its threshold.",
             )
 
 
-def _unsettled(survey: Survey) -> Iterator[Failure]:
+def _unsettled(survey: Survey) -> Iterator[Symptom]:
     for name in survey.energy_probes:
         last = survey.energy(name).last
         if len(last) < 2 or not (survey.has_ended or 0 < survey.period <= last.times[-1] + survey.dt / 2):
@@ -96,7 +96,7 @@ def _unsettled(survey: Survey) -> Iterator[Failure]:
             span = "display period" if survey.period else "run"
             falls = (np.diff(tail) <= 0).all()
             longer = "displayPeriod" if survey.period else "stopTime"
-            yield Failure(
+            yield Symptom(
                 "Not converged",
                 f"{name} still {'falls' if falls else 'moves'} by {change:.1%} in the last tenth of the {span}. "
                 + (
@@ -107,7 +107,7 @@ def _unsettled(survey: Survey) -> Iterator[Failure]:
             )
 
 
-def _unused(survey: Survey) -> Iterator[Failure]:
+def _unused(survey: Survey) -> Iterator[Symptom]:
     for name in survey.sparse_codes:
         activity = survey.activity(name)
         unused, features = np.count_nonzero(activity.usage == 0), len(activity.usage)
@@ -115,7 +115,7 @@ def _unused(survey: Survey) -> Iterator[Failure]:
             activity.frames_counted >= _LEAST_FRAMES_FOR_UNUSED
             and _MANY_UNUSED * features < unused < features
         ):
-            yield Failure(
+            yield Symptom(
                 "Unused features",
                 f"{unused} of the {features} features of {name} are never active in {activity.frames_counted} "
                 "frames from the later half of the run. Lower VThresh, learn for longer, or use fewer features.",

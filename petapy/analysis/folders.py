@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from petapy.analysis.network import Member, Network
+from petapy.analysis.network import Network, RecordedGroup
 from petapy.connections.sparse import SparseConn
 from petapy.errors import DataError, suggestion
 from petapy.io.frames import LazyFrames
@@ -92,7 +92,7 @@ def arrays_in(
 
 
 def _may_overlap(
-    blocks: dict[tuple[int, ...], Output], owner: Member, beside: Mapping[str, Callable[[], Output]]
+    blocks: dict[tuple[int, ...], Output], owner: RecordedGroup, beside: Mapping[str, Callable[[], Output]]
 ) -> bool:
     """Some state in a checkpoint has a margin, or is whole in each block."""
     first, is_split_in_space = next(iter(blocks.values())), any(any(place[1:]) for place in blocks)

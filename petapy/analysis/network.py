@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from petapy.connections.identity import IdentConn
+from petapy.core.schema import Derived, Fixed, Param, TwoDefaults
+from petapy.core.settings import ColumnSettings
 from petapy.engine.keywords import built_in_keywords
 from petapy.layers.lca import DescendingLayer
 from petapy.layers.spiking.neuron import Neuron
 from petapy.layers.spiking.retina import Retina
-from petapy.model.settings import ColumnSettings
-from petapy.params.document import Document, Group
-from petapy.params.schema import Derived, Fixed, Param, TwoDefaults
+from petapy.modelfile.document import Document, Group
 
 
 @dataclass(frozen=True, eq=False)
-class Member:
+class RecordedGroup:
     """The column, or one of its layers, connections or probes."""
 
     group: Group
@@ -80,7 +80,7 @@ class Member:
 class Link(NamedTuple):
     """A connection between two layers. `sign` is its channel's coefficient in the post layer's net input."""
 
-    connection: Member
+    connection: RecordedGroup
     pre: str
     post: str
     sign: float
@@ -95,7 +95,7 @@ class Reconstruction(NamedTuple):
 
 class Network:
     def __init__(self, document: Document) -> None:
-        self.column, *members = map(Member, document.groups)
+        self.column, *members = map(RecordedGroup, document.groups)
         self.members = {member.name: member for member in members}
         self.layers, self.connections, self.probes = (
             {member.name: member for member in members if member.section == section}
@@ -103,14 +103,14 @@ class Network:
         )
         self.dt: float = self.column.get("dt")
 
-    def size(self, layer: Member) -> tuple[int, int, int]:
+    def size(self, layer: RecordedGroup) -> tuple[int, int, int]:
         """(ny, nx, nf)."""
         if layer.get("broadcastFlag"):
             return 1, 1, int(layer.get("nf", 1))
         ny, nx = (round(layer.get(f"{n}Scale", 1) * self.column.get(n, 1)) for n in ("ny", "nx"))
         return ny, nx, int(layer.get("nf", 1))
 
-    def owner_of_array(self, array: str) -> Member | None:
+    def owner_of_array(self, array: str) -> RecordedGroup | None:
         """Whose output this is, or whose array in a checkpoint, such as `V1_A`."""
         owners = [name for name in self.members if f"{array}_".startswith(f"{name}_")]
         return self.members[max(owners, key=len)] if owners else None
@@ -131,7 +131,7 @@ class Network:
                 links.append(Link(connection, pre, post, sign))
         return links
 
-    def _ends(self, connection: Member) -> tuple[str, str]:
+    def _ends(self, connection: RecordedGroup) -> tuple[str, str]:
         direction = 1
         for _ in self.connections:  # bounded, since a record may have been edited into a cycle
             original = self.connections.get(connection.get("originalConnName"))
@@ -142,7 +142,7 @@ class Network:
         pre, post = connection.get("preLayerName", pre), connection.get("postLayerName", post)
         return (pre, post) if direction > 0 else (post, pre)
 
-    def owner_of_weights(self, connection: Member) -> Member:
+    def owner_of_weights(self, connection: RecordedGroup) -> RecordedGroup:
         for _ in self.connections:
             connection = self.connections.get(connection.get("originalConnName"), connection)
         return connection
@@ -184,7 +184,7 @@ class Network:
                 yield link.post
 
     @cached_property
-    def dictionaries(self) -> list[Member]:
+    def dictionaries(self) -> list[RecordedGroup]:
         """The connections whose weights are worth a picture: those that learn, and those of a sparse code."""
         coding = {
             self.owner_of_weights(link.connection)
@@ -195,6 +195,6 @@ class Network:
         return [x for x in owners if x in coding or x.get("plasticityFlag")]
 
 
-def _coefficients(layer: Member) -> dict[float, float]:
+def _coefficients(layer: RecordedGroup) -> dict[float, float]:
     channels, values = (np.ravel(layer.get(name, ())) for name in ("channelIndices", "channelCoefficients"))
     return {0: 1, 1: -1, **dict(zip(channels.tolist(), values.tolist(), strict=False))}

@@ -111,7 +111,7 @@ class ProbeFiles:
         tables = []
         for path in self.paths:
             with path.open("rb") as file:
-                tables.append(_Reader(file, self._format).between(start, stop))
+                tables.append(_LineReader(file, self._format).between(start, stop))
         return self._joined(tables)
 
     def at(self, times: Sequence[float] | np.ndarray) -> ProbeRecords:
@@ -119,7 +119,7 @@ class ProbeFiles:
         tables = []
         for path in self.paths:
             with path.open("rb") as file:
-                reader = _Reader(file, self._format)
+                reader = _LineReader(file, self._format)
                 tables.append(reader.at(times))
             if len(tables) == 1:  # in a run that is still going, the other files may end a little sooner
                 times = tables[0][:, 0]
@@ -134,7 +134,7 @@ class ProbeFiles:
         return ProbeRecords(table[:, 0, 0], fields[self._format.main], fields)
 
 
-class _Reader:
+class _LineReader:
     """One file. Tables have a row for each record, with the time first."""
 
     def __init__(self, file: BinaryIO, line_format: _Format) -> None:

@@ -13,7 +13,7 @@ from petapy.analysis.folders import Catalogue, Output, Wanted, arrays_in
 from petapy.analysis.network import Network
 from petapy.analysis.probes import ProbeFiles
 from petapy.errors import DataError, Findings, suggestion
-from petapy.params.reading import read_model
+from petapy.modelfile.reading import read_model
 from petapy.paths import user_path
 from petapy.storage.checkpoints.folders import is_complete, numbered, parts
 from petapy.storage.holdings import checkpoints_of, run_in

@@ -8,7 +8,7 @@ import numpy as np
 
 from petapy.analysis.checkpoint import Checkpoint
 from petapy.analysis.folders import Output
-from petapy.analysis.network import Member, Reconstruction
+from petapy.analysis.network import Reconstruction, RecordedGroup
 from petapy.analysis.probes import ProbeFiles, ProbeRecords
 from petapy.analysis.run import Run
 from petapy.analysis.sampling import (
@@ -163,7 +163,7 @@ class Survey:
         layers = (self.network.layers[name] for name in self.layers)
         return [x.name for x in layers if x.is_sparse_code or (x.get("sparseLayer") and not self._spikes(x))]
 
-    def _spikes(self, layer: Member) -> bool:
+    def _spikes(self, layer: RecordedGroup) -> bool:
         """A plugin is not run to ask it: its sparse layer spikes if its activity is only ever 0 or 1."""
         if layer.is_built_in or not layer.get("sparseLayer"):
             return layer.spikes

@@ -3,7 +3,6 @@
 import logging
 import os
 import signal
-import threading
 import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -13,13 +12,10 @@ from petapy.api.arguments import whole_number
 from petapy.api.custody import Custody
 from petapy.api.interrupts import deferring_interrupts
 from petapy.api.members import Member
-from petapy.backends.host import HostBackend
-from petapy.engine import column as engine
 from petapy.engine.running import MOST_STEPS_UNATTENDED, Requests, advance
+from petapy.engine.simulation import Simulation
 from petapy.errors import PetapyError
-from petapy.layers.inputs.keywords import ArrayLayer
 from petapy.paths import shown, user_path
-from petapy.weights.weights import Weights
 
 log = logging.getLogger("petapy")
 
@@ -29,45 +25,16 @@ class _Callback(NamedTuple):
     function: Callable[["HyPerCol"], object]
 
 
-def _hand_over(column: engine.HyPerCol, custody: Custody) -> None:
-    """A new column wants the folder, as when a notebook's cell is run again."""
-    folder = shown(column.settings.output_folder)
-    if custody.is_stepping:
-        raise PetapyError(f"another run is writing to {folder}. Wait for it, or use another folder")
-    with custody.changing():
-        custody.retirement = f"a newer column has taken over {folder}, so this one can only be looked at"
-        column.release_folder()
-
-
-def _close(column: engine.HyPerCol, lent_weights: set[Weights], custody: Custody) -> None:
-    if custody.is_forked:  # its files and threads are the parent's
-        return
-    try:
-        for weights in lent_weights:
-            weights.detach()
-    finally:
-        column.close()
-    # The column's objects refer to one another, so their arrays would wait for a full garbage collection.
-    # At exit they stay, since a daemon thread may still be stepping.
-    backend = getattr(column.context, "backend", None)
-    if isinstance(backend, HostBackend) and threading.main_thread().is_alive():
-        for field in backend.versions:
-            backend.release(field)
-
-
 class HyPerCol:
     """A running model, made by `petapy.load`. `column[name]` is one of its layers, connections or probes.
 
     Closing it, or dropping it, gives back its threads, memory and folders.
     """
 
-    def __init__(self, started: engine.HyPerCol) -> None:
-        self._engine, self._custody = started, Custody()
-        self._lent_weights: set[Weights] = set()
-        self._close = weakref.finalize(self, _close, started, self._lent_weights, self._custody)
+    def __init__(self, started: Simulation) -> None:
+        self._engine, self._custody = started, Custody(started)
+        self._close = weakref.finalize(self, self._custody.close)
         self._callbacks: dict[object, _Callback] = {}
-        self._unfed = {x.name for x in started.model.layers if isinstance(x, ArrayLayer) and not x.source}
-        started.folder.locks.hand_over = partial(_hand_over, started, self._custody)
 
     def __repr__(self) -> str:
         state = f"at t = {self.time:.10g}" if self._close.alive else "closed"
@@ -83,7 +50,7 @@ class HyPerCol:
         raise TypeError("a column cannot be copied or pickled: write a checkpoint, and load with restart=")
 
     def __getitem__(self, name: str) -> Member:
-        return Member(self, self._open_engine[name].name)
+        return Member(self, self._custody, self._custody.open[name].name)
 
     def __iter__(self) -> Iterator[str]:
         """The names of its layers, connections and probes."""
@@ -132,7 +99,7 @@ class HyPerCol:
     def checkpoint(self, folder: str | os.PathLike[str]) -> None:
         """Write the present state to a folder, from which `load(..., restart=folder)` goes on."""
         with self._custody.changing():
-            self._open_engine.checkpoint(user_path(folder).absolute())
+            self._custody.open.checkpoint(user_path(folder).absolute())
 
     def close(self) -> None:
         with self._custody.reading():
@@ -140,16 +107,10 @@ class HyPerCol:
                 raise PetapyError("the column is stepping: to end that, raise StopIteration in a callback")
             self._close()
 
-    @property
-    def _open_engine(self) -> engine.HyPerCol:
-        if not self._close.alive:
-            raise PetapyError("the column is closed")
-        return self._engine
-
     def _advance(self, count: int | None) -> None:
         with self._custody.stepping():
-            running = self._open_engine
-            for name in sorted(self._unfed):
+            running = self._custody.open
+            for name in sorted(self._custody.unfed):
                 raise PetapyError(
                     f"{running[name].subject} has nothing to show: call column[{name!r}].feed(data)"
                 )

@@ -5,21 +5,43 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from petapy.backends.host import HostBackend
+from petapy.engine.simulation import Simulation
 from petapy.errors import PetapyError
+from petapy.layers.inputs.keywords import ArrayLayer
+from petapy.paths import shown
+from petapy.weights.weights import Weights
 
 _WAIT_SECONDS = 0.02
 
 
 class Custody:
-    def __init__(self) -> None:
+    """It holds all that a column and its members share, and not the column, so that dropping that can close it."""
+
+    def __init__(self, simulation: Simulation) -> None:
+        self.simulation, self.is_closed = simulation, False
+        # The names of input layers that have yet to get their data.
+        self.unfed = {x.name for x in simulation.model.layers if isinstance(x, ArrayLayer) and not x.source}
+        self._lent_weights: set[Weights] = set()
+        simulation.folder.locks.hand_over = self._hand_over
         self._lock, self._process = threading.RLock(), os.getpid()
         self.is_stepping = False
         # Why the column can only be looked at, if that is so.
-        self.retirement = ""
+        self._retirement = ""
 
     @property
     def is_forked(self) -> bool:
         return os.getpid() != self._process
+
+    @property
+    def open(self) -> Simulation:
+        if self.is_closed:
+            raise PetapyError("the column is closed")
+        return self.simulation
+
+    def lend(self, weights: Weights) -> None:
+        self._lent_weights.add(weights)
+        weights.reading, weights.changing = self.reading, self.changing
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -42,8 +64,8 @@ class Custody:
                 "Load the model in that process"
             )
         with self.reading():
-            if self.retirement:
-                raise PetapyError(self.retirement)
+            if self._retirement:
+                raise PetapyError(self._retirement)
             yield
 
     @contextmanager
@@ -56,3 +78,28 @@ class Custody:
                 yield
             finally:
                 self.is_stepping = False
+
+    def _hand_over(self) -> None:
+        """A new column wants the folder, as when a notebook's cell is run again."""
+        folder = shown(self.simulation.settings.output_folder)
+        if self.is_stepping:
+            raise PetapyError(f"another run is writing to {folder}. Wait for it, or use another folder")
+        with self.changing():
+            self._retirement = f"a newer column has taken over {folder}, so this one can only be looked at"
+            self.simulation.release_folder()
+
+    def close(self) -> None:
+        self.is_closed = True
+        if self.is_forked:  # its files and threads are the parent's
+            return
+        try:
+            for weights in self._lent_weights:
+                weights.detach()
+        finally:
+            self.simulation.close()
+        # The column's objects refer to one another, so their arrays would wait for a full garbage collection.
+        # At exit they stay, since a daemon thread may still be stepping.
+        backend = self.simulation.context.backend
+        if isinstance(backend, HostBackend) and threading.main_thread().is_alive():
+            for field in backend.versions:
+                backend.release(field)

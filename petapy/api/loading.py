@@ -9,16 +9,17 @@ from petapy.api.column import HyPerCol
 from petapy.api.members import feed_layer
 from petapy.api.model import Model, contents_of, keyword_of
 from petapy.backends.choice import BackendChoice
-from petapy.engine import column as engine
+from petapy.core.component import Component
 from petapy.engine.launch import launch
 from petapy.engine.options import RunOptions
+from petapy.engine.simulation import Simulation
 from petapy.errors import Findings
-from petapy.model.component import Component
-from petapy.parallel.launch import World, join_world
-from petapy.params.document import Document
-from petapy.params.overrides import apply_overrides, override_nodes
-from petapy.params.reading import read_model
-from petapy.params.yaml_values import Vars
+from petapy.modelfile.document import Document
+from petapy.modelfile.overrides import apply_overrides, override_nodes
+from petapy.modelfile.reading import read_model
+from petapy.modelfile.yaml_values import Vars
+from petapy.parallel.joining import join_world
+from petapy.parallel.world import World
 from petapy.paths import user_path
 
 PathLike = str | os.PathLike[str]
@@ -76,9 +77,9 @@ def load(
         apply_overrides(document, override_nodes(set or {}, findings), Vars({}), findings)
         return document
 
-    def prepare(column: engine.HyPerCol) -> None:
+    def prepare(simulation: Simulation) -> None:
         for name, data in (feed or {}).items():
-            feed_layer(column[name], data)
+            feed_layer(simulation[name], data)
 
     options = RunOptions(
         backend=choice,

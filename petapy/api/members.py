@@ -1,18 +1,16 @@
 """A column's layers, connections and probes, as a program sees them."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from petapy.api.arguments import on_host, unwrapped
+from petapy.api.custody import Custody
+from petapy.core.schema import declared
 from petapy.errors import suggestion
 from petapy.layers.inputs.base import InputLayer
-from petapy.params.schema import declared
 from petapy.weights.weights import Weights
-
-if TYPE_CHECKING:
-    from petapy.api.column import HyPerCol
 
 _STATE = ("activity", "V")
 
@@ -23,6 +21,7 @@ class Member:
     It keeps its column alive, and refuses an assignment that would have no effect.
     """
 
+    _custody: Custody
     name: str
     # Of layers: read-only copies, (batch, y, x, feature). Assign to change them.
     activity: np.ndarray
@@ -32,15 +31,15 @@ class Member:
     # Of probes: the latest value of each batch element.
     values: np.ndarray
 
-    def __init__(self, column: "HyPerCol", name: str) -> None:
-        vars(self).update(_column=column, name=name)
+    def __init__(self, column: object, custody: Custody, name: str) -> None:
+        vars(self).update(_column=column, _custody=custody, name=name)
 
     @property
     def _component(self) -> Any:
-        return self._column._open_engine[self.name]
+        return self._custody.open[self.name]
 
     def __repr__(self) -> str:
-        return repr(self._column._engine[self.name])
+        return repr(self._custody.simulation[self.name])
 
     def __dir__(self) -> list[str]:
         component = self._component
@@ -50,7 +49,7 @@ class Member:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        with self._column._custody.reading():
+        with self._custody.reading():
             return self._get(name)
 
     def _get(self, name: str) -> Any:
@@ -62,19 +61,18 @@ class Member:
         except AttributeError:
             raise AttributeError(f"{component.subject} has no {name}{suggestion(name, dir(self))}") from None
         if isinstance(value, Weights):
-            self._column._lent_weights.add(value)
-            value.reading, value.changing = self._column._custody.reading, self._column._custody.changing
+            self._custody.lend(value)
         return value
 
     def __setattr__(self, name: str, value: Any) -> None:
-        with self._column._custody.changing():
+        with self._custody.changing():
             self._set(name, value)
 
     def _set(self, name: str, value: Any) -> None:
         component = self._component
         if name in _STATE and hasattr(type(component), name):
             setattr(component, name, on_host(value))
-            self._column._unfed.discard(self.name)
+            self._custody.unfed.discard(self.name)
         elif name in self._variables():
             component.overwrite(component.variables[name], on_host(value))
         elif name in declared(type(component)):
@@ -98,9 +96,9 @@ class Member:
 
         The first items show at once. With `resume`, go on instead from where a restarted column had got to.
         """
-        with self._column._custody.changing():
+        with self._custody.changing():
             feed_layer(self._component, data, resume)
-            self._column._unfed.discard(self.name)
+            self._custody.unfed.discard(self.name)
 
 
 def feed_layer(layer: Any, data: Any, resume: bool = False) -> None:

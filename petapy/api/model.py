@@ -11,18 +11,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from petapy.core.component import Component
+from petapy.core.schema import InputPath, declared
+from petapy.datasets.moving import moved_input
 from petapy.engine.building import build_model
 from petapy.engine.keywords import built_in_keywords
-from petapy.engine.relocating import relocated
 from petapy.errors import Findings, Location
 from petapy.io.replacing import replacing
-from petapy.model.component import Component
-from petapy.params.document import INFINITY, Document, Entry, Group, Value
-from petapy.params.overrides import SHORT_FORMS
-from petapy.params.reading import YAML_SUFFIXES
-from petapy.params.schema import InputPath, declared
-from petapy.params.structure import check_structure
-from petapy.params.yaml_writer import yaml_text
+from petapy.modelfile.document import INFINITY, Document, Entry, Group, Value
+from petapy.modelfile.overrides import SHORT_FORMS
+from petapy.modelfile.reading import YAML_SUFFIXES
+from petapy.modelfile.structure import check_structure
+from petapy.modelfile.yaml_writer import yaml_text
 from petapy.paths import user_path
 
 log = logging.getLogger("petapy")
@@ -68,7 +68,7 @@ class Model:
             kind = {**built_in_keywords(), **classes}.get(group.keyword)
             for name, entry in group.entries.items():
                 if name == "initializeFromCheckpointDir" or _is_input_path(kind, name):
-                    group.entries[name] = relocated(entry, document, there, findings)
+                    group.entries[name] = moved_input(entry, document, there, findings)
         files = dict.fromkeys(filter(None, map(_plugin_file, classes.values())))
         there.plugins = [Entry(os.path.relpath(file, there.folder.resolve()), there.source) for file in files]
         for warning in findings.warnings:

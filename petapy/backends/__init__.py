@@ -1,1 +1,1 @@
-"""Back ends run the ops of `petapy.program`. Each is imported only when it is chosen."""
+"""Back ends run the ops of `petapy.ir`. Each is imported only when it is chosen."""

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from petapy.program.fields import Field, View
-from petapy.program.ops import HostCall, Op
+from petapy.ir.fields import Field, View
+from petapy.ir.ops import HostCall, Op
 
 # program(first_step, count) runs its ops once for each of `count` steps. It may return before they are done.
 Program = Callable[[int, int], None]

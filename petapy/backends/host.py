@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from petapy.backends.base import Backend
-from petapy.parallel.resources import free_host_memory
-from petapy.program.fields import Field, View
+from petapy.ir.fields import Field, View
+from petapy.parallel.resources import total_host_memory
 
 CACHE_LINE = 64
 
@@ -66,4 +66,4 @@ class HostBackend(Backend):
         self._storage.pop(field, None)
 
     def free_memory(self) -> int:
-        return free_host_memory()
+        return total_host_memory()

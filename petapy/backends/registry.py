@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from petapy.errors import PetapyError
-from petapy.program.ops import Op
+from petapy.ir.ops import Op
 
 Lowering = TypeVar("Lowering", bound=Callable[..., Any])
 

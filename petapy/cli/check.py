@@ -22,9 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from petapy.engine.building import build_model
     from petapy.engine.memory import shortage, state_bytes
-    from petapy.engine.sweeps import runs_of
-    from petapy.parallel.resources import free_host_memory
-    from petapy.params.reading import read_model
+    from petapy.modelfile.reading import read_model
+    from petapy.modelfile.runs import runs_of
+    from petapy.parallel.resources import total_host_memory
     from petapy.storage.space import excess
 
     with shown_findings() as findings:
@@ -37,10 +37,10 @@ def main(arguments: argparse.Namespace) -> int:
         )
         for document in runs_of(whole):
             model = build_model(document, findings, runs_plugins=arguments.plugins)
-            if model.is_whole and (message := shortage(model, free_host_memory())):
-                model.column.settings.warn(f"on this machine alone, {message}")
+            if model.is_whole and (message := shortage(model, total_host_memory())):
+                model.context.settings.warn(f"on this machine alone, {message}")
             if model.is_whole:
-                findings.warnings += excess(model.column, state_bytes(model))
+                findings.warnings += excess(model.context, state_bytes(model))
     counts = {"layer": len(model.layers), "connection": len(model.connections), "probe": len(model.probes)}
     summary = ", ".join(f"{count} {kind}{'s' * (count != 1)}" for kind, count in counts.items())
     log.info(

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from petapy.errors import Findings, Location, suggestion
-from petapy.params.document import Value
-from petapy.params.text import (
+from petapy.modelfile.document import Value
+from petapy.modelfile.text import (
     FOREIGN_BYTE,
     NOT_UTF8,
     BadValueError,

@@ -28,8 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from petapy.backends.choice import BackendChoice
-    from petapy.diagnostics import visit
-    from petapy.diagnostics.outcome import Setup
+    from petapy.gpu_check import visit
+    from petapy.gpu_check.outcome import Setup
     from petapy.io.replacing import replacing
     from petapy.storage.signatures import require_replaceable
 

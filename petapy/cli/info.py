@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from petapy.params.reading import MODEL_SUFFIXES
+    from petapy.modelfile.reading import MODEL_SUFFIXES
 
     path = user_path(arguments.path)
     is_model = path.suffix.lower() in MODEL_SUFFIXES and not path.is_dir()
@@ -56,8 +56,8 @@ def _data(path: Path) -> Iterator[str]:
 def _model(path: Path, arguments: argparse.Namespace) -> Iterator[str]:
     from petapy.analysis.describing import describe_model
     from petapy.engine.building import build_model
-    from petapy.engine.sweeps import runs_of
-    from petapy.params.reading import read_model
+    from petapy.modelfile.reading import read_model
+    from petapy.modelfile.runs import runs_of
 
     with shown_findings() as findings:
         document = read_model(

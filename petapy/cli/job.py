@@ -17,23 +17,23 @@ from petapy.cli import run_arguments
 from petapy.cli.console import console, show_error, show_warnings
 from petapy.cli.progress import Progress
 from petapy.cli.signals import Signals
-from petapy.engine.column import HyPerCol
 from petapy.engine.launch import Launcher
 from petapy.engine.options import RunOptions
 from petapy.engine.running import advance
+from petapy.engine.simulation import Simulation
 from petapy.errors import Findings, PetapyError
+from petapy.modelfile.document import Document
+from petapy.modelfile.reading import read_model
 from petapy.parallel.grid import Grid
-from petapy.parallel.launch import (
+from petapy.parallel.joining import join_world
+from petapy.parallel.layout import LayoutRequest
+from petapy.parallel.world import (
     JobFailed,
     World,
     is_under_open_mpi,
-    join_world,
     launched_rank,
     launcher_words,
 )
-from petapy.parallel.layout import LayoutRequest
-from petapy.params.document import Document
-from petapy.params.reading import read_model
 from petapy.paths import shown, user_path
 
 log = logging.getLogger("petapy")
@@ -123,10 +123,10 @@ class Job:
         for index, number in enumerate(numbers):
             self.signals.obey_at_once()
             try:
-                with contextlib.closing(launcher.build(number)) as column:
+                with contextlib.closing(launcher.build(number)) as simulation:
                     if self.arguments.dry_run:
-                        self._dry_run(column)
-                    elif stopped_by := self._run_one(launcher, column, numbers[index + 1 :]):
+                        self._dry_run(simulation)
+                    elif stopped_by := self._run_one(launcher, simulation, numbers[index + 1 :]):
                         return status if stopped_by == signal.SIGUSR2 else 128 + stopped_by
             except PetapyError as error:
                 if len(numbers) == 1 or self.world.size > 1:
@@ -135,75 +135,75 @@ class Job:
                 status = 1
         return status
 
-    def _dry_run(self, column: HyPerCol) -> None:
-        folder = shown(column.settings.output_folder)
-        column.warn_of_excess()
-        if column.folder.record_dry_run():
+    def _dry_run(self, simulation: Simulation) -> None:
+        folder = shown(simulation.settings.output_folder)
+        simulation.warn_of_excess()
+        if simulation.folder.record_dry_run():
             self.say(f"The model is valid. Its parameters are in {folder}")
         else:
             self.say(
                 f"The model is valid. Its parameters were not written, since {folder} holds those of a run"
             )
 
-    def _run_one(self, launcher: Launcher, column: HyPerCol, later: list[int]) -> signal.Signals | None:
-        for layer in column.model.layers:
+    def _run_one(self, launcher: Launcher, simulation: Simulation, later: list[int]) -> signal.Signals | None:
+        for layer in simulation.model.layers:
             if layer.is_fed_by_program:
                 raise layer.mistake("only a Python program can feed it. For a .npy file, use a PvpLayer")
-        launcher.start(column, later, before_writing=self.signals.defer)
-        self._introduce(column)
-        with contextlib.closing(Progress(column)) as progress:
+        launcher.start(simulation, later, before_writing=self.signals.defer)
+        self._introduce(simulation)
+        with contextlib.closing(Progress(simulation)) as progress:
             try:
                 stopped_by = advance(
-                    column, None, self.signals.requests, progress if self.speaks else lambda: None
+                    simulation, None, self.signals.requests, progress if self.speaks else lambda: None
                 )
             except PetapyError as error:
-                if column.saved:
-                    raise PetapyError(f"{error}\n{self._way_on(*column.saved)}") from error
+                if simulation.saved:
+                    raise PetapyError(f"{error}\n{self._way_on(*simulation.saved)}") from error
                 raise
         if stopped_by:
-            self._report_stop(column)
+            self._report_stop(simulation)
         else:
-            self._report_end(column)
+            self._report_end(simulation)
         return stopped_by
 
-    def _introduce(self, column: HyPerCol) -> None:
-        grid = column.context.ranks.everyone.grid
+    def _introduce(self, simulation: Simulation) -> None:
+        grid = simulation.context.ranks.everyone.grid
         ranks = f" on each of {grid.size} ranks ({grid})" if grid.size > 1 else ""
         if grid.size > 1 and not grid.splits_space:
             ranks += ", split by batch"
-        column.warn_of_excess()
+        simulation.warn_of_excess()
         if is_under_open_mpi():
             self.say(
                 "Open MPI kills its ranks a second after Ctrl-C or SIGTERM, which may be too soon for a checkpoint. "
                 f"To stop safely, send SIGUSR2 to mpiexec, or run `kill -USR2 {os.getpid()}` on {os.uname().nodename}"
             )
-        self.say(f"Back end: {column.context.backend.description}{ranks}")
-        if column.restarted_from:
-            self.say(f"Restarting from {shown(column.restarted_from)}, at t = {column.time:.10g}")
+        self.say(f"Back end: {simulation.context.backend.description}{ranks}")
+        if simulation.restarted_from:
+            self.say(f"Restarting from {shown(simulation.restarted_from)}, at t = {simulation.time:.10g}")
 
-    def _report_stop(self, column: HyPerCol) -> None:
-        stopped = f"Stopped at t = {column.time:.10g}"
-        if column.saved and column.saved[1] == column.time:
+    def _report_stop(self, simulation: Simulation) -> None:
+        stopped = f"Stopped at t = {simulation.time:.10g}"
+        if simulation.saved and simulation.saved[1] == simulation.time:
             self.say(
-                f"{stopped}, with a checkpoint in {shown(column.saved[0])}. To go on:\n    {self._command()}"
+                f"{stopped}, with a checkpoint in {shown(simulation.saved[0])}. To go on:\n    {self._command()}"
             )
         else:
             self.say(f"{stopped}. There is no checkpoint, since lastCheckpointDir is empty")
 
-    def _report_end(self, column: HyPerCol) -> None:
-        seconds, folder = sum(column.timers.values()), shown(column.settings.output_folder)
-        self.say(f"Reached t = {column.time:.10g} in {seconds:.1f} s. Output is in {folder}")
+    def _report_end(self, simulation: Simulation) -> None:
+        seconds, folder = sum(simulation.timers.values()), shown(simulation.settings.output_folder)
+        self.say(f"Reached t = {simulation.time:.10g} in {seconds:.1f} s. Output is in {folder}")
         for kind, (messages, size) in self.world.traffic().items():
             self.say(f"Rank 0 sent {messages} messages, {size} bytes, for {kind}")
-        if column.settings.savePictures and self.speaks:
-            self._draw(column)
+        if simulation.settings.savePictures and self.speaks:
+            self._draw(simulation)
 
-    def _draw(self, column: HyPerCol) -> None:
+    def _draw(self, simulation: Simulation) -> None:
         from petapy.analysis.pictures import final_pictures
 
         try:
-            pictures = final_pictures(column.settings.output_folder)
-            paths = [str(shown(column.folder.add_picture(name, content))) for name, content in pictures]
+            pictures = final_pictures(simulation.settings.output_folder)
+            paths = [str(shown(simulation.folder.add_picture(name, content))) for name, content in pictures]
             self.say("\n    ".join(["Pictures:", *paths]))
         except PetapyError as error:
             log.warning("the run is complete, but lacks pictures: %s", error)

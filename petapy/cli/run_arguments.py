@@ -76,7 +76,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def complete(arguments: argparse.Namespace) -> None:
     """Read the configuration file, if there is one, and check that the flags agree."""
-    from petapy.params.reading import MODEL_SUFFIXES
+    from petapy.modelfile.reading import MODEL_SUFFIXES
 
     has_script = Path(arguments.params or "").suffix.lower() == ".lua"
     if has_script and arguments.model and not Path(arguments.model).is_file():

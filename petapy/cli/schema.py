@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from petapy.engine.keywords import built_in_keywords, plugin_keywords
-    from petapy.params.reading import read_model
+    from petapy.modelfile.reading import read_model
     from petapy.reference.json_schema import json_schema
 
     keywords = dict(built_in_keywords())

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from petapy.engine.running import Requests
-from petapy.parallel.launch import launched_rank, launched_size
+from petapy.parallel.world import launched_rank, launched_size
 
 # A launcher may pass on a Ctrl-C that the terminal has already delivered.
 _ECHO_SECONDS = 0.05

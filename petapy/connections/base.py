@@ -8,15 +8,15 @@ from typing import ClassVar, Self
 import numpy as np
 
 from petapy.connections.parts import ConnectionPart, declare_parts
+from petapy.core.component import Component
+from petapy.core.schedules import Due, PlannedOutput, Schedule
+from petapy.core.schema import REQUIRED, Derived, Flag, Integer, NumberList, Reference
+from petapy.core.state import StateEntry
+from petapy.ir.fields import View
+from petapy.ir.ops import Op
 from petapy.layers.activity import MOST_DELAY_STEPS
 from petapy.layers.base import Layer
 from petapy.layers.channels import CHANNELS, ReceivingLayer
-from petapy.model.component import Component
-from petapy.model.schedules import Due, PlannedOutput, Schedule
-from petapy.model.state import StateEntry
-from petapy.params.schema import REQUIRED, Derived, Flag, Integer, Numbers, Reference
-from petapy.program.fields import View
-from petapy.program.ops import Op
 from petapy.weights.weights import Weights
 
 
@@ -40,7 +40,7 @@ class Connection(Component, abstract=True):
         at_least=-1,
         below=CHANNELS,
     )
-    delay = Numbers((0.0,), "In time units: one value, or one for each arbor.", at_least=0)
+    delay = NumberList((0.0,), "In time units: one value, or one for each arbor.", at_least=0)
     receiveGpu = Flag(False, "Without effect: --backend chooses the device.")
     initializeFromCheckpointFlag = Flag(
         False, "Take any weights of its own from the column's initializeFromCheckpointDir."
@@ -77,7 +77,7 @@ class Connection(Component, abstract=True):
     @cached_property
     def delays(self) -> list[int]:
         """For each arbor, in steps."""
-        delays, dt = self.delay or (0.0,), self.column.dt
+        delays, dt = self.delay or (0.0,), self.context.dt
         if len(delays) not in (1, self.arbors):
             raise self.mistake(f"delay has {len(delays)} values, but there are {self.arbors} arbors", "delay")
         steps = [round(delay / dt) for delay in delays]
@@ -130,6 +130,10 @@ class Connection(Component, abstract=True):
     def state(self) -> Iterator[StateEntry]:
         for part in self.parts():
             yield from part.state()
+
+    def loaded(self) -> None:
+        for part in self.parts():
+            part.loaded()
 
     def restored(self) -> None:
         for part in self.parts():

@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from petapy.connections.parts import ConnectionPart
+from petapy.core.schedules import ALWAYS, NEVER, START, Due, Periodic, Schedule
+from petapy.core.schema import REQUIRED, Flag, Real, Reference, When, on
+from petapy.core.state import StateEntry, attribute
 from petapy.layers.base import schedule_of_trigger
-from petapy.model.schedules import ALWAYS, NEVER, START, Due, Periodic, Schedule
-from petapy.model.state import StateEntry, attribute
-from petapy.params.schema import REQUIRED, Flag, Real, Reference, When, on
 
 PLASTIC = on("plasticityFlag")
 _BY_PERIOD = When(
@@ -57,7 +57,7 @@ class UpdateClock(LearningClock):
     def when_plastic(self) -> Schedule:
         if self.triggerLayerName:
             return schedule_of_trigger(self.owner, self.triggerOffset)
-        period, dt = self.weightUpdatePeriod, self.column.dt
+        period, dt = self.weightUpdatePeriod, self.context.dt
         if period <= 0:
             return NEVER
         if period < dt or (period == dt and self.initialWeightUpdateTime == 0):

@@ -11,11 +11,11 @@ from petapy.connections.hyper import HyPerConn
 from petapy.connections.own_weights import OwnWeights
 from petapy.connections.parts import Has
 from petapy.connections.writer import WeightWriter
-from petapy.model.schedules import ALWAYS, START, Due, Schedule, WithHost
-from petapy.model.state import StateEntry, attribute
-from petapy.program.expressions import load, take
-from petapy.program.fields import Field
-from petapy.program.ops import Op, assign
+from petapy.core.schedules import ALWAYS, START, Due, Schedule, WithHost
+from petapy.core.state import StateEntry, attribute
+from petapy.ir.expressions import load, take
+from petapy.ir.fields import Field
+from petapy.ir.ops import Op, assign
 from petapy.weights.transpose import TransposedWeights
 from petapy.weights.weights import Weights
 
@@ -128,13 +128,13 @@ class CopyConn(DerivedConnection):
 
     def _completing_ops(self) -> list[Op]:
         """A rank can transpose only the synapses of its own neurons, but it holds whole patches."""
-        column, own = self.column, self.weights.field
+        context, own = self.context, self.weights.field
         if self._spans_ranks:
-            return column.combine_ops(own.view(), "sum", column.ranks.space)
+            return context.combine_ops(own.view(), "sum", context.ranks.space)
         return self.patch_exchange_ops(own) if self.pre.extent.is_split and not self.shared else []
 
     def follow_ops(self, due: Due) -> list[Op]:
-        is_borrowed = self.initializeFromCheckpointFlag and self.column.settings.initializeFromCheckpointDir
+        is_borrowed = self.initializeFromCheckpointFlag and self.context.settings.initializeFromCheckpointDir
         if not (self.changes(due) or (START in due and not is_borrowed)):
             return []
         # A copy that is copied goes first, wherever it stands.
@@ -157,13 +157,14 @@ class CopyConn(DerivedConnection):
     def is_behind(self, value: bool) -> None:
         self._saved_is_behind = bool(value)
 
-    def restored(self) -> None:
+    def loaded(self) -> None:
         if isinstance(self.keeper, CopyConn):
-            self.keeper.restored()
-        if not self.weights.revision:  # PetaVision's checkpoints may leave out weights that cannot learn
-            self.column.run(self._copying)
-            self.weights.mark_changed(self.column.time)
-        by_default = self._is_behind_at_start and self.column.step == 0
+            self.keeper.loaded()
+        # PetaVision's checkpoints may leave out weights that do not learn themselves.
+        if not (self.weights.edits if self.may_change else self.weights.revision):
+            self.context.run(self._copying)
+            self.weights.mark_changed(self.context.time)
+        by_default = self._is_behind_at_start and self.context.step == 0
         self._behind.is_behind = by_default if self._saved_is_behind is None else self._saved_is_behind
 
     def state(self) -> Iterator[StateEntry]:

@@ -9,9 +9,9 @@ from petapy.connections.parts import Has
 from petapy.connections.rules import CoactivityRule
 from petapy.connections.weighted import Detour, WeightedConnection, WeightSource
 from petapy.connections.writer import WeightWriter
+from petapy.core.schema import Flag, Integer, unread
+from petapy.core.state import StateEntry
 from petapy.layers.base import Layer
-from petapy.model.state import StateEntry
-from petapy.params.schema import Flag, Integer, unread
 from petapy.weights.entries import WeightFrame
 from petapy.weights.transpose import TransposedWeights
 from petapy.weights.weights import Weights
@@ -121,7 +121,7 @@ class TransposeConn(DerivedConnection):
 
     def state(self) -> Iterator[StateEntry]:
         yield from super().state()
-        if not self.writer.is_idle and not self.column.settings.suppressNonplasticCheckpoints:
+        if not self.writer.is_idle and not self.context.settings.suppressNonplasticCheckpoints:
             compressed = self.writer.writeCompressedCheckpoints
             yield WeightFrame(f"{self.name}_W", self.weights, compressed, derived=True, optional=True)
 

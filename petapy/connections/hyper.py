@@ -11,8 +11,8 @@ from petapy.connections.rules.momentum import Momentum
 from petapy.connections.sums import PatchSums
 from petapy.connections.weighted import WeightedConnection
 from petapy.connections.writer import WeightWriter
-from petapy.model.schedules import Due
-from petapy.params.schema import Flag, Integer
+from petapy.core.schedules import Due
+from petapy.core.schema import Flag, Integer
 from petapy.weights.weights import Weights
 
 MOST_ARBORS = 10_000

@@ -3,10 +3,10 @@
 from typing import Any
 
 from petapy.connections.base import Connection
-from petapy.params.schema import Real
-from petapy.program.expressions import load
-from petapy.program.fields import View
-from petapy.program.ops import Op, assign
+from petapy.core.schema import Real
+from petapy.ir.expressions import load
+from petapy.ir.fields import View
+from petapy.ir.ops import Op, assign
 
 
 class IdentConn(Connection):

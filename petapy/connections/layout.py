@@ -4,8 +4,8 @@ from functools import cached_property
 
 from petapy.connections.base import Connection
 from petapy.connections.parts import ConnectionPart
-from petapy.params.schema import REQUIRED, Derived, Flag, Integer, Reference
-from petapy.program.delivery import TapAxis
+from petapy.core.schema import REQUIRED, Derived, Flag, Integer, Reference
+from petapy.ir.delivery import TapAxis
 from petapy.weights.geometry import AxisGeometry, PatchGeometry
 
 FOLLOWS = "Follows from the original. If given, it must agree."

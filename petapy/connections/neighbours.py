@@ -1,10 +1,10 @@
 """Bring in other ranks' parts of values that have the shape of a layer, but are not its activity."""
 
+from petapy.ir.fields import Field, View
+from petapy.ir.ops import Op, assign
 from petapy.layers.activity import Window
 from petapy.layers.base import Layer
 from petapy.parallel.team import Margin
-from petapy.program.fields import Field, View
-from petapy.program.ops import Op, assign
 
 
 def around(layer: Layer, values: View, reach: Margin) -> tuple[list[Op], Window]:
@@ -22,15 +22,15 @@ def around(layer: Layer, values: View, reach: Margin) -> tuple[list[Op], Window]
         own.append(slice(width, width + length))
         real.append(slice(width - before, width + length + after))
         origin.append(start - before)
-    ops = [assign(framed[tuple(own)], values), *layer.column.exchange_ops(framed, reach)]
+    ops = [assign(framed[tuple(own)], values), *layer.context.exchange_ops(framed, reach)]
     return ops, Window(framed[tuple(real)], (origin[0], origin[1]))
 
 
 def whole(layer: Layer, values: View) -> tuple[list[Op], Window]:
     """The values of the whole image, for this rank's batch elements, and the ops that bring them."""
-    column, extent = layer.column, layer.extent
+    context, extent = layer.context, layer.extent
     gathered = Field(
         f"all of {values.field.name}", (values.shape[0], *extent.whole[1:3], values.shape[3])
     ).view()
     ops = [assign(gathered, 0), assign(gathered[:, extent.block[1], extent.block[2]], values)]
-    return [*ops, *column.combine_ops(gathered, "sum", column.ranks.space)], Window(gathered, (0, 0))
+    return [*ops, *context.combine_ops(gathered, "sum", context.ranks.space)], Window(gathered, (0, 0))

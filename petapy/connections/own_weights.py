@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from petapy.connections.parts import ConnectionPart
+from petapy.core.schedules import START, Due
+from petapy.core.schema import REQUIRED, Flag, InputPath, Integer, Variant, on
+from petapy.core.state import StateEntry
 from petapy.errors import DataError
-from petapy.model.schedules import START, Due
-from petapy.model.state import StateEntry
-from petapy.params.schema import REQUIRED, Flag, InputPath, Integer, Variant, on
-from petapy.program.ops import Op
+from petapy.ir.ops import Op
 from petapy.weights import files
 from petapy.weights.entries import UnusedEntries, WeightFrame
 from petapy.weights.initializers import Initializer
@@ -50,7 +50,7 @@ class OwnWeights(ConnectionPart):
 
     def attach(self) -> None:
         for weights in self.owner.held():
-            weights.backend = self.column.backend
+            weights.backend = self.context.backend
 
     def _is_normalized(self, due: Due) -> bool:
         """By the connection's own method, or by that of its group's head."""
@@ -90,7 +90,7 @@ class OwnWeights(ConnectionPart):
             yield UnusedEntries(f"{name}_whole", weights, optional=True)  # they count in a norm
 
     def state(self) -> Iterator[StateEntry]:
-        if self.owner.plastic or not self.column.settings.suppressNonplasticCheckpoints:
+        if self.owner.plastic or not self.context.settings.suppressNonplasticCheckpoints:
             yield from self.entries("W", self.weights)
         elif self.may_change:
             yield WeightFrame(f"{self.owner.name}_W_whole", self.weights, everything=True, optional=True)
@@ -122,8 +122,8 @@ def read_named_file(
     part: ConnectionPart, parameter: str, weights: Weights, frame: int, *, wraps: bool = False
 ) -> None:
     """Fill weights from the file that one of a part's parameters names."""
-    path = part.column.document.find(getattr(part, parameter))
+    path = part.context.document.find(getattr(part, parameter))
     try:
-        files.load(weights, path, frame, part.column.ranks.everyone, wraps=wraps)
+        files.load(weights, path, frame, part.context.ranks.everyone, wraps=wraps)
     except DataError as error:
         raise part.mistake(f"{parameter}: {error}", parameter) from None

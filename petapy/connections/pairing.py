@@ -1,9 +1,9 @@
 """Products of pre and post values on listed synapses, summed over the batch in one order on any ranks."""
 
 from petapy.connections.base import Connection
-from petapy.program.fields import Field, Shape, View
-from petapy.program.ops import Op, assign
-from petapy.program.sparse import Incoming, Outgoing, PairSparse
+from petapy.ir.fields import Field, Shape, View
+from petapy.ir.ops import Op, assign
+from petapy.ir.sparse import Incoming, Outgoing, PairSparse
 
 
 def for_whole_batch(
@@ -14,15 +14,15 @@ def for_whole_batch(
     corner: tuple[int, ...] = (0, 0),
 ) -> View:
     """Dense values of all ranks' batch elements, placed at `corner` among zeros of `size`. Adds to `ops`."""
-    column = connection.column
-    team, elements, size = column.ranks.batch, column.elements, size or values.shape[1:]
+    context = connection.context
+    team, elements, size = context.ranks.batch, context.elements, size or values.shape[1:]
     if team.is_alone and values.is_dense and size == values.shape[1:]:
         return values
-    whole = Field(f"{connection.name} pairing", (column.settings.nbatch, *size)).view()
+    whole = Field(f"{connection.name} pairing", (context.settings.nbatch, *size)).view()
     (y, x), (_, ny, nx, _) = corner, values.shape
     ops += [] if team.is_alone else [assign(whole, 0)]
     ops.append(assign(whole[elements.start : elements.stop, y : y + ny, x : x + nx], values))
-    ops += column.combine_ops(whole, "sum", team)
+    ops += context.combine_ops(whole, "sum", team)
     return whole
 
 

@@ -6,11 +6,11 @@ from typing import Any, Generic, NoReturn, Self, TypeVar, overload
 
 import numpy as np
 
-from petapy.model.component import Part
-from petapy.model.schedules import Due, PlannedOutput, Schedule
-from petapy.model.state import StateEntry
-from petapy.params.schema import Param, declared
-from petapy.program.ops import Op
+from petapy.core.component import Part
+from petapy.core.schedules import Due, PlannedOutput, Schedule
+from petapy.core.schema import Param, declared
+from petapy.core.state import StateEntry
+from petapy.ir.ops import Op
 from petapy.weights.weights import Weights
 
 
@@ -27,6 +27,8 @@ class ConnectionPart(Part, abstract=True):
     def attach(self) -> None: ...
 
     def initialize(self) -> None: ...
+
+    def loaded(self) -> None: ...
 
     def restored(self) -> None: ...
 

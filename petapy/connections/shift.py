@@ -13,12 +13,12 @@ from petapy.connections.neighbours import around
 from petapy.connections.parts import Has
 from petapy.connections.sums import PatchSums
 from petapy.connections.weighted import WeightedConnection
+from petapy.core.schema import Derived, Integer, NumberList
+from petapy.ir.fields import Field, View
+from petapy.ir.ops import Op
+from petapy.ir.shifting import ShiftAxis, Shifts
 from petapy.layers.activity import NO_MARGIN, Window
 from petapy.layers.base import Layer
-from petapy.params.schema import Derived, Integer, Numbers
-from petapy.program.fields import Field, View
-from petapy.program.ops import Op
-from petapy.program.shifting import ShiftAxis, Shifts
 from petapy.weights.geometry import PatchGeometry
 
 
@@ -139,8 +139,8 @@ class ShiftConn(HyPerConn):
 
     layout = Has(_ShiftedLayout)
     window = Integer(3, "No shift may exceed half of it.", at_least=1, at_most=2**12 - 1)
-    shiftX = Numbers(_in_turn(1), "For each pre feature, how far to the right it is read.")
-    shiftY = Numbers(_in_turn(0), "For each pre feature, how far down it is read.")
+    shiftX = NumberList(_in_turn(1), "For each pre feature, how far to the right it is read.")
+    shiftY = NumberList(_in_turn(0), "For each pre feature, how far down it is read.")
 
     @cached_property
     def detour(self) -> Shifting:

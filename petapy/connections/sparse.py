@@ -19,15 +19,15 @@ from petapy.connections.sparse_files import SynapseFiles
 from petapy.connections.sparse_store import SynapseStore
 from petapy.connections.sparse_sums import ListedSums
 from petapy.connections.sparse_wiring import Draws, Wiring, matrix_bytes, random_keys, read_matrix
-from petapy.model.context import Context
-from petapy.model.schedules import Due
-from petapy.model.state import Files, Numbers, StateEntry
-from petapy.parallel.resources import free_host_memory
-from petapy.params import schema
-from petapy.params.schema import INT32_MAX, REQUIRED, Flag, Integer, Real, off
-from petapy.program.fields import View
-from petapy.program.ops import Op
-from petapy.program.sparse import DeliverSparse
+from petapy.core import schema
+from petapy.core.context import Context
+from petapy.core.schedules import Due
+from petapy.core.schema import INT32_MAX, REQUIRED, Flag, Integer, Real, off
+from petapy.core.state import Files, Numbers, StateEntry
+from petapy.ir.fields import View
+from petapy.ir.ops import Op
+from petapy.ir.sparse import DeliverSparse
+from petapy.parallel.resources import total_host_memory
 
 log = logging.getLogger("petapy")
 
@@ -42,7 +42,9 @@ _PLACES, _WEIGHTS, _DELAYS = range(3)
 class SparseConn(Connection):
     """Synapses between any two neurons, drawn at random or read from a file. They can learn by STDP."""
 
-    delay = schema.Numbers((0.0,), "In time units. Of several, each synapse gets one at random.", at_least=0)
+    delay = schema.NumberList(
+        (0.0,), "In time units. Of several, each synapse gets one at random.", at_least=0
+    )
     plasticityFlag = Flag(False, "Whether the weights learn, by STDP.")
     clock = Has(LearningClock)
     rule: Has[LearningRule] = Has(ListedSpikeTiming)
@@ -112,7 +114,7 @@ class SparseConn(Connection):
 
     def _refuse_too_many(self, on_all_ranks: float) -> None:
         count = on_all_ranks * math.prod(self.post.extent.local[1:]) / self.matrix_shape[1]
-        if count > (most := min(_MOST_SYNAPSES, free_host_memory() // _BYTES_PER_SYNAPSE)):
+        if count > (most := min(_MOST_SYNAPSES, total_host_memory() // _BYTES_PER_SYNAPSE)):
             raise self.mistake(
                 f"it has about {count:.3g} synapses, but a process here can hold {most:.3g}. "
                 "Use fewer, or split the image over more MPI ranks",
@@ -142,14 +144,14 @@ class SparseConn(Connection):
             yield piece.where(keys % (targets + 1) != 0) if excludes_self else piece
 
     def allocate(self) -> None:
-        own_seed = int(self.column.seeds.key(self.name).sum(dtype=np.uint32))
+        own_seed = int(self.context.seeds.key(self.name).sum(dtype=np.uint32))
         self.store = SynapseStore(self, self._synapses, own_seed if self.seed is None else self.seed)
         super().allocate()
 
     @property
     def matrix(self) -> Any:
         """A copy of the weights as a SciPy sparse array, (pre neurons, post neurons). Every rank must ask."""
-        return self.store.gathered(self.column.ranks.everyone)
+        return self.store.gathered(self.context.ranks.everyone)
 
     # The ops.
 
@@ -172,13 +174,13 @@ class SparseConn(Connection):
         # A seed from the clock would otherwise wire a restarted run anew.
         restore = (lambda seed: store.reseed(seed.item())) if self.seed is None else None
         yield Numbers(f"{self.name}_seed", np.uint32, lambda: store.seed, restore, borrowed=True)
-        if self.plastic or not self.column.settings.suppressNonplasticCheckpoints:
+        if self.plastic or not self.context.settings.suppressNonplasticCheckpoints:
             yield WeightMatrix(f"{self.name}_W", store, borrowed=True)
         yield from super().state()
 
     def restored(self) -> None:
         super().restored()
-        everyone = self.column.ranks.everyone
+        everyone = self.context.ranks.everyone
         if self.plastic or self.initializeFromCheckpointFlag:
             return
         if any(everyone.gather_all(self.store.has_other_weights)) and everyone.leads:
@@ -201,11 +203,11 @@ class WeightMatrix(StateEntry):
 
     suffix = ".npz"
 
-    def arrays(self, column: Context) -> Iterator[np.ndarray]:
-        return (column.read(view) for synapses in self.store.lists.outgoing for view in synapses)
+    def arrays(self, context: Context) -> Iterator[np.ndarray]:
+        return (context.read(view) for synapses in self.store.lists.outgoing for view in synapses)
 
-    def save(self, column: Context) -> Files:
-        yield self.file_name, [matrix_bytes(self.store.gathered(column.ranks.cell))]
+    def save(self, context: Context) -> Files:
+        yield self.file_name, [matrix_bytes(self.store.gathered(context.ranks.cell))]
 
-    def load(self, column: Context, path: Path, borrowing: bool) -> None:
+    def load(self, context: Context, path: Path, borrowing: bool) -> None:
         self.store.take_weights(*read_matrix(path, self.store.shape))

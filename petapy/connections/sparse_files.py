@@ -6,9 +6,9 @@ import numpy as np
 
 from petapy.connections.parts import ConnectionPart
 from petapy.connections.sparse_wiring import read_matrix
+from petapy.core.schema import InputPath, on
 from petapy.errors import DataError
 from petapy.layers.activity import MOST_DELAY_STEPS
-from petapy.params.schema import InputPath, on
 
 
 class SynapseFiles(ConnectionPart):
@@ -26,17 +26,17 @@ class SynapseFiles(ConnectionPart):
 
     def _matrix(self, parameter: str) -> tuple[np.ndarray, np.ndarray]:
         try:
-            return read_matrix(self.column.document.find(getattr(self, parameter)), self.owner.matrix_shape)
+            return read_matrix(self.context.document.find(getattr(self, parameter)), self.owner.matrix_shape)
         except DataError as error:
             raise self.mistake(f"{parameter}: {error}", parameter) from None
 
     @cached_property
     def _listed_steps(self) -> tuple[np.ndarray, np.ndarray] | None:
         """The keys and steps in delayFile, if that exists. Linking needs them, to size the pre layer's delay line."""
-        if not self.column.document.find(self.delayFile).exists():
+        if not self.context.document.find(self.delayFile).exists():
             return None
         keys, delays = self._matrix("delayFile")
-        exact = delays.astype(float) / self.column.dt
+        exact = delays.astype(float) / self.context.dt
         steps = np.rint(exact)
         if ((exact < 0) | (steps > MOST_DELAY_STEPS)).any():
             raise self.mistake(f"delays must be from 0 to {MOST_DELAY_STEPS} steps of dt", "delayFile")

@@ -9,8 +9,8 @@ import numpy as np
 
 from petapy.connections.sparse_wiring import Wiring, as_matrix
 from petapy.errors import DataError
+from petapy.ir.sparse import Incoming, Outgoing
 from petapy.parallel.team import Team
-from petapy.program.sparse import Incoming, Outgoing
 
 
 class Lists(NamedTuple):
@@ -24,7 +24,7 @@ class SynapseStore:
     """`wiring(seed)` gives all synapses of the connection. It is called when they are first needed."""
 
     def __init__(self, connection: Any, wiring: Callable[[int], Iterable[Wiring]], seed: int) -> None:
-        self.connection, self.column, self._wiring, self.seed = connection, connection.column, wiring, seed
+        self.connection, self.context, self._wiring, self.seed = connection, connection.context, wiring, seed
         self.shape = math.prod(connection.pre.size), math.prod(connection.post.size)
         # Whether a checkpoint has replaced the weights of the wiring by different ones.
         self.has_other_weights = False
@@ -66,7 +66,9 @@ class SynapseStore:
 
     def _ends(self, synapses: Outgoing) -> tuple[np.ndarray, np.ndarray]:
         """The pre and post neuron of each synapse, by their numbers in the whole layers."""
-        starts, targets = (self.column.read(view).reshape(-1) for view in (synapses.starts, synapses.targets))
+        starts, targets = (
+            self.context.read(view).reshape(-1) for view in (synapses.starts, synapses.targets)
+        )
         sources = np.repeat(np.arange(self.shape[0], dtype=np.int32), np.diff(starts))
         return sources, self._own_neurons[targets[: len(sources)]]
 
@@ -80,7 +82,7 @@ class SynapseStore:
         parts = []
         for synapses in self.lists.outgoing if has_own else ():
             sources, targets = self._ends(synapses)
-            parts.append((sources, targets, self.column.read(synapses.weights).reshape(-1)[: len(sources)]))
+            parts.append((sources, targets, self.context.read(synapses.weights).reshape(-1)[: len(sources)]))
         parts = [part for theirs in team.gather_all(parts) for part in theirs]
         sources, targets, weights = (
             parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
@@ -94,6 +96,6 @@ class SynapseStore:
             raise DataError("the model joins other neurons than the checkpoint does")
         for synapses, wanted in zip(self.lists.outgoing, own_keys, strict=True):
             if len(wanted):
-                taken, held = weights[np.searchsorted(keys, wanted)], self.column.read(synapses.weights)
+                taken, held = weights[np.searchsorted(keys, wanted)], self.context.read(synapses.weights)
                 self.has_other_weights |= not np.array_equal(taken, held.reshape(-1))
-                self.column.write(synapses.weights, taken)
+                self.context.write(synapses.weights, taken)

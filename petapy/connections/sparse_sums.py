@@ -4,10 +4,10 @@ from typing import Any
 
 from petapy.connections.base import Connection
 from petapy.connections.pairing import for_whole_batch, pairing
-from petapy.params.document import INFINITY
-from petapy.program.expressions import load
-from petapy.program.fields import Field, View
-from petapy.program.ops import Op, assign
+from petapy.ir.expressions import load
+from petapy.ir.fields import Field, View
+from petapy.ir.ops import Op, assign
+from petapy.modelfile.document import INFINITY
 
 
 class ListedSums:

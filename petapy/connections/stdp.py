@@ -4,8 +4,8 @@ from petapy.connections.clocks import LearningClock
 from petapy.connections.hyper import HyPerConn
 from petapy.connections.parts import Has
 from petapy.connections.rules.patch_timing import PatchSpikeTiming
+from petapy.core.schema import Variant, unread
 from petapy.layers.base import EVERY_STEP
-from petapy.params.schema import Variant, unread
 from petapy.weights.normalizers import Normalizer
 
 

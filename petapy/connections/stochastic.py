@@ -13,15 +13,15 @@ import numpy as np
 
 from petapy.connections.base import Connection
 from petapy.connections.layout import placed_axes
+from petapy.core.random import Streams
+from petapy.core.state import RandomFrames, StateEntry
+from petapy.ir.expressions import load
+from petapy.ir.fields import Field, View, table
+from petapy.ir.ops import HostCall, Op, assign, reduce
+from petapy.ir.release import AddressedWeights, ReleaseBySource, ReleaseByTarget
+from petapy.ir.taus import COMPONENTS, skipped
 from petapy.layers.activity import NO_MARGIN, Extent, Window
-from petapy.model.random import Streams
-from petapy.model.state import RandomFrames, StateEntry
 from petapy.parallel.team import Margin
-from petapy.program.expressions import load
-from petapy.program.fields import Field, View, table
-from petapy.program.ops import HostCall, Op, assign, reduce
-from petapy.program.release import AddressedWeights, ReleaseBySource, ReleaseByTarget
-from petapy.program.taus import COMPONENTS, skipped
 from petapy.weights.geometry import PatchGeometry
 from petapy.weights.weights import Weights
 
@@ -60,8 +60,8 @@ class StochasticDelivery:
     def __init__(
         self, connection: Connection, geometry: PatchGeometry, extent: Extent, margin: Margin, reach: Margin
     ) -> None:
-        self.connection, self.column, self.geometry = connection, connection.column, geometry
-        first_seed, shape = self.column.seeds.take(extent.count(margin)), (1, *extent.extended(reach)[1:])
+        self.connection, self.context, self.geometry = connection, connection.context, geometry
+        first_seed, shape = self.context.seeds.take(extent.count(margin)), (1, *extent.extended(reach)[1:])
 
         def seeds() -> np.ndarray:
             y, x = margin[0] - reach[0], margin[1] - reach[1]
@@ -86,7 +86,7 @@ class StochasticDelivery:
                 )
                 axes = placed_axes(self.geometry, pre.origin, post.origin)
                 self._ops[target] += self.release_ops(
-                    pre.origin, source=pre.view, target=target, weights=between, dt=self.column.dt, **axes
+                    pre.origin, source=pre.view, target=target, weights=between, dt=self.context.dt, **axes
                 )
         return [*([] if accumulate else [assign(target, 0)]), *self._ops[target]]
 
@@ -95,7 +95,7 @@ class StochasticDelivery:
         raise NotImplementedError
 
     def skip(self, streams: tuple[View, ...], draws: np.ndarray, step: int) -> None:
-        backend = self.column.backend
+        backend = self.context.backend
         for name, view in zip(COMPONENTS, streams, strict=True) if draws.any() else ():
             backend.write(view, skipped(name, backend.read(view, step), draws), step)
 
@@ -116,10 +116,10 @@ class PrePerspective(StochasticDelivery):
         streams = tuple(words[:, y : y + ny, x : x + nx] for words in self.streams)
         rows, columns = (range(-post.extent.origin[n], post.size[n] - post.extent.origin[n]) for n in (0, 1))
         release = ReleaseBySource(streams=streams, rows=rows, columns=columns, **arguments)
-        return [release] if self.column.ranks.batch.is_alone else self._in_turn(release, source_origin)
+        return [release] if self.context.ranks.batch.is_alone else self._in_turn(release, source_origin)
 
     def _in_turn(self, release: ReleaseBySource, source_origin: tuple[int, int]) -> list[Op]:
-        geometry, team, streams = self.geometry, self.column.ranks.batch, release.streams
+        geometry, team, streams = self.geometry, self.context.ranks.batch, release.streams
         rows, columns = (
             axis.in_use(first + np.arange(length)).sum(1)
             for axis, first, length in zip(
@@ -134,7 +134,7 @@ class PrePerspective(StochasticDelivery):
             self.skip(streams, sum(by_rank[ranks]) * draws_if_active, step)
 
         def skip_earlier(step: int) -> None:
-            by_rank[:] = team.gather_all(self.column.backend.read(active, step).astype(np.int32))
+            by_rank[:] = team.gather_all(self.context.backend.read(active, step).astype(np.int32))
             skip_ranks(slice(team.rank), step)
 
         return [
@@ -152,7 +152,7 @@ class PostPerspective(StochasticDelivery):
         super().__init__(connection, geometry, connection.post.extent, NO_MARGIN, NO_MARGIN)
 
     def release_ops(self, source_origin: tuple[int, int], **arguments: Any) -> list[Op]:
-        release, elements = ReleaseByTarget(streams=tuple(self.streams), **arguments), self.column.elements
+        release, elements = ReleaseByTarget(streams=tuple(self.streams), **arguments), self.context.elements
         window = math.prod(axis.taps // axis.source_step for axis in (release.y, release.x))
         draws = np.array(window * self.connection.pre.nf)
 
@@ -160,4 +160,4 @@ class PostPerspective(StochasticDelivery):
             call = HostCall(lambda step: self.skip(release.streams, count * draws, step), release.streams)
             return [call] if count else []
 
-        return [*skipping(elements.start), release, *skipping(self.column.settings.nbatch - elements.stop)]
+        return [*skipping(elements.start), release, *skipping(self.context.settings.nbatch - elements.stop)]

@@ -9,11 +9,11 @@ import numpy as np
 
 from petapy.connections.layout import placed_axes
 from petapy.connections.weighted import WeightedConnection
+from petapy.ir.delivery import Gradient, PatchGradient
+from petapy.ir.expressions import load
+from petapy.ir.fields import Field, View
+from petapy.ir.ops import Op, assign, reduce
 from petapy.layers.activity import NO_MARGIN, Window
-from petapy.program.delivery import Gradient, PatchGradient
-from petapy.program.expressions import load
-from petapy.program.fields import Field, View
-from petapy.program.ops import Op, assign, reduce
 from petapy.weights.weights import Weights
 
 # Whole numbers add exactly in float64 up to 2^53. One bit is kept for rounding.
@@ -34,7 +34,7 @@ class PatchSums:
     """`teachers` are the connection itself and its plastic clones: their layers teach, with its delays."""
 
     def __init__(self, connection: WeightedConnection) -> None:
-        self.connection, self.column = connection, connection.column
+        self.connection, self.context = connection, connection.context
         self.teachers = [connection]
         # Non-shared patches belong to the rank with their pre neuron. Otherwise every rank holds all.
         self.is_divided = not connection.shared and connection.pre.extent.is_split
@@ -100,7 +100,7 @@ class PatchSums:
                 reduce("max", cell, abs(load(x.view))) for cell, x in zip(cells, (pre, post), strict=True)
             ]
             bound = bound + load(cells[0]).astype(np.float64) * load(cells[1])
-        ops += self.column.combine_ops(peaks, "max", self.column.ranks.everyone)
+        ops += self.context.combine_ops(peaks, "max", self.context.ranks.everyone)
         sites = math.prod(self.connection.post.extent.whole[: 3 if self.connection.shared else 1])
         exponent = np.floor(_EXACT_BITS - np.log(np.where(bound > 0, bound, 1.0) * sites) / math.log(2))
         return [*ops, assign(scale, np.power(2.0, exponent))]
@@ -135,8 +135,8 @@ class PatchSums:
         return ops
 
     def _total_ops(self, sums: Field) -> list[Op]:
-        connection, ranks = self.connection, self.column.ranks
+        connection, ranks = self.connection, self.context.ranks
         has_own_synapses = connection.pre.extent.is_split or connection.post.extent.is_split
         team = ranks.everyone if has_own_synapses and not self.is_divided else ranks.batch
-        ops = self.column.combine_ops(sums.view(), "sum", team)
+        ops = self.context.combine_ops(sums.view(), "sum", team)
         return ops + (connection.patch_exchange_ops(sums) if self.is_divided else [])

@@ -3,12 +3,12 @@
 from functools import cached_property
 
 from petapy.connections.base import Connection
-from petapy.params.schema import Derived, Integer
-from petapy.program.delivery import TapAxis
-from petapy.program.expressions import load
-from petapy.program.fields import Field, View
-from petapy.program.ops import Op, assign
-from petapy.program.pooling import SumPool, cells_inside, sliding
+from petapy.core.schema import Derived, Integer
+from petapy.ir.delivery import TapAxis
+from petapy.ir.expressions import load
+from petapy.ir.fields import Field, View
+from petapy.ir.ops import Op, assign
+from petapy.ir.pooling import SumPool, cells_inside, sliding
 
 
 def _stride(axis: int) -> Derived:

@@ -8,13 +8,13 @@ from petapy.connections.base import Connection
 from petapy.connections.layout import PatchLayout, placed_axes
 from petapy.connections.parts import Has
 from petapy.connections.stochastic import PostPerspective, PrePerspective, StochasticDelivery
+from petapy.core.schema import Choice
+from petapy.core.state import StateEntry
+from petapy.ir.delivery import Deliver, DeliverPatches, Filter
+from petapy.ir.fields import Field, View
+from petapy.ir.ops import Op, assign
 from petapy.layers.activity import Window
 from petapy.layers.base import Layer
-from petapy.model.state import StateEntry
-from petapy.params.schema import Choice
-from petapy.program.delivery import Deliver, DeliverPatches, Filter
-from petapy.program.fields import Field, View
-from petapy.program.ops import Op, assign
 from petapy.weights.geometry import PatchGeometry
 from petapy.weights.weights import Weights
 
@@ -103,7 +103,7 @@ class WeightedConnection(Connection, abstract=True):
         """For a field shaped like non-shared weights: fetch the patches of other ranks' pre neurons."""
         ny, nx, nf = self.geometry.extended_shape
         by_position = field.view().reshape(self.arbors, ny, nx, nf * self.geometry.patch_size)
-        return self.column.exchange_ops(by_position, self.geometry.pre_halo)
+        return self.context.exchange_ops(by_position, self.geometry.pre_halo)
 
     @cached_property
     def _partial_input(self) -> View:
@@ -116,7 +116,7 @@ class WeightedConnection(Connection, abstract=True):
         if not (self.post.broadcastFlag and self.pre.extent.is_split):
             return self.arbor_ops(target, accumulate)
         part = self._partial_input
-        total = self.column.combine_ops(part, "sum", self.column.ranks.space)
+        total = self.context.combine_ops(part, "sum", self.context.ranks.space)
         return [*self.arbor_ops(part, False), *total, assign(target, part, add=accumulate)]
 
     def arbor_ops(self, target: View, accumulate: bool) -> list[Op]:

@@ -3,9 +3,9 @@
 from functools import cached_property
 
 from petapy.connections.base import Connection
-from petapy.program.expressions import load
-from petapy.program.fields import View
-from petapy.program.ops import Op, assign, reduce
+from petapy.ir.expressions import load
+from petapy.ir.fields import View
+from petapy.ir.ops import Op, assign, reduce
 
 
 class WTAConn(Connection):

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from petapy.datasets.framing import Picture
+from petapy.core.schema import INT32_MAX
+from petapy.datasets.framing import RawItem
 from petapy.datasets.sources import Source
 from petapy.errors import DataError
 from petapy.io.frames import LazyFrames
 from petapy.io.recording import as_activity
-from petapy.params.schema import INT32_MAX
 
 
 def fed_source(
@@ -54,12 +54,12 @@ class _Stream:
         self._batches, self._source_of_batch = batches, source_of_batch
         self._pass: Iterator[Any] = iter(batches)
         self._taken = self._taken_before_pass = 0
-        self._waiting: deque[Picture] = deque()
+        self._waiting: deque[RawItem] = deque()
         # The first batch is loaded twice: to be shown at once, and by the first update.
-        self._recent: deque[Picture] = deque(maxlen=nbatch)
+        self._recent: deque[RawItem] = deque(maxlen=nbatch)
         self._has_failed = False
 
-    def read(self, index: int) -> Picture:
+    def read(self, index: int) -> RawItem:
         while self._taken <= index:
             while not self._waiting:
                 self._take_batch()

@@ -14,7 +14,7 @@ from petapy.datasets.resizing import fitted_size, resampling_taps
 FLAT_RANGE = 1e-6
 
 
-class Picture(NamedTuple):
+class RawItem(NamedTuple):
     """An item's (y, x, channel) samples. Only those that are shown go through `to_features`."""
 
     samples: np.ndarray
@@ -46,7 +46,7 @@ class Framing:
         """The size that a picture is given."""
         return fitted_size(size, self.window[:2], crop=self.resize == "crop") if self.resize else size
 
-    def apply(self, picture: Picture, jitter: Jitter) -> Framed:
+    def apply(self, picture: RawItem, jitter: Jitter) -> Framed:
         size = self.resized(picture.samples.shape[:2])
         rows, picture_rows = self._place(0, size[0], jitter.shift_y)
         columns, picture_columns = self._place(1, size[1], jitter.shift_x)
@@ -75,7 +75,7 @@ class Framing:
             first, stop = max(first, -move), min(stop, window - move)
         return range(first, stop), range(first + anchor + move, stop + anchor + move)
 
-    def _sample(self, picture: Picture, size: Size, rows: range, columns: range) -> np.ndarray:
+    def _sample(self, picture: RawItem, size: Size, rows: range, columns: range) -> np.ndarray:
         """The features of some rows and columns of the picture, once it has been resized to `size`."""
         height, width = picture.samples.shape[:2]
         shown = (_as_slice(rows), _as_slice(columns))

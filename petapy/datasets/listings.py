@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from petapy.datasets import folders, images, lists
-from petapy.datasets.framing import Picture
+from petapy.datasets.framing import RawItem
 from petapy.datasets.sources import Source
 from petapy.errors import DataError
-from petapy.params.document import Document
+from petapy.modelfile.document import Document
 
 # petapy 0.1.0 took only these files from a folder, and sorted them as text. Its runs go on that way.
 _FIRST_SUFFIXES = ".png .jpg .jpeg .bmp .gif .pbm .pgm .ppm .pnm .tif .tiff .webp .tga .pvp"
@@ -53,7 +53,7 @@ class Listing:
         data = bytes([self.is_sorted_as_text]) + os.fsencode(names)
         return int.from_bytes(hashlib.blake2b(data, digest_size=7).digest())
 
-    def source(self, read_file: Callable[[Path], Picture]) -> Source:
+    def source(self, read_file: Callable[[Path], RawItem]) -> Source:
         """Each file is an item."""
 
         def as_first_released() -> Source | None:

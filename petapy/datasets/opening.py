@@ -9,7 +9,7 @@ import numpy as np
 
 from petapy.datasets import images, lists, tiff, video
 from petapy.datasets.decoding import decoding
-from petapy.datasets.framing import Picture
+from petapy.datasets.framing import RawItem
 from petapy.datasets.listings import Listing, found_files, listed_files
 from petapy.datasets.pixels import Pixels, Size, to_features
 from petapy.datasets.sources import (
@@ -23,7 +23,7 @@ from petapy.errors import DataError
 from petapy.io.frames import LazyFrames
 from petapy.io.pvp import PvpFile, read_pvp
 from petapy.io.recording import HDF5_SUFFIXES, Recording, split_member
-from petapy.params.document import Document
+from petapy.modelfile.document import Document
 
 log = logging.getLogger("petapy")
 
@@ -53,7 +53,7 @@ class ImageReader:
 def image_source(input_path: str, document: Document, nf: int, read_image: ImageReader) -> Source:
     """A list, folder or pattern of images, a data set or video, a TIFF stack, or one image."""
 
-    def read_file(path: Path) -> Picture:
+    def read_file(path: Path) -> RawItem:
         return image_picture(read_image(path), nf)
 
     path, member = _locate(input_path, document)
@@ -78,7 +78,7 @@ def collation_source(input_path: str, document: Document, nf: int, read_image: I
     if count == 0:
         raise DataError(f"{input_path} has {spare} images, but one item needs nf = {nf}")
 
-    def read(index: int) -> Picture:
+    def read(index: int) -> RawItem:
         paths = [listing.path(number) for number in range(index * nf, (index + 1) * nf)]
         planes = [to_features(pixels.samples, pixels.white, 1) for pixels in map(read_image, paths)]
         for other, plane in zip(paths, planes, strict=True):

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from petapy.core.random import WORDS
 from petapy.datasets.twister import shuffled
 from petapy.errors import DataError
-from petapy.model.random import WORDS
 
 
 class Playlist:

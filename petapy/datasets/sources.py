@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from petapy.datasets.framing import Picture
+from petapy.datasets.framing import RawItem
 from petapy.datasets.pixels import Pixels, to_features
 from petapy.errors import DataError
 from petapy.io.frames import LazyFrames
@@ -26,7 +26,7 @@ class Source:
     """`count` items. If they are files of their own, `entries` has their paths as the user wrote them."""
 
     count: int
-    read: Callable[[int], Picture]
+    read: Callable[[int], RawItem]
     entries: Sequence[str] = ()
     # Whether items may be read ahead and remembered. A Python program may change the data that it feeds.
     is_constant: bool = True
@@ -67,9 +67,9 @@ def image_array_source(frames: LazyFrames, nf: int, origin: str) -> Source:
     return Source(len(frames), lambda index: image_picture(Pixels.of(frames[index]), nf))
 
 
-def plain_picture(values: np.ndarray) -> Picture:
-    return Picture(values, partial(np.asarray, dtype=np.float32))
+def plain_picture(values: np.ndarray) -> RawItem:
+    return RawItem(values, partial(np.asarray, dtype=np.float32))
 
 
-def image_picture(pixels: Pixels, nf: int) -> Picture:
-    return Picture(pixels.samples, partial(to_features, white=pixels.white, nf=nf))
+def image_picture(pixels: Pixels, nf: int) -> RawItem:
+    return RawItem(pixels.samples, partial(to_features, white=pixels.white, nf=nf))

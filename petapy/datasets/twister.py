@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from petapy.model.random import WORDS
+from petapy.core.random import WORDS
 
 
 class Twister:

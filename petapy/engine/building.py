@@ -2,24 +2,24 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from petapy.connections.base import Connection
-from petapy.engine.keywords import describe_failure, keywords_for, plugin_keywords
+from petapy.core.checking import GroupReader
+from petapy.core.component import Component
+from petapy.core.context import Context
+from petapy.core.schema import Unavailable
+from petapy.core.settings import ColumnSettings
+from petapy.engine.keywords import describe_failure, keywords_for, last_line_in, plugin_keywords
 from petapy.errors import Findings, ModelError, PetapyError, suggestion
 from petapy.layers.base import Layer
-from petapy.model.component import Component
-from petapy.model.context import Context
-from petapy.model.settings import ColumnSettings
+from petapy.modelfile.document import Document, Group
+from petapy.modelfile.legacy.names import retired_keyword_message
+from petapy.modelfile.writers import params_text
 from petapy.parallel.team import Ranks
-from petapy.params.checking import GroupReader
-from petapy.params.document import Document, Group
-from petapy.params.legacy.names import retired_keyword_message
-from petapy.params.schema import Unavailable
-from petapy.params.writers import params_text
 from petapy.probes.base import Probe
 from petapy.storage.outputs import Outputs
 
@@ -29,19 +29,20 @@ Arrangement = Callable[[int, dict[str, tuple[int, int]]], Ranks]
 
 
 @dataclass
-class Model:
-    column: Context
+class BuiltModel:
+    context: Context
     # Every parameter that was read, defaults filled in.
     record: list[Group]
+    outputs: Outputs = field(init=False)
 
     @cached_property
     def components(self) -> list[Component]:
-        return list(self.column.components.values())
+        return list(self.context.components.values())
 
     @property
     def is_whole(self) -> bool:
         """False if groups were left out, because their plugins were not run."""
-        return len(self.components) == len(self.column.document.groups) - 1
+        return len(self.components) == len(self.context.document.groups) - 1
 
     @cached_property
     def layers(self) -> list[Layer]:
@@ -63,15 +64,15 @@ class Model:
     @contextmanager
     def blaming_plugins(self) -> Iterator[None]:
         """Turn an exception that passed through a plugin into a message about that file."""
-        document = self.column.document
+        document = self.context.document
         try:
             yield
         except (PetapyError, Unavailable):
             raise
         except Exception as error:
             files = {str(document.find(str(entry.value)).resolve()) for entry in document.plugins}
-            if (message := describe_failure(error, files)).startswith(tuple(files)):
-                raise PetapyError(message) from error
+            if last_line_in(error, files):
+                raise PetapyError(describe_failure(error, files)) from error
             raise
 
 
@@ -83,25 +84,27 @@ def build_model(
     writes_output: bool = True,
     runs_plugins: bool = True,
     extra_keywords: Mapping[str, type[Component]] | None = None,
-) -> Model:
+) -> BuiltModel:
     """Check a model and declare its fields. No data file is read, nothing is written and no memory is taken."""
     keywords = keywords_for(document) | dict(extra_keywords or {})
     keywords |= plugin_keywords(document, findings) if runs_plugins else {}
     model = _read_groups(
         document, findings, keywords, may_lack_keywords=bool(document.plugins) and not runs_plugins
     )
-    column = model.column
+    context = model.context
     sizes = {}
     for layer in model.layers:
         with _collecting(findings):
             sizes.update({} if layer.broadcastFlag else {layer.name: layer.size[:2]})
     if arrange and not findings.errors:
-        column.ranks = arrange(column.settings.nbatch, sizes)
+        context.ranks = arrange(context.settings.nbatch, sizes)
     with model.blaming_plugins():
         _each(model, findings, lambda component: component.link())
         findings.raise_errors()
-        column.is_linked = True
-        column.outputs = _outputs(model, column.settings.output_folder if writes_output else None)
+        context.is_linked = True
+        context.outputs = model.outputs = _outputs(
+            model, context.settings.output_folder if writes_output else None
+        )
         if model.is_whole:
             _each(model, findings, lambda component: component.allocate())
     findings.raise_errors()
@@ -115,13 +118,13 @@ def column_settings(document: Document) -> ColumnSettings | None:
     return None if settings.findings.errors else settings
 
 
-def _outputs(model: Model, folder: Path | None) -> Outputs:
-    if model.column.settings.outputFormat != "hdf5":
-        return Outputs(folder, model.column.ranks)
+def _outputs(model: BuiltModel, folder: Path | None) -> Outputs:
+    if model.context.settings.outputFormat != "hdf5":
+        return Outputs(folder, model.context.ranks)
     from petapy.storage.hdf5_outputs import Hdf5Outputs
 
     return Hdf5Outputs(
-        folder, model.column.ranks, lambda: params_text(model.record, "The model of this run.")
+        folder, model.context.ranks, lambda: params_text(model.record, "The model of this run.")
     )
 
 
@@ -135,7 +138,7 @@ def _collecting(findings: Findings) -> Iterator[None]:
         pass
 
 
-def _each(model: Model, findings: Findings, action: Callable[[Component], Any]) -> None:
+def _each(model: BuiltModel, findings: Findings, action: Callable[[Component], Any]) -> None:
     for component in model.components:
         with _collecting(findings):
             action(component)
@@ -143,18 +146,18 @@ def _each(model: Model, findings: Findings, action: Callable[[Component], Any]) 
 
 def _read_groups(
     document: Document, findings: Findings, keywords: dict[str, type[Component]], may_lack_keywords: bool
-) -> Model:
+) -> BuiltModel:
     first, *groups = document.groups
     sections = {
         group.name: keywords[group.keyword].section if group.keyword in keywords else None for group in groups
     }
     settings = ColumnSettings(first, findings)
-    column = Context(document, settings, Ranks.alone())
+    context = Context(document, settings, Ranks.alone())
     readers = [GroupReader(settings, sections, document.strict)]
     recorded = {group.name: group for group in document.recorded or []}
     for group in groups:
         if cls := _class_of(group, keywords, findings, may_lack_keywords):
-            column.components[group.name] = component = cls(group, column)
+            context.components[group.name] = component = cls(group, context)
             readers.append(GroupReader(component, sections, document.strict, recorded.get(group.name)))
     # Layers first, since other groups take defaults from them.
     for reader in sorted(readers, key=lambda reader: not isinstance(reader.owner, ColumnSettings | Layer)):
@@ -164,8 +167,8 @@ def _read_groups(
     with _collecting(findings):
         _check_settings(settings)
     with _collecting(findings):
-        _check_borrowers(column, is_whole=len(column.components) == len(groups))
-    return Model(column, [reader.record for reader in readers])
+        _check_borrowers(context, is_whole=len(context.components) == len(groups))
+    return BuiltModel(context, [reader.record for reader in readers])
 
 
 def _class_of(
@@ -192,10 +195,10 @@ def _check_settings(settings: ColumnSettings) -> None:
         settings.report(f"stopTime is more than {MOST_STEPS:.3g} steps of dt", "stopTime")
 
 
-def _check_borrowers(column: Context, is_whole: bool) -> None:
-    has_borrower = any(getattr(x, "initializeFromCheckpointFlag", False) for x in column.components.values())
-    if column.settings.initializeFromCheckpointDir and is_whole and not has_borrower:
-        column.settings.report(
+def _check_borrowers(context: Context, is_whole: bool) -> None:
+    has_borrower = any(getattr(x, "initializeFromCheckpointFlag", False) for x in context.components.values())
+    if context.settings.initializeFromCheckpointDir and is_whole and not has_borrower:
+        context.settings.report(
             "no object would start from initializeFromCheckpointDir. "
             "Set initializeFromCheckpointFlag on those that should, or restart from that checkpoint with -c",
             "initializeFromCheckpointDir",

@@ -7,20 +7,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from petapy.core.checking import parameters_of
+from petapy.core.random import effective_seed
+from petapy.core.schema import Derived, InputPath, NumberList, Param, TwoDefaults
+from petapy.datasets.moving import moved_input
 from petapy.engine.building import build_model
 from petapy.engine.keywords import built_in_keywords
-from petapy.engine.relocating import relocated
-from petapy.engine.sweeps import runs_of
 from petapy.errors import Findings, ModelError, PetapyError, Problem
 from petapy.io.replacing import replacing
-from petapy.model.random import LEAST_SEED, effective_seed
-from petapy.params.checking import parameters_of
-from petapy.params.document import Document, Entry, Sweep, Value
-from petapy.params.reading import YAML_SUFFIXES, read_model
-from petapy.params.schema import Derived, InputPath, Numbers, Param, TwoDefaults
-from petapy.params.text import FOREIGN_BYTE, petavision_bytes, quoted, value_text
-from petapy.params.writers import params_text
-from petapy.params.yaml_writer import yaml_text
+from petapy.modelfile.document import Document, Entry, Sweep, Value
+from petapy.modelfile.reading import YAML_SUFFIXES, read_model
+from petapy.modelfile.runs import runs_of
+from petapy.modelfile.seeds import LEAST_SEED
+from petapy.modelfile.text import FOREIGN_BYTE, petavision_bytes, quoted, value_text
+from petapy.modelfile.writers import params_text
+from petapy.modelfile.yaml_writer import yaml_text
 
 # petapy has defaults for these, but PetaVision has none, so a .params file spells them out.
 _NEEDED_BY_PETAVISION = ("lastCheckpointDir", "scale", "wGaussMean", "wGaussStdev", "triggerResetLayerName")
@@ -85,7 +86,7 @@ def _meaning(document: Document, findings: Findings) -> _Meaning:
     for run in runs_of(replace(document, groups=[column, *others])):
         model = build_model(run, findings)
         runs.append({(g.name, name): entry.value for g in model.record for name, entry in g.entries.items()})
-        for owner in (model.column.settings, *model.components):
+        for owner in (model.context.settings, *model.components):
             for parameter, _ in parameters_of(owner):
                 declarations[owner.group.name, parameter.name].append(parameter)
     return _Meaning(runs, declarations)
@@ -140,7 +141,7 @@ def _with_plain_values(document: Document, meaning: _Meaning) -> Document:
             value = _converted(key, entry, meaning)
         except ValueError:
             return entry
-        is_fine = entry.value is None or isinstance(meaning.declarations[key][0], Numbers)
+        is_fine = entry.value is None or isinstance(meaning.declarations[key][0], NumberList)
         return entry if is_fine else Entry(value, entry.location)
 
     return _edited(document, plain)
@@ -152,7 +153,7 @@ def _moved(document: Document, meaning: _Meaning, target: Path, findings: Findin
 
     def moved(key: Key, entry: Entry) -> Entry:
         is_input = any(isinstance(parameter, InputPath) for parameter in meaning.declarations[key])
-        return relocated(entry, document, there, findings) if is_input else entry
+        return moved_input(entry, document, there, findings) if is_input else entry
 
     return _edited(document, moved)
 

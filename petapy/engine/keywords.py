@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
+from petapy.core.component import Component, defined_in
 from petapy.engine.keyword_table import MODULE_OF_KEYWORD
 from petapy.errors import Findings
-from petapy.model.component import Component, defined_in
-from petapy.params.document import Document
+from petapy.modelfile.document import Document
 
 log = logging.getLogger("petapy")
 
@@ -59,8 +59,11 @@ def _load(path: Path) -> dict[str, type[Component]]:
     return defined_in(module, Component)
 
 
-def describe_failure(error: Exception, files: set[str]) -> str:
-    """The error, with the last line of one of these files that led to it."""
+def last_line_in(error: Exception, files: set[str]) -> str:
+    """The last line of one of these files that led to the error, or nothing."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]
-    place = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
-    return f"{place}{type(error).__name__}: {error}"
+    return f"{frames[-1].filename}:{frames[-1].lineno}" if frames else ""
+
+
+def describe_failure(error: Exception, files: set[str]) -> str:
+    return ": ".join(filter(None, [last_line_in(error, files), type(error).__name__, str(error)]))

@@ -1,4 +1,4 @@
-"""The one way from a model to a column that is ready to step, for the command line and for Python alike."""
+"""The one way from a model to a simulation that is ready to step, for the command line and for Python alike."""
 
 import logging
 from collections.abc import Callable
@@ -7,13 +7,13 @@ from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
+from petapy.core.settings import ColumnSettings
 from petapy.engine.building import column_settings
-from petapy.engine.column import HyPerCol
 from petapy.engine.options import Restart, RunOptions
-from petapy.engine.sweeps import runs_of
+from petapy.engine.simulation import Simulation
 from petapy.errors import Findings, PetapyError
-from petapy.model.settings import ColumnSettings
-from petapy.params.document import Document
+from petapy.modelfile.document import Document
+from petapy.modelfile.runs import runs_of
 from petapy.paths import shown
 from petapy.storage import sweep_folders
 from petapy.storage.holdings import Holdings
@@ -62,8 +62,8 @@ class Launcher:
         if not self.document.sweeps:
             return [0]
         for run in self._runs:
-            with closing(self._build(run, self.options, self._findings)) as column:
-                self._inputs |= {file.path for file in files_named(column.context)}
+            with closing(self._build(run, self.options, self._findings)) as simulation:
+                self._inputs |= {file.path for file in files_named(simulation.context)}
         return self.options.world.led(self._choose_members)
 
     def _choose_members(self) -> list[int]:
@@ -77,29 +77,31 @@ class Launcher:
             sweep_folders.refuse_renumbering(members)
         return list(range(len(members)))
 
-    def _build(self, run: Document, options: RunOptions, found: Findings) -> HyPerCol:
+    def _build(self, run: Document, options: RunOptions, found: Findings) -> Simulation:
         findings = Findings(list(found.errors), list(found.warnings))
         try:
-            return HyPerCol(run, findings, options)
+            return Simulation(run, findings, options)
         finally:
             if options.world.rank == 0:
                 self._show_warnings(findings)
 
-    def build(self, number: int) -> HyPerCol:
-        """A run's column, checked but not started. No folder has been touched."""
+    def build(self, number: int) -> Simulation:
+        """A run's simulation, checked but not started. No folder has been touched."""
         run, restart, is_successor, findings = self.options.world.led(
             partial(self._relate, self._runs[number])
         )
-        column = self._build(run, replace(self.options, restart=restart), findings)
-        column.is_successor = is_successor
+        simulation = self._build(run, replace(self.options, restart=restart), findings)
+        simulation.is_successor = is_successor
         swept = {(sweep.group, sweep.parameter) for sweep in self.document.sweeps}
-        for change in changes(run.recorded or [], column.model.record) if isinstance(restart, str) else ():
+        for change in (
+            changes(run.recorded or [], simulation.model.record) if isinstance(restart, str) else ()
+        ):
             if change[:2] in swept:
                 raise PetapyError(
-                    f"{shown(column.settings.output_folder)} holds another run of the sweep: {change}. "
+                    f"{shown(simulation.settings.output_folder)} holds another run of the sweep: {change}. "
                     "Put the sweep's values back, or name that run's checkpoint with -c to change it"
                 )
-        return column
+        return simulation
 
     def _relate(self, run: Document) -> tuple[Document, Restart, bool, Findings]:
         """Settle where a run starts, and what it keeps from there."""
@@ -121,49 +123,49 @@ class Launcher:
         origins = [path_of(holdings.folder, holdings.run.origin)] if holdings.run.origin else []
         return with_inheritance(run, origins, False, findings), next(iter(origins), None), True, findings
 
-    def start(self, column: HyPerCol, numbers: list[int], before_writing: Callable[[], None]) -> None:
+    def start(self, simulation: Simulation, numbers: list[int], before_writing: Callable[[], None]) -> None:
         """`numbers` are the runs that are still to come. `before_writing` is called once nothing can refuse the run."""
 
         def begin() -> None:
             before_writing()
             restart = self.options.restart
             if numbers and not (self._has_begun or isinstance(restart, str)):
-                self.options.world.led(partial(self._give_up_earlier_sweep, column, numbers, restart))
+                self.options.world.led(partial(self._give_up_earlier_sweep, simulation, numbers, restart))
             self._has_begun = True
 
-        column.start(begin)
+        simulation.start(begin)
 
-    def _give_up_earlier_sweep(self, column: HyPerCol, numbers: list[int], origin: Path | None) -> None:
+    def _give_up_earlier_sweep(self, simulation: Simulation, numbers: list[int], origin: Path | None) -> None:
         later = [self._members[number] for number in numbers]
-        others = [member for member in later if member.output_folder != column.settings.output_folder]
+        others = [member for member in later if member.output_folder != simulation.settings.output_folder]
         sweep_folders.supersede(others, origin, self.options.overwrite)
         for folder in sweep_folders.strays(self._members):
             if not any(
                 path.is_relative_to(folder.resolve()) for path in [*self._inputs, *filter(None, [origin])]
             ):
-                sweep_folders.set_aside(folder, column.tell)
+                sweep_folders.set_aside(folder, simulation.tell)
 
 
 def launch(
     read: Callable[[Findings], Document],
     options: RunOptions,
-    prepare: Callable[[HyPerCol], None] = lambda _: None,
-) -> HyPerCol:
-    """A started column of a model that has no sweep. `prepare` gets it before it reads its data."""
+    prepare: Callable[[Simulation], None] = lambda _: None,
+) -> Simulation:
+    """A started simulation of a model that has no sweep. `prepare` gets it before it reads its data."""
     launcher = Launcher(read, options, _log_warnings)
     if sweeps := launcher.document.sweeps:
         swept = ", ".join(f"{sweep.group}.{sweep.parameter}" for sweep in sweeps)
         raise PetapyError(
             f"{launcher.document.source} sweeps {swept}, but a column is one run. Choose values with `set`"
         )
-    column = launcher.build(0)
+    simulation = launcher.build(0)
     try:
-        prepare(column)
-        launcher.start(column, [], lambda: None)
+        prepare(simulation)
+        launcher.start(simulation, [], lambda: None)
     except BaseException:
-        column.close()
+        simulation.close()
         raise
-    return column
+    return simulation
 
 
 def _log_warnings(findings: Findings) -> None:

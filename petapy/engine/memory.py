@@ -2,20 +2,20 @@
 
 import math
 
-from petapy.engine.building import Model
+from petapy.engine.building import BuiltModel
 from petapy.engine.plan import busiest_step
-from petapy.engine.rewrites import optimized
-from petapy.program.fields import Field
-from petapy.program.ops import Op
+from petapy.ir.fields import Field
+from petapy.ir.ops import Op
+from petapy.ir.rewrites import optimized
 from petapy.units import size_text
 
 
-def _state_fields(model: Model) -> set[Field]:
+def _state_fields(model: BuiltModel) -> set[Field]:
     weights = [x for owner in model.connections for x in owner.held()]
     return {layer.published.field for layer in model.layers} | {x.field for x in weights}
 
 
-def _fields(model: Model, ops: list[Op]) -> set[Field]:
+def _fields(model: BuiltModel, ops: list[Op]) -> set[Field]:
     return _state_fields(model) | {view.field for op in ops for view in op.reads() + op.writes()}
 
 
@@ -23,17 +23,17 @@ def _total(fields: set[Field]) -> int:
     return sum(field.nbytes for field in fields)
 
 
-def state_bytes(model: Model) -> int:
+def state_bytes(model: BuiltModel) -> int:
     """The least that a checkpoint holds: the activity of each layer."""
-    return sum(4 * model.column.settings.nbatch * math.prod(layer.size) for layer in model.layers)
+    return sum(4 * model.context.settings.nbatch * math.prod(layer.size) for layer in model.layers)
 
 
-def needed_bytes(model: Model) -> int:
+def needed_bytes(model: BuiltModel) -> int:
     """For this rank's fields. Kernels take a little more."""
     return _total(_fields(model, optimized(busiest_step(model))))
 
 
-def shortage(model: Model, available: int) -> str:
+def shortage(model: BuiltModel, available: int) -> str:
     """Why the model does not fit. Empty if it does."""
     # Planning builds tables as long as a layer is wide, so a hopeless model is caught before it.
     fields = _state_fields(model)

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from petapy.backends.choice import BackendChoice
-from petapy.model.component import Component
-from petapy.parallel.launch import World
+from petapy.core.component import Component
 from petapy.parallel.layout import LayoutRequest
+from petapy.parallel.world import World
 
 # A checkpoint, "latest" for -r, or "latest if any" for --resume.
 Restart = Path | Literal["latest", "latest if any"] | None

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from petapy.engine.building import Model
-from petapy.model.schedules import NEVER, START, Due
-from petapy.program.ops import Op
+from petapy.core.schedules import NEVER, START, Due
+from petapy.engine.building import BuiltModel
+from petapy.ir.ops import Op
 
 
-def step_ops(model: Model, due: Due) -> Iterator[Op]:
+def step_ops(model: BuiltModel, due: Due) -> Iterator[Op]:
     for probe in model.probes:
         yield from probe.opening_ops(due)
     for phase, layers in model.phases.items():
@@ -29,7 +29,7 @@ def step_ops(model: Model, due: Due) -> Iterator[Op]:
         yield from probe.closing_ops(due)
 
 
-def weight_ops(model: Model, due: Due) -> Iterator[Op]:
+def weight_ops(model: BuiltModel, due: Due) -> Iterator[Op]:
     """Nothing learns at time 0, but weights are copied and normalised."""
     for connection in model.connections if START not in due else []:
         yield from connection.learn_ops(due)
@@ -39,7 +39,7 @@ def weight_ops(model: Model, due: Due) -> Iterator[Op]:
         yield from connection.normalize_ops(due)
 
 
-def start_ops(model: Model, due: Due) -> Iterator[Op]:
+def start_ops(model: BuiltModel, due: Due) -> Iterator[Op]:
     """What is observed at time 0."""
     for phase, layers in model.phases.items():
         for layer in layers:
@@ -47,14 +47,14 @@ def start_ops(model: Model, due: Due) -> Iterator[Op]:
         yield from _observation_ops(model, phase, due)
 
 
-def _observation_ops(model: Model, phase: int, due: Due) -> Iterator[Op]:
+def _observation_ops(model: BuiltModel, phase: int, due: Due) -> Iterator[Op]:
     for layer in model.phases[phase]:
-        yield from layer.recording.ops()
+        yield from layer.frame_writer.ops()
     for probe in model.probes:
         yield from probe.phase_ops(phase, due)
 
 
-def busiest_step(model: Model) -> list[Op]:
+def busiest_step(model: BuiltModel) -> list[Op]:
     """The ops of a step in which everything is due, and of the first normalisation."""
     everything = frozenset(schedule for component in model.components for schedule in component.schedules())
     with model.blaming_plugins():

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from petapy.engine.column import HyPerCol
+from petapy.engine.simulation import Simulation
 from petapy.engine.stepping import Stalled
 from petapy.errors import PetapyError
 
@@ -43,7 +43,7 @@ class _Look(NamedTuple):
 
 
 def advance(
-    column: HyPerCol,
+    simulation: Simulation,
     count: int | None = None,
     requests: Requests | None = None,
     between: Callable[[], None] = lambda: None,
@@ -54,83 +54,83 @@ def advance(
     Only a run to stopTime writes numbered and final checkpoints. `between` is called every so often, and no later
     than `steps_until_between` says. Every rank must call this.
     """
-    return _Loop(column, count, requests or Requests()).run(between, steps_until_between)
+    return _Loop(simulation, count, requests or Requests()).run(between, steps_until_between)
 
 
 class _Loop:
-    def __init__(self, column: HyPerCol, count: int | None, requests: Requests) -> None:
-        self.column, self.requests = column, requests
-        self.last_step = None if count is None else column.steps_done + count
-        self.keeps_schedule = count is None or not column.checkpoints.mode
-        # What ended the run while the column was whole.
+    def __init__(self, simulation: Simulation, count: int | None, requests: Requests) -> None:
+        self.simulation, self.requests = simulation, requests
+        self.last_step = None if count is None else simulation.steps_done + count
+        self.keeps_schedule = count is None or not simulation.checkpoints.mode
+        # What ended the run while its state was whole.
         self.problem: BaseException | None = None
 
     @property
     def _is_done(self) -> bool:
         if self.last_step is None:
-            return not self.column.coming_times(1).size
-        return self.column.steps_done >= self.last_step
+            return not self.simulation.coming_times(1).size
+        return self.simulation.steps_done >= self.last_step
 
     def run(
         self, between: Callable[[], None], steps_until_between: Callable[[], int]
     ) -> signal.Signals | None:
-        column = self.column
-        column.require_whole()
+        simulation = self.simulation
+        simulation.require_whole()
         while True:
             look, is_done = self._look(), self._is_done
             is_scheduled = (
-                self.keeps_schedule and not is_done and column.checkpoints.take(bool(look.clock_is_due))
+                self.keeps_schedule and not is_done and simulation.checkpoints.take(bool(look.clock_is_due))
             )
             lacks_room = not (look.steps_with_room_negated or is_done)
             if is_done or lacks_room or look.stop or look.is_called_off or look.has_problem:
                 return self._end(look, is_done, lacks_room)
             if is_scheduled or look.checkpoint:
-                column.save(rotates=is_scheduled)
+                simulation.save(rotates=is_scheduled)
             steps = self._next_stretch(look, steps_until_between())
             began = time.perf_counter()
             try:
-                column.take_steps(steps)
+                simulation.take_steps(steps)
             except Stalled as stalled:
                 self.problem = stalled.reason
                 continue
-            column.pace = steps, (time.perf_counter() - began) / steps
+            simulation.pace = steps, (time.perf_counter() - began) / steps
             try:
                 between()
             except BaseException as error:
                 self.problem = error
 
     def _look(self) -> _Look:
-        column, requests = self.column, self.requests
+        simulation, requests = self.simulation, self.requests
         asked, requests.checkpoint = requests.checkpoint, False
-        everyone = column.context.ranks.everyone
-        room = column.disk.steps_with_room() if column.disk and everyone.leads else math.inf
-        has_problem, clock_is_due = self.problem is not None, column.checkpoints.clock_is_due()
+        everyone = simulation.context.ranks.everyone
+        room = simulation.disk.steps_with_room() if simulation.disk and everyone.leads else math.inf
+        has_problem, clock_is_due = self.problem is not None, simulation.checkpoints.clock_is_due()
         look = _Look(
-            asked, requests.stop, requests.is_called_off, has_problem, clock_is_due, column.pace[1], -room
+            asked, requests.stop, requests.is_called_off, has_problem, clock_is_due, simulation.pace[1], -room
         )
         return look if everyone.is_alone else _Look(*everyone.combine(np.array(look, float), "max").tolist())
 
     def _next_stretch(self, look: _Look, most: int) -> int:
         """As many steps as can go unattended. It grows gradually, since the first steps may not be typical."""
-        column = self.column
-        by_time = column.options.world.patience / max(look.seconds_per_step, 1e-9)
-        by_growth = max(8 * column.pace[0], column.allowance)
-        column.allowance = max(1, int(min(by_time, by_growth, MOST_STEPS_UNATTENDED)))
-        most = int(min(most, column.allowance, -look.steps_with_room_negated))
+        simulation = self.simulation
+        by_time = simulation.options.world.patience / max(look.seconds_per_step, 1e-9)
+        by_growth = max(8 * simulation.pace[0], simulation.allowance)
+        simulation.allowance = max(1, int(min(by_time, by_growth, MOST_STEPS_UNATTENDED)))
+        most = int(min(most, simulation.allowance, -look.steps_with_room_negated))
         if self.last_step is not None:
-            return min(most, self.last_step - column.steps_done)
-        return column.checkpoints.steps_until_due(column.coming_times(most))
+            return min(most, self.last_step - simulation.steps_done)
+        return simulation.checkpoints.steps_until_due(simulation.coming_times(most))
 
     def _end(self, look: _Look, is_done: bool, lacks_room: bool) -> signal.Signals | None:
-        column, is_run = self.column, self.last_step is None
+        simulation, is_run = self.simulation, self.last_step is None
         is_final = is_run and is_done
-        failures = column.context.failures if is_final else []
+        failures = simulation.context.failures if is_final else []
         is_early = lacks_room or look.stop or look.has_problem
-        saves = column.options.writes_output and (is_run or is_early)
-        checks = is_final and column.settings.errorOnNotANumber
+        saves = simulation.options.writes_output and (is_run or is_early)
+        checks = is_final and simulation.settings.errorOnNotANumber
         try:
             if (saves or checks) and not any(failure.spoils_checkpoint for failure in failures):
-                column.save(rotates=True, is_last=True)
+                simulation.save(rotates=True, is_last=True)
         except PetapyError as error:
             if not look.has_problem:
                 raise
@@ -138,8 +138,8 @@ class _Loop:
         if look.has_problem:
             raise self.problem or PetapyError("another rank has failed")
         if lacks_room:
-            assert column.disk
-            raise PetapyError(column.disk.shortage())
+            assert simulation.disk
+            raise PetapyError(simulation.disk.shortage())
         if failures:
             raise PetapyError("\n".join(failure.message for failure in failures))
         return signal.Signals(int(look.stop)) if look.stop else None

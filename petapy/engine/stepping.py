@@ -5,12 +5,12 @@ from collections.abc import Collection
 import numpy as np
 
 from petapy.backends.base import Program
-from petapy.engine.building import Model
+from petapy.core.records import RECORD_STEPS, Steps
+from petapy.core.schedules import START, Due, WriteClock
+from petapy.engine.building import BuiltModel
 from petapy.engine.plan import start_ops, step_ops
-from petapy.engine.rewrites import optimized
 from petapy.errors import DataError, PetapyError
-from petapy.model.records import RECORD_STEPS, Steps
-from petapy.model.schedules import START, Due, WriteClock
+from petapy.ir.rewrites import optimized
 
 
 def coming_times(now: float, dt: float, count: int) -> np.ndarray:
@@ -30,8 +30,8 @@ class Stalled(Exception):
 class Stepper:
     """`switched_off` names rewrites, or "stretches" to run one step at a time."""
 
-    def __init__(self, model: Model, switched_off: Collection[str] = ()) -> None:
-        self.model, self.column, self.switched_off = model, model.column, switched_off
+    def __init__(self, model: BuiltModel, switched_off: Collection[str] = ()) -> None:
+        self.model, self.context, self.switched_off = model, model.context, switched_off
         self._schedules = list(
             dict.fromkeys(s for component in model.components for s in component.schedules())
         )
@@ -50,7 +50,7 @@ class Stepper:
     def observe_start(self) -> None:
         """Write the output of time 0."""
         due = self._due_at(0.0) | {START}
-        self.column.run(optimized(start_ops(self.model, due), self.switched_off))
+        self.context.run(optimized(start_ops(self.model, due), self.switched_off))
         self._finish(due, np.zeros(1))
 
     def advance(self, steps: int) -> None:
@@ -63,11 +63,11 @@ class Stepper:
             steps -= len(times)
 
     def _next_stretch(self, most: int) -> tuple[Due, np.ndarray]:
-        first = self.column.time + self.column.dt
+        first = self.context.time + self.context.dt
         due = self._due_at(first)
         if most == 1 or any(schedule.needs_host for schedule in due) or "stretches" in self.switched_off:
             return due, np.array([first])
-        times = coming_times(self.column.time, self.column.dt, most)
+        times = coming_times(self.context.time, self.context.dt, most)
         differs = np.zeros(most, bool)
         for schedule in self._schedules:
             differs |= schedule.due(times) != (schedule in due)
@@ -76,13 +76,13 @@ class Stepper:
     def _program(self, due: Due) -> Program:
         key = frozenset(schedule for schedule in due if not isinstance(schedule, WriteClock))
         if key not in self._programs:
-            self._programs[key] = self.column.backend.bind(
+            self._programs[key] = self.context.backend.bind(
                 optimized(step_ops(self.model, key), self.switched_off)
             )
         return self._programs[key]
 
     def _prepare(self, due: Due, times: np.ndarray) -> None:
-        reason, everyone = None, self.column.ranks.everyone
+        reason, everyone = None, self.context.ranks.everyone
         try:
             for component in self.model.components:
                 component.prepare_steps(due, times)
@@ -97,16 +97,16 @@ class Stepper:
             raise Stalled(reason)
 
     def _run(self, due: Due, times: np.ndarray) -> None:
-        column, program = self.column, self._program(due)
+        context, program = self.context, self._program(due)
         self._prepare(due, times)
         self.is_whole = False
         for component in self.model.components:
             component.before_steps(due, times)
-        for field, of_times in column.per_step_inputs:
+        for field, of_times in context.per_step_inputs:
             values = np.broadcast_to(of_times(times), times.shape).astype(field.dtype)
-            column.backend.write_steps(field, column.step + 1, values.reshape(-1, *field.shape))
-        program(column.step + 1, len(times))
-        column.step, column.time = column.step + len(times), float(times[-1])
+            context.backend.write_steps(field, context.step + 1, values.reshape(-1, *field.shape))
+        program(context.step + 1, len(times))
+        context.step, context.time = context.step + len(times), float(times[-1])
         for component in self.model.components:
             component.after_steps(due, times)
         self._finish(due, times)
@@ -116,24 +116,25 @@ class Stepper:
         self._unread_steps += len(times)
         for component in self.model.components:
             component.write_output(due)
+        for schedule in due:
+            schedule.passed()
         self.is_whole = True
-        if self.column.wants_flush:
+        if any(schedule.needs_records for schedule in due):
             self.flush()
 
     def flush(self) -> None:
         """Read the records of the steps so far: write their lines and frames, and sound their alarms."""
-        self.column.wants_flush = False
         if not self._unread:
             return
         self.is_whole = False
         unread, self._unread, self._unread_steps = self._unread, [], 0
         times = np.concatenate([times for _, times in unread])
-        steps = Steps(self.column.step + 1 - len(times), times, [(due, len(times)) for due, times in unread])
+        steps = Steps(self.context.step + 1 - len(times), times, [(due, len(times)) for due, times in unread])
         for component in self.model.components:
             component.flush(steps)
         self.is_whole = self.has_failed = True
-        immediate = [failure for failure in self.column.failures if failure.is_immediate]
-        self.column.failures[:] = [failure for failure in self.column.failures if not failure.is_immediate]
+        immediate = [failure for failure in self.context.failures if failure.is_immediate]
+        self.context.failures[:] = [failure for failure in self.context.failures if not failure.is_immediate]
         if immediate:
             raise PetapyError(immediate[0].message)
         self._sound_alarms(steps)
@@ -141,11 +142,11 @@ class Stepper:
 
     def _sound_alarms(self, steps: Steps) -> None:
         raised = []
-        for order, alarm in enumerate(self.column.alarms):
+        for order, alarm in enumerate(self.context.alarms):
             if not alarm.has_sounded:
-                flags = self.column.backend.read_steps(alarm.flags, steps.first, len(steps.times))
+                flags = self.context.backend.read_steps(alarm.flags, steps.first, len(steps.times))
                 raised += [(step, alarm.phase, order, b) for step, b, *_ in np.argwhere(flags)[:1]]
         for step, _, order, element in sorted(raised):
-            alarm = self.column.alarms[order]
+            alarm = self.context.alarms[order]
             alarm.sound(float(steps.times[step]), int(element))
             alarm.has_sounded = True

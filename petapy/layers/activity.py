@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from petapy.model.context import Context
+from petapy.core.context import Context
+from petapy.ir.expressions import take
+from petapy.ir.fields import Field, Shape, View, table
+from petapy.ir.ops import Op, assign
 from petapy.parallel.team import Margin, Spread
-from petapy.program.expressions import take
-from petapy.program.fields import Field, Shape, View, table
-from petapy.program.ops import Op, assign
 
 MOST_DELAY_STEPS = 1000
 NO_MARGIN = (0, 0)
@@ -22,12 +22,12 @@ def wider(a: Margin, b: Margin) -> Margin:
 class Extent:
     """A layer's whole shape (batch, y, x, feature), and the block of it that this rank holds."""
 
-    def __init__(self, column: Context, size: tuple[int, int, int], broadcast: bool) -> None:
-        self.whole: Shape = (column.settings.nbatch, *size)
+    def __init__(self, context: Context, size: tuple[int, int, int], broadcast: bool) -> None:
+        self.whole: Shape = (context.settings.nbatch, *size)
         self.spread = Spread(by_space=not broadcast)
-        team = column.ranks.everyone
+        team = context.ranks.everyone
         rows, columns = (1, 1) if broadcast else (team.grid.rows, team.grid.columns)
-        self.local: Shape = (column.local_batch, size[0] // rows, size[1] // columns, size[2])
+        self.local: Shape = (context.local_batch, size[0] // rows, size[1] // columns, size[2])
         # Slices of batch, y and x.
         self.block = team.region(self.local, self.spread)
         self.origin = (self.block[1].start, self.block[2].start)
@@ -66,9 +66,9 @@ class PublishedActivity:
     """
 
     def __init__(
-        self, column: Context, name: str, extent: Extent, mirrors: bool, stores_margin: bool
+        self, context: Context, name: str, extent: Extent, mirrors: bool, stores_margin: bool
     ) -> None:
-        self.column, self.name, self.extent, self.mirrors = column, name, extent, mirrors
+        self.context, self.name, self.extent, self.mirrors = context, name, extent, mirrors
         self.stores_margin = stores_margin or mirrors or extent.is_split
         self.levels = 1
         self._margin: Margin = NO_MARGIN
@@ -98,7 +98,7 @@ class PublishedActivity:
 
     @cached_property
     def margin(self) -> Margin:
-        if not self.column.is_linked:
+        if not self.context.is_linked:
             raise RuntimeError(f"the margin of {self.name} may grow until linking has ended: ask in allocate")
         return max(x._margin[0] for x in self._tied), max(x._margin[1] for x in self._tied)
 
@@ -132,7 +132,7 @@ class PublishedActivity:
     def margin_ops(self, lag: int = 0) -> list[Op]:
         """Fill the halo from the interior: other ranks' neurons, then the mirror image beyond the edges."""
         stored = self.field.view(lag)
-        ops = self.column.exchange_ops(stored, self.halo) if self.extent.is_split else []
+        ops = self.context.exchange_ops(stored, self.halo) if self.extent.is_split else []
         return ops + (self._mirror_ops(stored) if self.mirrors else [])
 
     def _mirror_ops(self, stored: View) -> list[Op]:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from petapy.core.schema import Derived, NumberList, Real, off, on
 from petapy.layers.hyper import HyPerLayer
-from petapy.params.document import INFINITY
-from petapy.params.schema import Derived, Numbers, Real, off, on
+from petapy.modelfile.document import INFINITY
 
 _THRESHOLD_FORM = off("verticesV")
 # PetaVision's parameter record rounds infinity to six digits.
@@ -17,8 +17,8 @@ _NEARLY_INFINITE = 3.4e38
 class ANNLayer(HyPerLayer):
     """V is the net input. A is a threshold function of V, or a polyline."""
 
-    verticesV = Numbers((), "V at each vertex of a polyline, which then replaces the threshold function.")
-    verticesA = Numbers((), "A at each vertex.", when=on("verticesV"))
+    verticesV = NumberList((), "V at each vertex of a polyline, which then replaces the threshold function.")
+    verticesA = NumberList((), "A at each vertex.", when=on("verticesV"))
     slopeNegInf = Real(1.0, "Slope before the first vertex.", when=on("verticesV"))
     slopePosInf = Real(1.0, "Slope after the last vertex.", when=on("verticesV"))
     VThresh = Real(-INFINITY, "Below this V, A is AMin.", when=_THRESHOLD_FORM)

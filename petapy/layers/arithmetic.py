@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from petapy.core.schema import Real, unread
 from petapy.layers.ann import ANNLayer
 from petapy.layers.hyper import HyPerLayer
-from petapy.params.document import INFINITY
-from petapy.params.schema import Real, unread
+from petapy.modelfile.document import INFINITY
 
 
 class ANNErrorLayer(ANNLayer):

@@ -10,22 +10,22 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from petapy.core.component import Component
+from petapy.core.records import Steps
+from petapy.core.schedules import ALWAYS, NEVER, Due, PlannedOutput, Schedule, ahead
+from petapy.core.schema import Choice, Derived, Flag, Integer, Real, Reference, Refused, When, off, on
+from petapy.core.state import Frames, StateEntry, attribute
 from petapy.errors import PetapyError
 from petapy.io.pvp.layouts import MAX_FRAME_CELLS
+from petapy.ir.expressions import load
+from petapy.ir.fields import Field, View
+from petapy.ir.ops import Evolving, Map, Op, trace
 from petapy.layers.activity import Extent, PublishedActivity
-from petapy.layers.recording import Recording
-from petapy.model.component import Component
-from petapy.model.records import Steps
-from petapy.model.schedules import ALWAYS, NEVER, Due, PlannedOutput, Schedule, ahead
-from petapy.model.state import Frames, StateEntry, attribute
-from petapy.params.schema import Choice, Derived, Flag, Integer, Real, Reference, Refused, When, off, on
-from petapy.program.expressions import load
-from petapy.program.fields import Field, View
-from petapy.program.ops import Evolving, Map, Op, trace
+from petapy.layers.frame_writer import FrameWriter
 
 log = logging.getLogger("petapy")
 
-EVERY_STEP = Derived("dt", lambda owner: owner.column.dt)
+EVERY_STEP = Derived("dt", lambda owner: owner.context.dt)
 WRITES = When("writeStep is not negative", lambda owner: owner.writeStep >= 0)
 MOST_PHASES = 10_000
 _SIZE_TOLERANCE = 1e-4
@@ -84,7 +84,7 @@ class Layer(Component, abstract=True):
         """(ny, nx, nf) of the whole layer."""
         if self.broadcastFlag:
             return 1, 1, self.nf
-        settings = self.column.settings
+        settings = self.context.settings
         return self._length("nyScale", settings.ny), self._length("nxScale", settings.nx), self.nf
 
     def _length(self, scale: str, reference: int) -> int:
@@ -97,11 +97,11 @@ class Layer(Component, abstract=True):
 
     @cached_property
     def extent(self) -> Extent:
-        return Extent(self.column, self.size, self.broadcastFlag)
+        return Extent(self.context, self.size, self.broadcastFlag)
 
     @cached_property
     def published(self) -> PublishedActivity:
-        return PublishedActivity(self.column, self.name, self.extent, self.mirrorBCflag, self.fills_margin)
+        return PublishedActivity(self.context, self.name, self.extent, self.mirrorBCflag, self.fills_margin)
 
     @cached_property
     def schedule(self) -> Schedule:
@@ -157,24 +157,26 @@ class Layer(Component, abstract=True):
             raise self.mistake("it has no V of its own to reset", "triggerBehavior")
 
     def allocate(self) -> None:
-        self.last_update_time = self.column.dt
-        self.recording = Recording(self)
-        self._nan_alarm = self.column.alarm(
+        self.last_update_time = self.context.dt
+        self.frame_writer = FrameWriter(
+            self.published, self.initialWriteTime, self.writeStep, self.sparseLayer
+        )
+        self._nan_alarm = self.context.alarm(
             f"{self.name} NaN", self.extent.local[0], self._found_nan, self.phase
         )
 
     def schedules(self) -> list[Schedule]:
-        return [self.schedule, *self.recording.schedules()]
+        return [self.schedule, *self.frame_writer.schedules()]
 
     def planned_output(self) -> Iterator[PlannedOutput]:
-        return self.recording.planned_output()
+        return self.frame_writer.planned_output()
 
     # The equations.
 
     def operands(self, starting: bool) -> dict[str, Any]:
         """The variables of the equation, or with `starting` those of time 0."""
         now = self.published.interior(0)
-        return {"A": now if starting else Evolving(self.published.interior(1), now), "dt": self.column.dt}
+        return {"A": now if starting else Evolving(self.published.interior(1), now), "dt": self.context.dt}
 
     def start(self, s: Any) -> None:
         """The equation of time 0. By default A stays 0."""
@@ -216,26 +218,26 @@ class Layer(Component, abstract=True):
     def _found_nan(self, time: float, element: int) -> None:
         message = (
             f"{self.location()}: {self.subject}: values became NaN at t = {time:.15g}, in batch element "
-            f"{self.column.elements[element]}. Check its inputs, or lower the time step or learning rate"
+            f"{self.context.elements[element]}. Check its inputs, or lower the time step or learning rate"
         )
-        if self.column.settings.errorOnNotANumber:
+        if self.context.settings.errorOnNotANumber:
             raise PetapyError(message)
-        if not self.column.has_found_nan:
+        if not self.context.has_found_nan:
             log.warning("%s", message)
-        self.column.has_found_nan = True
+        self.context.has_found_nan = True
 
     def initialize(self) -> None:
-        self.column.run([trace(self.start, **self.operands(starting=True))])
+        self.context.run([trace(self.start, **self.operands(starting=True))])
 
     def after_steps(self, due: Due, times: np.ndarray) -> None:
         if self.schedule in due:
             self.last_update_time = float(times[-1])
 
     def write_output(self, due: Due) -> None:
-        self.recording.write_if_due(due)
+        self.frame_writer.write_if_due(due)
 
     def flush(self, steps: Steps) -> None:
-        self.recording.flush(steps)
+        self.frame_writer.flush(steps)
 
     def neuron_state(self, suffix: str, view: View) -> Frames:
         return Frames(f"{self.name}_{suffix}", [view], self.extent.spread, borrowed=True)
@@ -253,7 +255,7 @@ class Layer(Component, abstract=True):
             yield Frames(f"{self.name}_DelaysWithMargin", views, with_margin, optional=True)
         if self.saves_update_time:
             yield attribute(f"{self.name}_lastUpdateTime", self, "last_update_time")
-        yield from self.recording.state()
+        yield from self.frame_writer.state()
 
     # For Python programs.
 
@@ -265,10 +267,10 @@ class Layer(Component, abstract=True):
     @activity.setter
     def activity(self, values: ArrayLike) -> None:
         self.overwrite(self.published.interior(0), values)
-        self.column.run(self.published.margin_ops())
+        self.context.run(self.published.margin_ops())
 
     def snapshot(self, view: View) -> np.ndarray:
-        values = self.column.read(view)
+        values = self.context.read(view)
         values.flags.writeable = False  # a change to the copy would be lost in silence
         return values
 
@@ -279,4 +281,4 @@ class Layer(Component, abstract=True):
             raise ValueError(
                 f"{self.subject} needs numbers that fit the shape {view.shape}: {error}"
             ) from None
-        self.column.write(view, fitted)
+        self.context.write(view, fitted)

@@ -3,11 +3,11 @@
 from functools import cached_property
 from typing import Any, Protocol
 
+from petapy.core.schema import NumberList
+from petapy.ir.expressions import cast, load
+from petapy.ir.fields import View
+from petapy.ir.ops import Op
 from petapy.layers.base import Layer
-from petapy.params.schema import Numbers
-from petapy.program.expressions import cast, load
-from petapy.program.fields import View
-from petapy.program.ops import Op
 
 CHANNELS = 5
 
@@ -26,8 +26,10 @@ class Sender(Protocol):
 class ReceivingLayer(Layer, abstract=True):
     """Its equation has G, the net input, and G0 to G4, the input on each channel."""
 
-    channelIndices = Numbers((), "Channels whose coefficient in the net input is changed.", below=CHANNELS)
-    channelCoefficients = Numbers((), "Their coefficients. By default channel 0 has 1, and channel 1 has -1.")
+    channelIndices = NumberList((), "Channels whose coefficient in the net input is changed.", below=CHANNELS)
+    channelCoefficients = NumberList(
+        (), "Their coefficients. By default channel 0 has 1, and channel 1 has -1."
+    )
 
     @cached_property
     def senders(self) -> list[Sender]:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from petapy.core.schema import REQUIRED, Real, Reference
 from petapy.layers.ann import ANNLayer
 from petapy.layers.hyper import HyPerLayer
-from petapy.params.schema import REQUIRED, Real, Reference
 
 _FOLLOWS = "Follows from the original. If given, it must agree."
 

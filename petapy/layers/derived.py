@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from petapy.core.schema import REQUIRED, Flag, Real, Reference
+from petapy.ir.expressions import load
+from petapy.ir.fields import View
 from petapy.layers.base import Layer, describe_size
-from petapy.params.schema import REQUIRED, Flag, Real, Reference
-from petapy.program.expressions import load
-from petapy.program.fields import View
 
 
 class DerivedLayer(Layer, abstract=True):

@@ -4,9 +4,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from petapy.core.schema import Real
 from petapy.layers.lca import DescendingLayer, HyPerLCALayer
-from petapy.params.document import INFINITY
-from petapy.params.schema import Real
+from petapy.modelfile.document import INFINITY
 
 
 class MomentumLCALayer(HyPerLCALayer):

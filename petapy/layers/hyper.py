@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from petapy.core.schedules import NEVER, Due, Schedule
+from petapy.core.schema import Reference, Variant, equals, unread
+from petapy.core.state import StateEntry
+from petapy.ir.fields import View
+from petapy.ir.ops import Op, assign
 from petapy.layers.base import Layer
 from petapy.layers.channels import ReceivingLayer
 from petapy.layers.initial_v import InitialV
-from petapy.model.schedules import NEVER, Due, Schedule
-from petapy.model.state import StateEntry
-from petapy.params.schema import Reference, Variant, equals, unread
-from petapy.program.fields import View
-from petapy.program.ops import Op, assign
 
 
 class HyPerLayer(ReceivingLayer):
@@ -83,9 +83,11 @@ class HyPerLayer(ReceivingLayer):
         return ops
 
     def initialize(self) -> None:
-        self.column.write(self.potential, self.InitVType.values())
+        self.context.write(self.potential, self.InitVType.values())
         for name, first in self.extra_state.items():
-            self.column.write(self.variables[name], getattr(self, first) if isinstance(first, str) else first)
+            self.context.write(
+                self.variables[name], getattr(self, first) if isinstance(first, str) else first
+            )
         super().initialize()
 
     def state(self) -> Iterator[StateEntry]:

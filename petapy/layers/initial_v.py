@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from petapy.core.component import Part
+from petapy.core.random import Generators, uniform
+from petapy.core.schema import REQUIRED, Derived, InputPath, Integer, Real
 from petapy.errors import DataError
 from petapy.io.pvp import read_pvp
-from petapy.model.component import Part
-from petapy.model.random import Generators, uniform
-from petapy.params.schema import REQUIRED, Derived, InputPath, Integer, Real
 
 if TYPE_CHECKING:
     from petapy.layers.base import Layer
@@ -47,7 +47,7 @@ class InitVFromFile(InitialV):
     frameNumber = Integer(0, "Which batch of frames to take. Negative counts from the end.")
 
     def values(self) -> ArrayLike:
-        layer, path = self.owner, self.column.document.find(self.Vfilename)
+        layer, path = self.owner, self.context.document.find(self.Vfilename)
         try:
             frames = read_pvp(path).values
         except DataError as error:
@@ -55,15 +55,15 @@ class InitVFromFile(InitialV):
         if frames.shape[1:] != layer.size or not len(frames):
             found = f"{len(frames)} frames of (ny, nx, nf) = {frames.shape[1:]}"
             raise self.mistake(f"{path} has {found}, but the layer is {layer.size}", "Vfilename")
-        first, part = self.frameNumber * self.column.settings.nbatch, layer.extent.block[1:]
-        return np.stack([frames[(first + element) % len(frames)][part] for element in self.column.elements])
+        first, part = self.frameNumber * self.context.settings.nbatch, layer.extent.block[1:]
+        return np.stack([frames[(first + element) % len(frames)][part] for element in self.context.elements])
 
 
 class RandomV(InitialV, abstract=True):
     def drawn(self, draw: Callable[[Generators], np.ndarray]) -> np.ndarray:
         """A position's generator serves all features of batch element 0, then of element 1, and so on."""
-        extent, elements = self.owner.extent, self.column.elements
-        first_seed = self.column.seeds.take(math.prod(extent.whole[:3]))
+        extent, elements = self.owner.extent, self.context.elements
+        first_seed = self.context.seeds.take(math.prod(extent.whole[:3]))
         rows, columns = np.ogrid[extent.block[1], extent.block[2]]
         generators, values = Generators(first_seed + rows * extent.whole[2] + columns), np.empty(extent.local)
         for element, feature in np.ndindex(elements.stop, extent.whole[3]):

@@ -5,10 +5,10 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from petapy.core.schema import Flag, Real, Reference
+from petapy.ir.expressions import load
+from petapy.ir.fields import View
 from petapy.layers.ann import ANNLayer
-from petapy.params.schema import Flag, Real, Reference
-from petapy.program.expressions import load
-from petapy.program.fields import View
 
 
 @runtime_checkable
@@ -33,7 +33,7 @@ class DescendingLayer(ANNLayer, abstract=True):
         _ = self.time_scale_probe
 
     def operands(self, starting: bool) -> dict[str, Any]:
-        dt, probe = self.column.dt, self.time_scale_probe
+        dt, probe = self.context.dt, self.time_scale_probe
         time_scale = load(probe.time_scale()) if probe else np.float64(dt)
         return {**super().operands(starting), "h": time_scale * (dt / self.timeConstantTau)}
 

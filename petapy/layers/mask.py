@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from petapy.core.schema import REQUIRED, Choice, NumberList, Reference, equals
+from petapy.ir.expressions import load
+from petapy.ir.fields import View, table
 from petapy.layers.ann import ANNLayer
 from petapy.layers.base import Layer
-from petapy.params.schema import REQUIRED, Choice, Numbers, Reference, equals
-from petapy.program.expressions import load
-from petapy.program.fields import View, table
 
 _BY_LAYER = ("layer", "invertLayer")
 _BY_FEATURE = ("maskFeatures", "noMaskFeatures")
@@ -29,7 +29,7 @@ class MaskLayer(ANNLayer):
         to="layers",
         when=equals("maskMethod", *_BY_LAYER),
     )
-    featureIdxs = Numbers(REQUIRED, "The features, from 0.", when=equals("maskMethod", *_BY_FEATURE))
+    featureIdxs = NumberList(REQUIRED, "The features, from 0.", when=equals("maskMethod", *_BY_FEATURE))
 
     @cached_property
     def mask(self) -> Layer:

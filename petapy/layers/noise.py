@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from petapy.core.random import WORDS, Streams, next_word, threefry
+from petapy.core.schema import Real
+from petapy.core.state import RandomFrames, StateEntry
+from petapy.ir.expressions import load
+from petapy.ir.fields import Field, table
 from petapy.layers.ann import ANNLayer
 from petapy.layers.hyper import HyPerLayer
-from petapy.model.random import WORDS, Streams, next_word, threefry
-from petapy.model.state import RandomFrames, StateEntry
-from petapy.params.schema import Real
-from petapy.program.expressions import load
-from petapy.program.fields import Field, table
 
 _MOST_PERCENT = 99
 
@@ -36,7 +36,7 @@ class DropoutLayer(ANNLayer):
         super().allocate()
         extent, margin = self.extent, self.published.margin
         # The margin has seeds too, although its draws decide nothing.
-        first_seed = self.column.seeds.take(extent.count(margin))
+        first_seed = self.context.seeds.take(extent.count(margin))
         interior = np.s_[:, margin[0] : margin[0] + extent.local[1], margin[1] : margin[1] + extent.local[2]]
         self.streams = Streams(self.name, extent.local, lambda: first_seed + extent.indices(margin)[interior])
 
@@ -64,11 +64,11 @@ class GaussianNoiseLayer(HyPerLayer):
 
     def allocate(self) -> None:
         super().allocate()
-        column, extent = self.column, self.extent
-        self._key = table(f"{self.name} key", column.seeds.key(self.name), 3)
+        context, extent = self.context, self.extent
+        self._key = table(f"{self.name} key", context.seeds.key(self.name), 3)
         self._neurons = Field(f"{self.name} neurons", extent.local, np.uint32, contents=extent.indices).view()
-        self._step = column.per_step(
-            f"{self.name} step", lambda times: column.step + 1 + np.arange(len(times)), np.uint32
+        self._step = context.per_step(
+            f"{self.name} step", lambda times: context.step + 1 + np.arange(len(times)), np.uint32
         )
 
     def operands(self, starting: bool) -> dict[str, Any]:

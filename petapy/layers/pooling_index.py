@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from petapy.core.state import Frames, StateEntry
+from petapy.ir.delivery import TapAxis
+from petapy.ir.expressions import cast, load
+from petapy.ir.fields import Field, View, table
+from petapy.ir.pooling import NO_WINNER, window_length, window_start
 from petapy.layers.base import Layer
 from petapy.layers.hyper import HyPerLayer
-from petapy.model.state import Frames, StateEntry
-from petapy.program.delivery import TapAxis
-from petapy.program.expressions import cast, load
-from petapy.program.fields import Field, View, table
-from petapy.program.pooling import NO_WINNER, window_length, window_start
 
 # Stands for a winner until the first pooling. Its index is 0.
 NOT_POOLED = -2
@@ -69,14 +69,14 @@ class PoolingIndexLayer(HyPerLayer):
 
     def initialize(self) -> None:
         super().initialize()
-        self.restored()
+        self.loaded()
 
-    def restored(self) -> None:
+    def loaded(self) -> None:
         """Indices that came without their winners, as from PetaVision's checkpoints, are turned back."""
         if self._numbering:
-            shown, winners = self.column.read(self.published.interior(0)), self.column.read(self.winners)
+            shown, winners = self.context.read(self.published.interior(0)), self.context.read(self.winners)
             if not (agrees := self._numbering.indices(winners) == shown).all():
-                self.column.write(self.winners, np.where(agrees, winners, self._numbering.winners(shown)))
+                self.context.write(self.winners, np.where(agrees, winners, self._numbering.winners(shown)))
 
 
 class _Numbering:

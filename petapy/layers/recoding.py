@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from petapy.core.schema import Flag, Integer, Real
+from petapy.ir.expressions import load, take
+from petapy.ir.fields import Field, View, table
+from petapy.ir.ops import Op, assign, reduce
 from petapy.layers.activity import MOST_DELAY_STEPS
 from petapy.layers.derived import DerivedLayer
-from petapy.params.schema import Flag, Integer, Real
-from petapy.program.expressions import load, take
-from petapy.program.fields import Field, View, table
-from petapy.program.ops import Op, assign, reduce
 
 
 class RecodingLayer(DerivedLayer, abstract=True):

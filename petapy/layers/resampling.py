@@ -8,18 +8,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from petapy.core.output_names import OutputName
+from petapy.core.random import Streams, uniform
+from petapy.core.records import RECORD_STEPS, Steps
+from petapy.core.schedules import START, Due
+from petapy.core.schema import REQUIRED, Choice, Real
+from petapy.core.state import Numbers, StateEntry
+from petapy.ir.expressions import load, take
+from petapy.ir.fields import Field, View, table
+from petapy.ir.ops import Op, assign, trace
 from petapy.layers.activity import NO_MARGIN
 from petapy.layers.hyper import HyPerLayer
-from petapy.model.output_names import OutputName
-from petapy.model.random import Streams, uniform
-from petapy.model.records import RECORD_STEPS, Steps
-from petapy.model.schedules import START, Due
-from petapy.model.state import Numbers, StateEntry
 from petapy.parallel.team import Spread
-from petapy.params.schema import REQUIRED, Choice, Real
-from petapy.program.expressions import load, take
-from petapy.program.fields import Field, View, table
-from petapy.program.ops import Op, assign, trace
 
 _LEAST_SCALE = 0.01
 
@@ -71,12 +71,12 @@ class ResamplingLayer(HyPerLayer, abstract=True):
 
     def allocate(self) -> None:
         super().allocate()
-        column, per_element = self.column, (self.column.local_batch, 1, 1, 1)
-        first_seed = column.seeds.take(column.settings.nbatch)
-        self.streams = Streams(self.name, per_element, lambda: first_seed + np.array(column.elements))
+        context, per_element = self.context, (self.context.local_batch, 1, 1, 1)
+        first_seed = context.seeds.take(context.settings.nbatch)
+        self.streams = Streams(self.name, per_element, lambda: first_seed + np.array(context.elements))
         self._amounts = Field(f"{self.name} amounts", per_element, slots=RECORD_STEPS)
         log_name = getattr(self, self.log_parameter)
-        self._log = column.outputs.text(log_name) if log_name else None
+        self._log = context.outputs.text(log_name) if log_name else None
 
     def transfer(self, s: Any) -> None:
         """A needs the V of other neurons, so it has ops of its own."""
@@ -92,7 +92,7 @@ class ResamplingLayer(HyPerLayer, abstract=True):
             return [], self.potential
         whole = Field(f"{self.name} whole V", (extent.local[0], *self.size), scratch=True).view()
         own_part = assign(whole[:, extent.block[1], extent.block[2]], self.potential)
-        others = self.column.combine_ops(whole, "sum", self.column.ranks.space)
+        others = self.context.combine_ops(whole, "sum", self.context.ranks.space)
         return [assign(whole, 0), own_part, *others], whole
 
     @cached_property
@@ -117,33 +117,33 @@ class ResamplingLayer(HyPerLayer, abstract=True):
 
     def initialize(self) -> None:
         super().initialize()
-        self.column.run(self._resampling)
+        self.context.run(self._resampling)
 
     def flush(self, steps: Steps) -> None:
         super().flush(steps)
-        if not (self._log and self.column.outputs.enabled):
+        if not (self._log and self.context.outputs.enabled):
             return
         has_drawn = steps.where(lambda due: self.schedule in due or START in due)
         if not has_drawn.any():
             return
-        amounts = self.column.backend.read_steps(self._amounts, steps.first, len(steps.times))[has_drawn]
+        amounts = self.context.backend.read_steps(self._amounts, steps.first, len(steps.times))[has_drawn]
         by_element = list(
-            self.column.ranks.cell.frames(amounts[..., 0].swapaxes(0, 1), Spread(by_space=False))
+            self.context.ranks.cell.frames(amounts[..., 0].swapaxes(0, 1), Spread(by_space=False))
         )
         lines = (
             f"t={time:f}, b={element}, {values[draw].item():f}\n"
             for draw, time in enumerate(steps.times[has_drawn])
-            for element, values in enumerate(by_element, self.column.elements.start)
+            for element, values in enumerate(by_element, self.context.elements.start)
         )
         self._log.append(["".join(lines).encode()])
 
     def _saved_streams(self) -> np.ndarray:
-        z1, z2, z3 = (self.column.read(word).reshape(-1) for word in self.streams.operands.values())
+        z1, z2, z3 = (self.context.read(word).reshape(-1) for word in self.streams.operands.values())
         return np.stack([z1 ^ z2 ^ z3, z1, z2, z3], axis=-1)
 
     def _restore_streams(self, saved: np.ndarray) -> None:
         for word, values in zip(self.streams.operands.values(), saved.T[1:], strict=True):
-            self.column.write(word, values.reshape(word.shape))
+            self.context.write(word, values.reshape(word.shape))
 
     def state(self) -> Iterator[StateEntry]:
         yield from super().state()

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from petapy.core.component import Part
+from petapy.core.records import Alarm
+from petapy.core.schedules import Due
+from petapy.core.schema import REQUIRED, Integer, Real, Variant
+from petapy.ir.expressions import load
+from petapy.ir.fields import Field
+from petapy.ir.ops import Op, assign, reduce
 from petapy.layers.derived import DerivedLayer
-from petapy.model.component import Part
-from petapy.model.records import Alarm
-from petapy.model.schedules import Due
 from petapy.parallel.team import Combination
-from petapy.params.schema import REQUIRED, Integer, Real, Variant
-from petapy.program.expressions import load
-from petapy.program.fields import Field
-from petapy.program.ops import Op, assign, reduce
 
 log = logging.getLogger("petapy")
 
@@ -32,11 +32,11 @@ class Statistics:
 
     def of(self, how: Combination, values: Any) -> Any:
         """A float64 sum, or a float32 extreme."""
-        column, dtype = self.layer.column, np.float64 if how == "sum" else np.float32
+        context, dtype = self.layer.context, np.float64 if how == "sum" else np.float32
         result = Field(f"{self.layer.name} {how}", self._shape, dtype, scratch=True).view()
         self.ops.append(reduce(how, result, values))
         if self._spans_ranks:
-            self.ops += column.combine_ops(result, how, column.ranks.space)
+            self.ops += context.combine_ops(result, how, context.ranks.space)
         return load(result)
 
     def mean(self, values: Any) -> Any:
@@ -99,13 +99,13 @@ class L2NoMean(Rescaling):
     patchSize = Integer(1, "The number of values in a patch.", at_least=1)
 
     def allocate(self) -> None:
-        name, batch = f"{self.owner.name} not rescaled", self.column.local_batch
-        self.alarm: Alarm = self.column.alarm(name, batch, self._left_alone, self.owner.phase)
+        name, batch = f"{self.owner.name} not rescaled", self.context.local_batch
+        self.alarm: Alarm = self.context.alarm(name, batch, self._left_alone, self.owner.phase)
 
     def _left_alone(self, time: float, element: int) -> None:
-        if self.column.ranks.space.leads:
+        if self.context.ranks.space.leads:
             message = "%s: %s: batch element %d was constant, and so was not rescaled, first at t = %.15g"
-            log.warning(message, self.location(), self.subject, self.column.elements[element], time)
+            log.warning(message, self.location(), self.subject, self.context.elements[element], time)
 
     def centred(self, x: Any, statistics: Statistics) -> Any:
         return x

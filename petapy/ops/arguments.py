@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from petapy.errors import PetapyError, suggestion
-from petapy.program.fields import Shape
+from petapy.ir.fields import Shape
 
 # A NumPy or CuPy array. Where only its shape matters, that will do.
 Array = Any

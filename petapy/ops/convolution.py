@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from petapy.ir.delivery import Deliver, Filter
+from petapy.ir.fields import Shape
+from petapy.ir.pooling import sliding
 from petapy.ops.arguments import (
     FLOAT_TYPES,
     ArgumentError,
@@ -22,9 +25,6 @@ from petapy.ops.arguments import (
 )
 from petapy.ops.plans import Plan, scratch
 from petapy.ops.running import run
-from petapy.program.delivery import Deliver, Filter
-from petapy.program.fields import Shape
-from petapy.program.pooling import sliding
 
 
 def conv2d(

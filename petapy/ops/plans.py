@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from petapy.ir.delivery import Delivery, Filter, Gradient, TapAxis
+from petapy.ir.expressions import cast, load
+from petapy.ir.fields import Field, Shape, View
+from petapy.ir.ops import Op, assign, reduce
+from petapy.ir.pooling import SumPool, sliding
 from petapy.ops.arguments import AxisOrder
-from petapy.program.delivery import Delivery, Filter, Gradient, TapAxis
-from petapy.program.expressions import cast, load
-from petapy.program.fields import Field, Shape, View
-from petapy.program.ops import Op, assign, reduce
-from petapy.program.pooling import SumPool, sliding
 
 AS_STORED = AxisOrder("NHWC")
 

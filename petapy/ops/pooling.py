@@ -5,6 +5,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
+from petapy.ir.expressions import load
+from petapy.ir.fields import Shape
+from petapy.ir.pooling import (
+    BY_SOURCES,
+    MOST_WINDOW_CELLS,
+    MaxPool,
+    SumPool,
+    Unpool,
+    cells_inside,
+    sliding,
+)
 from petapy.ops.arguments import (
     POOLING_TYPES,
     ArgumentError,
@@ -20,17 +31,6 @@ from petapy.ops.arguments import (
 )
 from petapy.ops.plans import Plan, scratch
 from petapy.ops.running import run
-from petapy.program.expressions import load
-from petapy.program.fields import Shape
-from petapy.program.pooling import (
-    BY_SOURCES,
-    MOST_WINDOW_CELLS,
-    MaxPool,
-    SumPool,
-    Unpool,
-    cells_inside,
-    sliding,
-)
 
 MODES = ("max", "sum", "avg", "avg_inside")
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from petapy.backends.base import Backend, Program
 from petapy.backends.choice import BackendChoice
+from petapy.ir.fields import Shape
 from petapy.ops.arguments import Array, gpu_of
 from petapy.ops.plans import Plan
-from petapy.program.fields import Shape
 
 MOST_PLANS = 256
 # The plans that are kept may together work on this share of the memory.

@@ -5,6 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from petapy.ir.delivery import Deliver, Filter
+from petapy.ir.ops import assign
+from petapy.ir.pooling import sliding
+from petapy.ir.shifting import ShiftAxis, Shifts
 from petapy.ops.arguments import (
     FLOAT_TYPES,
     ArgumentError,
@@ -21,10 +25,6 @@ from petapy.ops.arguments import (
 from petapy.ops.convolution import Weighted
 from petapy.ops.plans import Plan, scratch
 from petapy.ops.running import run
-from petapy.program.delivery import Deliver, Filter
-from petapy.program.ops import assign
-from petapy.program.pooling import sliding
-from petapy.program.shifting import ShiftAxis, Shifts
 
 # The default of a problem's shifts: shapes and operation counts do not depend on them.
 _ANY_SHIFTS: Any = object()

@@ -13,7 +13,10 @@ import numpy as np
 
 from petapy.errors import PetapyError
 from petapy.parallel.grid import Grid
-from petapy.parallel.launch import (
+from petapy.parallel.layout import LayoutRequest, cell_of, choose_grid
+from petapy.parallel.resources import allowed_cores
+from petapy.parallel.team import Combination, Ranks, Team
+from petapy.parallel.world import (
     JobFailed,
     World,
     is_under_bare_srun,
@@ -21,9 +24,6 @@ from petapy.parallel.launch import (
     launched_rank,
     launched_size,
 )
-from petapy.parallel.layout import LayoutRequest, cell_of, choose_grid
-from petapy.parallel.resources import allowed_cores
-from petapy.parallel.team import Combination, Ranks, Team
 
 # How long a rank with an error waits to see whether the others have it too.
 _GRACE_SECONDS = 3.0

@@ -32,7 +32,7 @@ def _limits(controller: str, *files: str) -> Iterator[list[int]]:
             yield list(map(int, words))
 
 
-def free_host_memory() -> int:
+def total_host_memory() -> int:
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return min([physical, *(limit[0] for limit in _limits("memory", "memory.max", "memory.limit_in_bytes"))])
 

@@ -8,16 +8,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from petapy.core.component import Component
+from petapy.core.output_names import OutputName
+from petapy.core.records import RECORD_STEPS, Steps
+from petapy.core.schedules import ALWAYS, Due, PlannedOutput, Schedule
+from petapy.core.schema import Derived, Flag, Real, Reference, Text, on
+from petapy.core.state import StateEntry
+from petapy.ir.fields import Field, View
+from petapy.ir.ops import Op
 from petapy.layers.base import Layer, schedule_of_trigger
-from petapy.model.component import Component
-from petapy.model.output_names import OutputName
-from petapy.model.records import RECORD_STEPS, Steps
-from petapy.model.schedules import ALWAYS, Due, PlannedOutput, Schedule
-from petapy.model.state import StateEntry
-from petapy.params.schema import Derived, Flag, Real, Reference, Text, on
-from petapy.params.text import petavision_bytes
-from petapy.program.fields import Field, View
-from petapy.program.ops import Op
+from petapy.modelfile.text import petavision_bytes
 
 # Lines of probes that have no file.
 lines_log = logging.getLogger("petapy.probes")
@@ -59,39 +59,39 @@ class Probe(Component, abstract=True):
 
     @property
     def is_printed(self) -> bool:
-        return self.textOutputFlag and self.column.outputs.enabled
+        return self.textOutputFlag and self.context.outputs.enabled
 
     def per_element(self, name: str, *, scratch: bool = False) -> View:
-        shape = (self.column.local_batch, 1, 1, 1)
+        shape = (self.context.local_batch, 1, 1, 1)
         return Field(f"{self.name} {name}", shape, np.float64, scratch=scratch).view()
 
     @cached_property
     def record(self) -> Field:
-        shape = (self.column.local_batch, 1, 1, self.record_width)
+        shape = (self.context.local_batch, 1, 1, self.record_width)
         return Field(f"{self.name} record", shape, np.float64, slots=RECORD_STEPS)
 
     def recorded(self, index: int = 0) -> View:
         return self.record.view()[:, :, :, index : index + 1]
 
     def link(self) -> None:
-        for other in list(self.column.components.values())[: self.index]:
+        for other in list(self.context.components.values())[: self.index]:
             theirs = vars(other).get("probeOutputFile")
             if self.probeOutputFile and theirs and PurePath(theirs) == PurePath(self.probeOutputFile):
                 self.report(f"{other.subject} writes to {theirs} too", "probeOutputFile")
         _ = self.schedule
 
     def attach(self) -> None:
-        name, column = self.probeOutputFile, self.column
-        self._files = column.outputs.per_element(name, column.elements, self.header) if name else None
+        name, context = self.probeOutputFile, self.context
+        self._files = context.outputs.per_element(name, context.elements, self.header) if name else None
 
     def schedules(self) -> list[Schedule]:
         return [self.schedule]
 
     def planned_output(self) -> Iterator[PlannedOutput]:
         if self.is_printed and self.probeOutputFile:
-            lines = self.column.settings.nbatch
+            lines = self.context.settings.nbatch
             least = 0 if self.triggerLayerName else lines * _SHORTEST_LINE
-            yield PlannedOutput("probeOutputFile", 0, self.column.dt, least, lines * _LONGEST_LINE)
+            yield PlannedOutput("probeOutputFile", 0, self.context.dt, least, lines * _LONGEST_LINE)
 
     # The three places of a step where a probe can act.
 
@@ -118,7 +118,7 @@ class Probe(Component, abstract=True):
     def results(self, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
         """The times of the steps that print, and their records: (time, batch element, number)."""
         printed = steps.where(self.prints)
-        records = self.column.backend.read_steps(self.record, steps.first, len(steps.times))
+        records = self.context.backend.read_steps(self.record, steps.first, len(steps.times))
         return steps.times[printed], records[printed, :, 0, 0]
 
     def lines(self, times: np.ndarray, element: int, records: np.ndarray) -> str:
@@ -129,9 +129,9 @@ class Probe(Component, abstract=True):
             self.print(*self.results(steps))
 
     def print(self, times: np.ndarray, records: np.ndarray) -> None:
-        if not len(times) or not self.column.ranks.space.leads:
+        if not len(times) or not self.context.ranks.space.leads:
             return
-        texts = [self.lines(times, element, records[:, b]) for b, element in enumerate(self.column.elements)]
+        texts = [self.lines(times, element, records[:, b]) for b, element in enumerate(self.context.elements)]
         if self._files:
             for file, text in zip(self._files.files, texts, strict=True):
                 file.append([petavision_bytes(text)])
@@ -170,7 +170,7 @@ class ValueProbe(Probe, abstract=True):
     @property
     def values(self) -> np.ndarray:
         """The latest value of each of this rank's batch elements."""
-        return self.column.read(self.value).reshape(-1)
+        return self.context.read(self.value).reshape(-1)
 
 
 class LayerProbe(Probe, abstract=True):

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from petapy.model.context import Failure
-from petapy.model.records import Steps
-from petapy.model.schedules import START, Due
-from petapy.params.schema import REQUIRED, Reference, Refused
+from petapy.core.context import Failure
+from petapy.core.records import Steps
+from petapy.core.schedules import START, Due
+from petapy.core.schema import REQUIRED, Reference, Refused
+from petapy.ir.expressions import load
+from petapy.ir.ops import Op, assign
 from petapy.probes.base import ValueProbe, formatted
 from petapy.probes.explosion import ExplosionWatch
-from petapy.program.expressions import load
-from petapy.program.ops import Op, assign
 
 HAS_VALUE = "a norm, energy, quotient or time-scale probe"
 
@@ -35,8 +35,8 @@ class ColumnProbe(ValueProbe, abstract=True):
         ]
 
     def reevaluate(self) -> None:
-        if self.column.step:
-            self.column.run([assign(self.value, self.formula())])
+        if self.context.step:
+            self.context.run([assign(self.value, self.formula())])
 
 
 class ColumnEnergyProbe(ColumnProbe):
@@ -51,7 +51,7 @@ class ColumnEnergyProbe(ColumnProbe):
 
     def link(self) -> None:
         super().link()
-        others = self.column.components.values()
+        others = self.context.components.values()
         if not any(
             vars(other).get("energyProbe", other.given("energyProbe")) in (self.name, True)
             for other in others
@@ -60,25 +60,25 @@ class ColumnEnergyProbe(ColumnProbe):
 
     @property
     def is_recorded(self) -> bool:
-        return self.is_printed or self.column.settings.errorOnNotANumber
+        return self.is_printed or self.context.settings.errorOnNotANumber
 
     @cached_property
     def _watch(self) -> ExplosionWatch:
         neurons = sum(abs(term.weight) * term.neurons for term in self.terms)
-        return ExplosionWatch(self.column.local_batch, neurons)
+        return ExplosionWatch(self.context.local_batch, neurons)
 
     def flush(self, steps: Steps) -> None:
         super().flush(steps)
-        if not self.column.settings.errorOnNotANumber or steps.first == 0:
+        if not self.context.settings.errorOnNotANumber or steps.first == 0:
             return
-        energies = self.column.backend.read_steps(self.record, steps.first, len(steps.times))[:, :, 0, 0, 0]
+        energies = self.context.backend.read_steps(self.record, steps.first, len(steps.times))[:, :, 0, 0, 0]
         if explosion := self._watch.first_explosion(steps.times, energies):
             time, element, energy = explosion
             message = (
                 f"{self.location()}: {self.subject}: the energy has exploded, to {energy:.3g} at t = {time:.15g} in "
-                f"batch element {self.column.elements[element]}. Lengthen timeConstantTau, or lower dt or dWMax"
+                f"batch element {self.context.elements[element]}. Lengthen timeConstantTau, or lower dt or dWMax"
             )
-            self.column.failures.append(Failure(message, spoils_checkpoint=True, is_immediate=True))
+            self.context.failures.append(Failure(message, spoils_checkpoint=True, is_immediate=True))
 
     def formula(self) -> Any:
         return sum(term.weight * load(term.value) for term in self.terms)

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from petapy.core.schedules import START, Due
+from petapy.core.schema import Real, Reference, on, unread
+from petapy.core.state import Numbers, StateEntry
+from petapy.ir.expressions import load
+from petapy.ir.ops import Op, assign, reduce
 from petapy.layers.ann import ANNLayer
 from petapy.layers.base import Layer
 from petapy.layers.costs import firm_threshold_cost
-from petapy.model.schedules import START, Due
-from petapy.model.state import Numbers, StateEntry
-from petapy.params.schema import Real, Reference, on, unread
 from petapy.probes.base import LayerProbe, ValueProbe, formatted
 from petapy.probes.column import ColumnEnergyProbe
-from petapy.program.expressions import load
-from petapy.program.ops import Op, assign, reduce
 
 
 class NormProbe(LayerProbe, ValueProbe, abstract=True):
@@ -77,7 +77,7 @@ class NormProbe(LayerProbe, ValueProbe, abstract=True):
                 load(mask.published.interior(0 if is_published else 1)) != 0, cost.astype(np.float64), 0
             )
         over_ranks = (
-            self.column.combine_ops(total, "sum", self.column.ranks.space)
+            self.context.combine_ops(total, "sum", self.context.ranks.space)
             if self.target.extent.is_split
             else []
         )
@@ -97,11 +97,11 @@ class NormProbe(LayerProbe, ValueProbe, abstract=True):
 
     def reevaluate(self) -> None:
         """A sum in another order differs in its last bits, so the saved one stands unless the cost has changed."""
-        self.column.run(self._evaluation_ops(in_step=False))
+        self.context.run(self._evaluation_ops(in_step=False))
         if self._saved is not None:
             is_current = (self._is_demanded or not self.triggerLayerName) and not self.mask
             if not is_current or np.allclose(self._saved, self.values, rtol=1e-9, atol=0):
-                self.column.write(self.value, self._saved.reshape(self.value.shape))
+                self.context.write(self.value, self._saved.reshape(self.value.shape))
 
 
 class L0NormProbe(NormProbe):

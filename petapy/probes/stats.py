@@ -5,15 +5,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from petapy.model.context import Failure
-from petapy.model.records import Steps
-from petapy.model.schedules import Due, Schedule, WithHost
-from petapy.model.state import StateEntry, attribute
+from petapy.core.context import Failure
+from petapy.core.records import Steps
+from petapy.core.schedules import Due, Schedule, WithHost
+from petapy.core.schema import Choice, Flag, Real, on
+from petapy.core.state import StateEntry, attribute
+from petapy.ir.expressions import load
+from petapy.ir.ops import Op, reduce
 from petapy.parallel.team import Combination
-from petapy.params.schema import Choice, Flag, Real, on
 from petapy.probes.base import LayerProbe, formatted
-from petapy.program.expressions import load
-from petapy.program.ops import Op, reduce
 
 _STATISTICS: dict[str, Combination] = {
     "total": "sum",
@@ -65,7 +65,7 @@ class StatsProbe(LayerProbe):
         times, records = super().results(steps)
         if self.target.extent.is_split:
             for index, how in enumerate(_STATISTICS.values()):
-                records[..., index] = self.column.ranks.space.combine(records[..., index], how)
+                records[..., index] = self.context.ranks.space.combine(records[..., index], how)
         return times, records
 
     def lines(self, times: np.ndarray, element: int, records: np.ndarray) -> str:
@@ -114,19 +114,15 @@ class RequireAllZeroActivityProbe(StatsProbe):
         if self._deferred_time >= 0:
             self._fail(self._deferred_time, "found before the restart")
 
-    def write_output(self, due: Due) -> None:
-        if self._stops in due:
-            self.column.wants_flush = True
-
     def flush(self, steps: Steps) -> None:
         times, records = self.results(steps)
         if self.is_printed:
             self.print(times, records)
         found = [
-            (times[step], self.column.elements[element], *records[step, element, 2:])
+            (times[step], self.context.elements[element], *records[step, element, 2:])
             for step, element in np.argwhere(records[..., 2] > 0)
         ]
-        failures = sorted(failure for part in self.column.ranks.batch.gather_all(found) for failure in part)
+        failures = sorted(failure for part in self.context.ranks.batch.gather_all(found) for failure in part)
         if not failures or self._has_failed:
             return
         first_time = failures[0][0]
@@ -142,6 +138,6 @@ class RequireAllZeroActivityProbe(StatsProbe):
         if not self._is_immediate:
             self._deferred_time = time
         message = f"{self.subject}: {self.target.name} is not zero at t = {time:g}: {details}"
-        self.column.failures.append(
+        self.context.failures.append(
             Failure(f"{self.location()}: {message}", self.exitOnFailure, self._is_immediate)
         )

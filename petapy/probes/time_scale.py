@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from petapy.model.schedules import START, Due
-from petapy.model.state import Numbers, StateEntry
-from petapy.params.schema import REQUIRED, Flag, Real, Reference, on
+from petapy.core.schedules import START, Due
+from petapy.core.schema import REQUIRED, Flag, Real, Reference, on
+from petapy.core.state import Numbers, StateEntry
+from petapy.ir.expressions import cast, load
+from petapy.ir.fields import View
+from petapy.ir.ops import Op, assign, trace
 from petapy.probes.base import ValueProbe, formatted
 from petapy.probes.column import HAS_VALUE
-from petapy.program.expressions import cast, load
-from petapy.program.fields import View
-from petapy.program.ops import Op, assign, trace
 
 
 class AdaptiveTimeScaleProbe(ValueProbe):
@@ -80,15 +80,15 @@ class AdaptiveTimeScaleProbe(ValueProbe):
         return formatted(long if self.writeTimeScaleFieldnames else short, times, element, *records.T)
 
     def _get(self) -> np.ndarray:
-        return np.stack([self.column.read(view).reshape(-1) for view in self.variables.values()], axis=1)
+        return np.stack([self.context.read(view).reshape(-1) for view in self.variables.values()], axis=1)
 
     def _set(self, rows: np.ndarray) -> None:
         for view, values in zip(self.variables.values(), rows.T, strict=True):
-            self.column.write(view, values.reshape(-1, 1, 1, 1))
+            self.context.write(view, values.reshape(-1, 1, 1, 1))
 
     def _text(self, rows: np.ndarray) -> str:
         line = "batch index = %d\ntime = %g\ntimeScale = %g\ntimeScaleTrue = %g\ntimeScaleMax = %g\n"
-        return formatted(line, np.arange(len(rows)), self.column.time, *rows.T)
+        return formatted(line, np.arange(len(rows)), self.context.time, *rows.T)
 
     def state(self) -> Iterator[StateEntry]:
         yield from super().state()

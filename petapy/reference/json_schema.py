@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from petapy.model.component import Component
-from petapy.model.settings import ColumnSettings
-from petapy.params import schema
-from petapy.params.document import GROUP_SECTIONS, INFINITY
-from petapy.params.overrides import SHORT_FORMS
-from petapy.params.schema import REQUIRED, Choice, Derived, Param, TwoDefaults, Variant, documented
+from petapy.core import schema
+from petapy.core.component import Component
+from petapy.core.schema import REQUIRED, Choice, Derived, Param, TwoDefaults, Variant, documented
+from petapy.core.settings import ColumnSettings
+from petapy.modelfile.document import GROUP_SECTIONS, INFINITY
+from petapy.modelfile.overrides import SHORT_FORMS
 from petapy.reference.wording import default_text, description, meaning
 
 Schema = dict[str, Any]
@@ -52,14 +52,14 @@ def _forms(parameter: Param[Any]) -> list[Schema]:
         return _choices(parameter.classes, getattr(parameter.family, "aliases", ()))
     if isinstance(parameter, schema.Flag):
         return [{"type": "boolean"}, {"enum": [0, 1]}, _SPELT_FLAG]
-    if not isinstance(parameter, schema.Real | schema.Integer | schema.Numbers):
+    if not isinstance(parameter, schema.Real | schema.Integer | schema.NumberList):
         return [{"type": ["string", "number", "boolean", "null"]}]
     limits = {_LIMITS[word]: limit for word, limit in parameter.limits.items()}
     forms: list[Schema] = [
         {"type": "integer" if type(parameter) is schema.Integer else "number", **limits},
         _SPELT_NUMBER,
     ]
-    if isinstance(parameter, schema.Numbers):
+    if isinstance(parameter, schema.NumberList):
         forms.append({"type": "array", "items": {"anyOf": [*forms, _COMPUTED]}})
     return forms
 

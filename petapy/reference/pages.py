@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from petapy.core.schema import REQUIRED, Choice, Derived, Param, Reference, TwoDefaults, Variant, documented
+from petapy.core.settings import ColumnSettings
 from petapy.engine.keywords import built_in_keywords
-from petapy.model.settings import ColumnSettings
-from petapy.params.document import GROUP_SECTIONS
-from petapy.params.schema import REQUIRED, Choice, Derived, Param, Reference, TwoDefaults, Variant, documented
-from petapy.params.text import value_text
+from petapy.modelfile.document import GROUP_SECTIONS
+from petapy.modelfile.text import value_text
 from petapy.reference.wording import default_text, description, meaning
 
 COMMAND = "python -m petapy.reference docs"

@@ -3,8 +3,8 @@
 import inspect
 from typing import Any
 
-from petapy.params.schema import Derived, Param, TwoDefaults
-from petapy.params.text import value_text
+from petapy.core.schema import Derived, Param, TwoDefaults
+from petapy.modelfile.text import value_text
 
 
 def description(cls: type) -> str:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from petapy.core.state import StateEntry, attribute
 from petapy.io.durable import writing
 from petapy.io.hdf5 import RUN_FILE, Hdf5Writer, hdf5_names, read_hdf5
 from petapy.io.pvp.encoding import compress, decompress, extremes
 from petapy.io.pvp.header import Kind
-from petapy.model.state import StateEntry, attribute
 from petapy.parallel.team import Ranks
 from petapy.storage.outputs import ActivityFile, Comparison, Fit, Outputs, WeightFile, mark_of
 

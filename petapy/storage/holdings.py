@@ -4,7 +4,7 @@ import math
 import os
 from pathlib import Path
 
-from petapy.model.settings import ColumnSettings
+from petapy.core.settings import ColumnSettings
 from petapy.storage.checkpoints.folders import is_checkpoint, numbered, step_of
 from petapy.storage.inventory import INVENTORY, Inventory, path_of, read_inventory
 from petapy.storage.marks import is_another_runs

@@ -96,7 +96,7 @@ class Room:
             self._shelved.files.append(self._shelf_name(path))
 
     def _is_history(self, step: int) -> bool:
-        return self.succession.is_own and step <= self.succession.column.step
+        return self.succession.is_own and step <= self.succession.context.step
 
     def _plan_checkpoint(self, checkpoint: Path) -> None:
         succession, contents = self.succession, contents_of(checkpoint, self.folder)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from petapy.io.hdf5 import RUN_FILE
-from petapy.params.document import Group
+from petapy.modelfile.document import Group
 from petapy.paths import user_path
 from petapy.storage.checkpoints.folders import Workshop, numbered, parts, step_of
 from petapy.storage.inventory import Inventory, name_in

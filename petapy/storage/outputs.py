@@ -9,12 +9,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from petapy.core.state import StateEntry, attribute
 from petapy.io import pvp
 from petapy.io.durable import writing
 from petapy.io.pvp.encoding import sparse_frames
-from petapy.model.state import StateEntry, attribute
+from petapy.modelfile.text import petavision_bytes
 from petapy.parallel.team import Ranks
-from petapy.params.text import petavision_bytes
 
 # A checkpoint knows a file again by this many of its last bytes.
 _MARKED_BYTES = 4096

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from petapy.errors import Findings, ModelError
-from petapy.params.document import Group, Value
-from petapy.params.reading import read_model
-from petapy.params.text import petavision_bytes, value_text
-from petapy.params.writers import lua_text, params_text
+from petapy.modelfile.document import Group, Value
+from petapy.modelfile.reading import read_model
+from petapy.modelfile.text import petavision_bytes, value_text
+from petapy.modelfile.writers import lua_text, params_text
 from petapy.storage.checkpoints.folders import parts
 from petapy.version import __version__
 

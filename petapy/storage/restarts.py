@@ -4,11 +4,11 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
+from petapy.core.context import Context
+from petapy.core.random import WORDS
 from petapy.errors import Findings, Location, PetapyError
-from petapy.model.context import Context
-from petapy.model.random import LEAST_SEED, WORDS
-from petapy.model.settings import BY_CHANCE
-from petapy.params.document import OVERRIDE_LOCATION, Document, Entry
+from petapy.modelfile.document import OVERRIDE_LOCATION, Document, Entry
+from petapy.modelfile.seeds import BY_CHANCE, LEAST_SEED, SEED_FLAG
 from petapy.paths import shown
 from petapy.storage.checkpoints import store
 from petapy.storage.checkpoints.folders import read_clock
@@ -19,12 +19,10 @@ from petapy.storage.record import find_record, is_petapys, recorded_groups, reco
 
 log = logging.getLogger("petapy")
 
-SEED_FLAG = Location("-s")
 
-
-def latest_checkpoint(column: Context, required: bool) -> Path | None:
+def latest_checkpoint(context: Context, required: bool) -> Path | None:
     """The run's latest whole checkpoint. None only if nothing has run yet. Every rank must call this."""
-    everyone, settings = column.ranks.everyone, column.settings
+    everyone, settings = context.ranks.everyone, context.settings
 
     def look() -> tuple[list[Path], bool]:
         holdings = Holdings(settings)
@@ -34,8 +32,8 @@ def latest_checkpoint(column: Context, required: bool) -> Path | None:
     damage = []
     for candidate in map(shown, candidates):
         try:
-            store.check(column, candidate)
-            read_clock(candidate / column.ranks.cell_folder)
+            store.check(context, candidate)
+            read_clock(candidate / context.ranks.cell_folder)
         except Damaged as error:
             damage.append((candidate, error))
             continue

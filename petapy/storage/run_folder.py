@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from petapy.core.context import Context
+from petapy.core.settings import ColumnSettings
 from petapy.io.durable import writing
 from petapy.io.replacing import replacing
-from petapy.model.context import Context
-from petapy.model.settings import ColumnSettings
-from petapy.params.document import Group
+from petapy.modelfile.document import Group
 from petapy.paths import shown, user_path
 from petapy.storage.checkpoints import store
 from petapy.storage.checkpoints.folders import Workshop, is_checkpoint, is_complete, is_numbered
@@ -20,6 +20,7 @@ from petapy.storage.inventory import INVENTORY, Inventory, name_in, path_of, rea
 from petapy.storage.locking import FolderLocks, require_writable
 from petapy.storage.making_room import Room, finish_removal
 from petapy.storage.marks import MARKS, marks_text, read_marks
+from petapy.storage.outputs import Outputs
 from petapy.storage.record import changes, find_record, is_petapys, record_texts, recorded_value
 from petapy.storage.sources import model_file
 from petapy.storage.succession import IS_ANOTHER, Start, Succession, foreign_file
@@ -55,11 +56,14 @@ def recover(settings: ColumnSettings, checkpoint: Path | None) -> None:
 class RunFolder:
     """Every rank must make the same calls. The first rank holds the locks and keeps the inventory."""
 
-    def __init__(self, column: Context, record: list[Group], tell: Callable[[str], None]) -> None:
-        self.column, self.settings, self._record, self._tell = column, column.settings, record, tell
+    def __init__(
+        self, context: Context, outputs: Outputs, record: list[Group], tell: Callable[[str], None]
+    ) -> None:
+        self.context, self.settings, self._record, self._tell = context, context.settings, record, tell
+        self._outputs = outputs
         self.path = self.settings.output_folder
         self.locks = FolderLocks()
-        self._team = column.ranks.everyone
+        self._team = context.ranks.everyone
         self._workshop = _workshop(self.settings)
         # On the first rank, from `begin` until `close`.
         self._inventory: Inventory | None = None
@@ -90,7 +94,7 @@ class RunFolder:
                 return False
             files = self._record_files()
             owned = {path_of(self.path, name) for name in run.files} if run else set()
-            model = model_file(self.column)
+            model = model_file(self.context)
             for path in map(real, files):
                 if path == model and path in owned:
                     return False
@@ -108,12 +112,12 @@ class RunFolder:
 
     def begin(self, start: Start, entries: store.Entries, before_writing: Callable[[], None]) -> bool:
         """Take the folder over and open the output, or refuse and change nothing. True if the start is its own."""
-        column, checkpoint = self.column, start.checkpoint
-        marks = read_marks(checkpoint / column.ranks.cell_folder) if checkpoint else {}
+        context, checkpoint = self.context, start.checkpoint
+        marks = read_marks(checkpoint / context.ranks.cell_folder) if checkpoint else {}
         outputs = [
-            x for part in self._team.gather_all(column.outputs.compare(marks, column.time)) for x in part
+            x for part in self._team.gather_all(self._outputs.compare(marks, context.time)) for x in part
         ]
-        before = column.document.recorded
+        before = context.document.recorded
         its_format = (
             recorded_value(before[0], "outputFormat", "pvp") if before else self.settings.outputFormat
         )
@@ -127,11 +131,11 @@ class RunFolder:
         self._team.led(partial(self._check, start, names))
         before_writing()
         continued, is_own = self._team.led(partial(self._take_over, start))
-        column.outputs.open({path for path in column.outputs.paths() if real(path) in continued}, column.time)
+        self._outputs.open({path for path in self._outputs.paths() if real(path) in continued}, context.time)
         return is_own
 
     def _check(self, start: Start, checkpoint_names: list[str]) -> None:
-        succession = Succession(self.column, start)
+        succession = Succession(self.context, start)
         if len(set(succession.planned) | {real(self.path / INVENTORY)}) <= len(succession.planned):
             twice = next(
                 x for x in succession.planned if succession.planned.count(x) > 1 or x.name == INVENTORY
@@ -156,7 +160,7 @@ class RunFolder:
                 require_writable(place)
             self.locks.take(self._workshop.folder, shown(place), takes_over=True)
         self.locks.take(self.path, shown(self.path), takes_over=True)
-        succession = Succession(self.column, start)
+        succession = Succession(self.context, start)
         room = Room(succession)
         superseded = self._superseded_record(start, room.inventory)
         room.make(self._tell)
@@ -175,11 +179,11 @@ class RunFolder:
         record = find_record(start.checkpoint) if start.checkpoint else None
         if not (record and is_petapys(record)):
             return {}
-        changed = list(changes(self.column.document.recorded or [], self._record))
+        changed = list(changes(self.context.document.recorded or [], self._record))
         for change in changed:
             log.info("%s", change)
-        name = f"{inventory.record}.until-{self.column.step}"
-        if not (changed and self.column.step):
+        name = f"{inventory.record}.until-{self.context.step}"
+        if not (changed and self.context.step):
             return {}
         inventory.files = sorted({*inventory.files, name})
         return {path_of(self.path, name): record.read_bytes()}
@@ -192,7 +196,7 @@ class RunFolder:
 
     def save(self, target: Path, entries: store.Entries, timers: str, *, is_good: bool = True) -> None:
         """Write a checkpoint of the present state, whose output has all been written. Then call `note_saved`."""
-        column, workshop, visit = self.column, Workshop.beside(target), FolderLocks()
+        context, workshop, visit = self.context, Workshop.beside(target), FolderLocks()
         entries = list(entries)
 
         def enter() -> None:
@@ -204,9 +208,9 @@ class RunFolder:
 
         try:
             self._team.led(enter)
-            marks = dict(ChainMap(*column.ranks.cell.gather_all(column.outputs.sync())))
-            tie = marks_text(target, self.path if column.outputs.enabled and is_good else None, marks)
-            store.save(column, entries, {**self._record_texts(), MARKS: tie}, timers, target)
+            marks = dict(ChainMap(*context.ranks.cell.gather_all(self._outputs.sync())))
+            tie = marks_text(target, self.path if self._outputs.enabled and is_good else None, marks)
+            store.save(context, entries, {**self._record_texts(), MARKS: tie}, timers, target)
         finally:
             if visit.holds(workshop.folder):
                 workshop.tidy()
@@ -227,7 +231,7 @@ class RunFolder:
             while len(kept) >= self.settings.numCheckpointsKept:
                 Workshop.beside(checkpoint).delete(path_of(self.path, kept.pop(0)))
             inventory.rotating = [*kept, name]
-        inventory.step = self.column.step
+        inventory.step = self.context.step
         inventory.write(self.path)
 
     def add_picture(self, name: str, content: bytes) -> Path:
@@ -245,9 +249,9 @@ class RunFolder:
     def close(self, *, in_good_order: bool) -> None:
         inventory, self._inventory = self._inventory, None
         try:
-            self.column.outputs.close()
-            if inventory and in_good_order and inventory.step < self.column.step and self.path.is_dir():
-                inventory.step = self.column.step
+            self._outputs.close()
+            if inventory and in_good_order and inventory.step < self.context.step and self.path.is_dir():
+                inventory.step = self.context.step
                 inventory.write(self.path)
         finally:
             if self._workshop and self.locks.holds(self._workshop.folder):

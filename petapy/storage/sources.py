@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from petapy.core.checking import Configured, parameters_of
+from petapy.core.context import Context
+from petapy.core.schema import InputPath
 from petapy.errors import PetapyError
 from petapy.io.recording import split_member
-from petapy.model.context import Context
-from petapy.params.checking import Configured, parameters_of
-from petapy.params.schema import InputPath
 from petapy.paths import shown
 
 
@@ -28,26 +28,26 @@ class ReadFile(NamedTuple):
         )
 
 
-def model_file(column: Context) -> Path:
-    return (column.document.folder / Path(column.document.source.file).name).resolve()
+def model_file(context: Context) -> Path:
+    return (context.document.folder / Path(context.document.source.file).name).resolve()
 
 
-def files_named(column: Context) -> Iterator[ReadFile]:
+def files_named(context: Context) -> Iterator[ReadFile]:
     """Those that the model names itself."""
-    document, settings = column.document, column.settings
-    yield ReadFile(model_file(column), settings)
+    document, settings = context.document, context.settings
+    yield ReadFile(model_file(context), settings)
     yield from (ReadFile(document.find(str(entry.value)).resolve(), settings) for entry in document.plugins)
-    for owner in [settings, *column.components.values()]:
+    for owner in [settings, *context.components.values()]:
         for parameter, value in parameters_of(owner):
             if isinstance(parameter, InputPath) and value:
                 path = document.find(split_member(value)[0]).resolve()
                 yield ReadFile(path, owner, parameter.name, is_streamed=parameter.name == "inputPath")
 
 
-def files_read(column: Context, names_at_stake: Collection[str]) -> Iterator[ReadFile]:
+def files_read(context: Context, names_at_stake: Collection[str]) -> Iterator[ReadFile]:
     """Of a list's many entries, only those that may be one of the files at stake are looked up on disk."""
-    yield from files_named(column)
-    for component in column.components.values():
+    yield from files_named(context)
+    for component in context.components.values():
         for path in component.files_read():
             if (name := os.path.basename(path)) in names_at_stake or name.endswith(".pvp"):
                 yield ReadFile(Path(path).resolve(), component, "inputPath", is_streamed=True)

@@ -4,10 +4,10 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from petapy.core.checking import Configured
+from petapy.core.context import Context
+from petapy.core.schedules import PlannedOutput
 from petapy.errors import Problem
-from petapy.model.context import Context
-from petapy.model.schedules import PlannedOutput
-from petapy.params.checking import Configured
 from petapy.paths import shown
 from petapy.storage.checkpoints.store import BLOCK_BYTES
 from petapy.units import size_text
@@ -27,29 +27,29 @@ def free_bytes(folder: Path) -> int:
     return shutil.disk_usage(next(path for path in [folder, *folder.parents] if path.exists())).free
 
 
-def _planned(column: Context) -> list[tuple[Configured, PlannedOutput]]:
-    return [(owner, output) for owner in column.components.values() for output in owner.planned_output()]
+def _planned(context: Context) -> list[tuple[Configured, PlannedOutput]]:
+    return [(owner, output) for owner in context.components.values() for output in owner.planned_output()]
 
 
-def _planned_checkpoints(column: Context, state_bytes: int) -> Iterator[tuple[Configured, PlannedOutput]]:
-    settings = column.settings
+def _planned_checkpoints(context: Context, state_bytes: int) -> Iterator[tuple[Configured, PlannedOutput]]:
+    settings = context.settings
     intervals = {
         "step": settings.checkpointWriteStepInterval * settings.dt,
         "time": settings.checkpointWriteTimeInterval,
     }
     interval = intervals.get(settings.checkpointWriteTriggerMode)
     if settings.checkpointWrite and not settings.deleteOlderCheckpoints and interval is not None:
-        size = state_bytes + BLOCK_BYTES * len(column.components)
+        size = state_bytes + BLOCK_BYTES * len(context.components)
         yield settings, PlannedOutput("checkpointWrite", 0, interval, size, size)
 
 
-def excess(column: Context, state_bytes: int) -> Iterator[Problem]:
+def excess(context: Context, state_bytes: int) -> Iterator[Problem]:
     """One problem, at the largest writer, if what is planned until stopTime cannot fit on a disk."""
-    settings = column.settings
-    outputs, checkpoints = _planned(column), list(_planned_checkpoints(column, state_bytes))
+    settings = context.settings
+    outputs, checkpoints = _planned(context), list(_planned_checkpoints(context, state_bytes))
     disks = [(settings.output_folder, outputs), (settings.checkpoint_place, checkpoints)]
     for folder, planned in disks:
-        sizes = [x.least_bytes * x.writes(column.time, settings.stopTime, settings.dt) for _, x in planned]
+        sizes = [x.least_bytes * x.writes(context.time, settings.stopTime, settings.dt) for _, x in planned]
         if folder and sum(sizes) and sum(sizes) > (free := free_bytes(folder)):
             owner, output = planned[sizes.index(max(sizes))]
             message = (
@@ -63,11 +63,11 @@ def excess(column: Context, state_bytes: int) -> Iterator[Problem]:
 class DiskWatch:
     """Keeps room for a last checkpoint."""
 
-    def __init__(self, column: Context, checkpoint_bytes: int) -> None:
-        settings, outputs = column.settings, [output for _, output in _planned(column)]
+    def __init__(self, context: Context, files_of_rank: int, checkpoint_bytes: int) -> None:
+        settings, outputs = context.settings, [output for _, output in _planned(context)]
         self._folders = [settings.output_folder, *filter(None, [settings.checkpoint_place])]
         # A scheduled checkpoint may come between two looks, and the last one is written before another goes.
-        files = len(column.outputs.paths()) * column.ranks.everyone.grid.size
+        files = files_of_rank * context.ranks.everyone.grid.size
         burst = sum(output.most_bytes for output in outputs) + files * BLOCK_BYTES
         self._reserve = 2 * checkpoint_bytes + burst + _SPARE_BYTES
         self._bytes_per_step = settings.nbatch * _LONGEST_TIMESTAMP + sum(

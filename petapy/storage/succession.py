@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from petapy.core.context import Context
 from petapy.errors import PetapyError
-from petapy.model.context import Context
 from petapy.paths import shown
 from petapy.storage.checkpoints.folders import contents_of, is_complete, is_numbered
 from petapy.storage.holdings import Holdings, place_in_time
@@ -42,9 +42,9 @@ class Start:
 class Succession:
     """Making one only decides. It raises if the run must not start."""
 
-    def __init__(self, column: Context, start: Start) -> None:
-        self.column, self.start = column, start
-        self.holdings = holdings = Holdings(column.settings)
+    def __init__(self, context: Context, start: Start) -> None:
+        self.context, self.start = context, start
+        self.holdings = holdings = Holdings(context.settings)
         self.folder, self.before = holdings.folder, holdings.run or Inventory()
         self.checkpoint = start.checkpoint.resolve() if start.checkpoint else None
         is_found = start.is_resumed and holdings.has_progress
@@ -71,7 +71,7 @@ class Succession:
 
     @cached_property
     def continues_in_place(self) -> bool:
-        is_latest = self.before.step <= self.column.step and all(map(self._is_history, self.holdings.own))
+        is_latest = self.before.step <= self.context.step and all(map(self._is_history, self.holdings.own))
         return self.is_own and is_latest and not self.start.changes_format
 
     def _is_history(self, other: Path) -> bool:
@@ -82,7 +82,7 @@ class Succession:
             other.parent == self.checkpoint.parent and is_numbered(other) and is_numbered(self.checkpoint)
         )
         is_kin = are_siblings or (self.is_own and other in self.holdings.own)
-        return is_kin and place_in_time(other) <= self.column.step
+        return is_kin and place_in_time(other) <= self.context.step
 
     @cached_property
     def leaving_checkpoints(self) -> list[Path]:
@@ -97,7 +97,7 @@ class Succession:
     @cached_property
     def leaving_files(self) -> set[Path]:
         if self.continues_in_place:
-            model = model_file(self.column)
+            model = model_file(self.context)
             is_edited = any(
                 real(path) == model and model.read_bytes() != x for path, x in self.start.record.items()
             )
@@ -110,7 +110,7 @@ class Succession:
         trusts_lengths = self.is_own or not self.holdings.has_inventory
         continued, misfits = {}, []
         for path, fit, length, shortfall in self.start.outputs:
-            began_later = self.before.afresh.get(name_in(self.folder, path), -1) >= self.column.time
+            began_later = self.before.afresh.get(name_in(self.folder, path), -1) >= self.context.time
             if fit == "same" or (fit == "long enough" and trusts_lengths and not began_later):
                 continued[real(path)] = length
             elif fit in ("short", "another") and not began_later:
@@ -127,7 +127,7 @@ class Succession:
         at_stake = {path.name for path in [*self.owned_files, *self.planned] if os.path.lexists(path)}
         is_empty = not (at_stake or self.holdings.own or self.holdings.at_place)
         found = defaultdict(list)
-        for file in [] if is_empty else files_read(self.column, at_stake):
+        for file in [] if is_empty else files_read(self.context, at_stake):
             for path in [file.path, *file.path.parents[:2]]:
                 found[path].append(file)
         return dict(found)
@@ -142,7 +142,7 @@ class Succession:
         return [x for x in near if x.path == checkpoint or any(map(x.path.is_relative_to, contents))]
 
     def _refuse_numbered_checkpoints(self) -> None:
-        settings, start = self.column.settings, self.start
+        settings, start = self.context.settings, self.start
         found = list(filter(is_complete, self.holdings.at_place)) if settings.checkpointWrite else []
         if found and not (start.checkpoint or start.overwrite or start.is_successor):
             raise PetapyError(
@@ -165,7 +165,7 @@ class Succession:
                     raise reader.refusal()
 
     def next_inventory(self) -> Inventory:
-        settings, before, step = self.column.settings, self.before, self.column.step
+        settings, before, step = self.context.settings, self.before, self.context.step
         stays = self.continues_in_place
         inventory = Inventory(name_in(self.folder, next(iter(self.start.record))), step=step)
         inventory.files = sorted({*self._names(self.planned), *(before.files if stays else [])})
@@ -182,7 +182,7 @@ class Succession:
         if stays:
             inventory.inputs = [name for name in before.inputs if name not in inventory.files]
             inventory.rotating = [name for name in self._rotating() if not self._is_read(name)]
-        inventory.afresh |= dict.fromkeys(self._names(output.path for output in self.lost), self.column.time)
+        inventory.afresh |= dict.fromkeys(self._names(output.path for output in self.lost), self.context.time)
         if place := settings.checkpoint_place:
             places = inventory.numbered if settings.checkpointWrite else inventory.single
             places[:] = sorted({*places, name_in(self.folder, place.resolve())})
@@ -195,8 +195,8 @@ class Succession:
         """A kill may have come between the latest checkpoint and its entry in the inventory."""
         assert self.checkpoint
         before, name = self.before, name_in(self.folder, self.checkpoint)
-        is_unlisted = name not in before.rotating and (before.step < self.column.step or not before.step)
-        rotates = self.column.settings.deleteOlderCheckpoints and is_numbered(self.checkpoint)
+        is_unlisted = name not in before.rotating and (before.step < self.context.step or not before.step)
+        rotates = self.context.settings.deleteOlderCheckpoints and is_numbered(self.checkpoint)
         return [*before.rotating, name] if is_unlisted and rotates else before.rotating
 
     @property

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from petapy.core.settings import ColumnSettings
 from petapy.errors import PetapyError
 from petapy.io.durable import writing
-from petapy.model.settings import ColumnSettings
+from petapy.modelfile.runs import member_name
 from petapy.paths import shown
 from petapy.storage.checkpoints.folders import contents_of, is_complete
 from petapy.storage.earlier import Removal, moved_text, new_shelf, size_of
@@ -17,10 +18,6 @@ from petapy.storage.locking import FolderLocks
 from petapy.storage.making_room import finish_removal
 
 _MEMBER = re.compile(r"paramsweep_\d+")
-
-
-def member_name(number: int, count: int) -> str:
-    return f"paramsweep_{number:0{len(str(count - 1))}d}"
 
 
 def strays(members: Sequence[ColumnSettings]) -> list[Path]:

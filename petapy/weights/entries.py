@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from petapy.model.context import Context
-from petapy.model.state import Files, StateEntry
+from petapy.core.context import Context
+from petapy.core.state import Files, StateEntry
 from petapy.weights import files
 from petapy.weights.weights import Weights
 
@@ -20,18 +20,18 @@ class WeightFrame(StateEntry):
     everything: bool = False
     derived: bool = False
 
-    def arrays(self, column: Context) -> list[np.ndarray]:
+    def arrays(self, context: Context) -> list[np.ndarray]:
         return [self.weights.borrow()]
 
-    def save(self, column: Context) -> Files:
+    def save(self, context: Context) -> Files:
         options = {"compressed": self.compressed, "everything": self.everything}
-        yield self.file_name, [files.encode(self.weights, column.time, column.ranks.cell, **options)]
+        yield self.file_name, [files.encode(self.weights, context.time, context.ranks.cell, **options)]
 
-    def load(self, column: Context, path: Path, borrowing: bool) -> None:
+    def load(self, context: Context, path: Path, borrowing: bool) -> None:
         if not self.derived:
-            team = column.ranks.cell
+            team = context.ranks.cell
             files.load(self.weights, path, 0, team, everything=self.everything, exact_arbors=not borrowing)
-            self.weights.mark_changed(column.time)
+            self.weights.mark_changed(context.time)
 
 
 @dataclass
@@ -43,10 +43,10 @@ class UnusedEntries(WeightFrame):
 
     everything: bool = True
 
-    def load(self, column: Context, path: Path, borrowing: bool) -> None:
+    def load(self, context: Context, path: Path, borrowing: bool) -> None:
         geometry = self.weights.geometry
         shape = (-1, *geometry.extended_shape, *geometry.patch_shape)
         loaded_before = self.weights.borrow().reshape(shape).copy()
-        super().load(column, path, borrowing)
+        super().load(context, path, borrowing)
         with self.weights.edit() as data:
             np.copyto(data.reshape(shape), loaded_before, where=geometry.in_use())

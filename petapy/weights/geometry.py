@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from petapy.ir.delivery import TapAxis
 from petapy.parallel.team import Margin
-from petapy.program.delivery import TapAxis
 
 Size = tuple[int, int, int]
 

@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from petapy.model.component import Component, Part
-from petapy.model.records import Alarm
-from petapy.params.schema import REQUIRED, Flag, Real, Reference
-from petapy.program.expressions import load
-from petapy.program.fields import Field, View, table
-from petapy.program.ops import Op, Reduction, assign, reduce
+from petapy.core.component import Component, Part
+from petapy.core.records import Alarm
+from petapy.core.schema import REQUIRED, Flag, Real, Reference
+from petapy.ir.expressions import load
+from petapy.ir.fields import Field, View, table
+from petapy.ir.ops import Op, Reduction, assign, reduce
 from petapy.weights.weights import Weights
 
 log = logging.getLogger("petapy")
@@ -89,10 +89,10 @@ class Method(Normalizer, abstract=True):
                     f"it must have the sharing, arbors and data patches of {self.owner.name}",
                     "normalizeGroupName",
                 )
-        self.alarm: Alarm = self.column.alarm(f"{self.owner.name} not normalised", 1, self._left_alone)
+        self.alarm: Alarm = self.context.alarm(f"{self.owner.name} not normalised", 1, self._left_alone)
 
     def _left_alone(self, time: float, element: int) -> None:
-        if self.column.ranks.batch.leads:
+        if self.context.ranks.batch.leads:
             message = "%s: %s: some patches were too small to normalise, first at t = %.15g"
             log.warning(message, self.location(), self.subject, time)
 
@@ -105,7 +105,7 @@ class Method(Normalizer, abstract=True):
             result = Field(f"{weights.name} {how}", (1, *kept, 1), np.float64, scratch=True).view()
             ops.append(reduce(how, result, of(load(weights.field.view()))))
             if overall and not weights.shared:
-                ops += self.column.combine_ops(result, "max", self.column.ranks.space)
+                ops += self.context.combine_ops(result, "max", self.context.ranks.space)
             parts.append(load(result))
         return fold(np.add if how == "sum" else np.maximum, parts)
 

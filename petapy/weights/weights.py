@@ -14,9 +14,9 @@ from petapy.backends.base import Backend
 from petapy.backends.host import HostBackend
 from petapy.backends.numpy import NumpyBackend
 from petapy.io.replacing import replacing
+from petapy.ir.delivery import Filter, Patches
+from petapy.ir.fields import Field, View
 from petapy.parallel.team import Team
-from petapy.program.delivery import Filter, Patches
-from petapy.program.fields import Field, View
 from petapy.weights import files
 from petapy.weights.geometry import AxisGeometry, Patch, PatchGeometry, Size
 

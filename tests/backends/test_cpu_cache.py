@@ -16,9 +16,9 @@ SCRIPT = """
 import sys
 import numpy as np
 from petapy.backends.cpu import CpuBackend
-from petapy.program.expressions import load
-from petapy.program.fields import Field
-from petapy.program.ops import assign
+from petapy.ir.expressions import load
+from petapy.ir.fields import Field
+from petapy.ir.ops import assign
 
 backend = CpuBackend(2)
 backend.announce = lambda message: print(message.split()[0])

@@ -17,7 +17,7 @@ from petapy.backends.cpu.delivery.tiles import TILES
 from petapy.backends.cpu.delivery.toom_cook import OUTPUTS, POINTS, matrices
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.registry import kernels, select
-from petapy.program.delivery import Deliver, Gradient, TapAxis
+from petapy.ir.delivery import Deliver, Gradient, TapAxis
 from tests.support.deliveries import (
     MANY_FEATURES,
     assert_close,

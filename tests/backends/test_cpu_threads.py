@@ -12,9 +12,9 @@ import pytest
 from petapy.backends.cpu import CpuBackend, machine
 from petapy.backends.numpy import NumpyBackend
 from petapy.errors import PetapyError
-from petapy.program.expressions import load
-from petapy.program.fields import Field
-from petapy.program.ops import assign, reduce
+from petapy.ir.expressions import load
+from petapy.ir.fields import Field
+from petapy.ir.ops import assign, reduce
 
 START = np.random.default_rng(0).uniform(-1, 1, (8, 90, 70, 5)).astype(np.float32)
 

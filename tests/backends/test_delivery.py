@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from petapy.program.expressions import load
-from petapy.program.fields import Field
-from petapy.program.ops import Map, Output, assign
+from petapy.ir.expressions import load
+from petapy.ir.fields import Field
+from petapy.ir.ops import Map, Output, assign
 from tests.support.backends import open_backend
 from tests.support.deliveries import (
     MANY_FEATURES,

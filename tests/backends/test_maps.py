@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
-from petapy.program.expressions import cast, load, multiply_add, polynomial, rarely, take
-from petapy.program.fields import Field
-from petapy.program.ops import Map, Output, assign, reduce
+from petapy.ir.expressions import cast, load, multiply_add, polynomial, rarely, take
+from petapy.ir.fields import Field
+from petapy.ir.ops import Map, Output, assign, reduce
 from tests.support.backends import open_backend
 
 SHAPES = [(1, 1, 1, 1), (3, 1, 1, 1), (2, 5, 7, 3), (1, 9, 33, 1), (4, 3, 2, 37), (2, 61, 59, 13)]

@@ -10,8 +10,8 @@ from petapy.connections.parts import Has
 from petapy.connections.rules import CoactivityRule, LearningRule
 from petapy.connections.shift import ShiftConn
 from petapy.connections.sparse import SparseConn
+from petapy.core.schema import REQUIRED, Real, Variant, documented
 from petapy.errors import ModelError
-from petapy.params.schema import REQUIRED, Real, Variant, documented
 from tests.support.running import open_column, petapy, write_model
 from tests.support.sheets import assert_close, fixed, layer, link, model, random_sheet, running
 

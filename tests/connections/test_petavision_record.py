@@ -4,7 +4,7 @@ import pytest
 
 from petapy.engine.building import build_model
 from petapy.errors import Findings
-from petapy.params.reading import read_model
+from petapy.modelfile.reading import read_model
 
 EVERY = "initializeFromCheckpointFlag = false; channelCode = 0;"
 FORWARD, BACK = 'preLayerName = "A"; postLayerName = "B";', 'preLayerName = "B"; postLayerName = "A";'

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from petapy.diagnostics.release_cases import RELEASE_OPS
-from petapy.diagnostics.samples import Samples, relative_error, results
-from petapy.program.taus import COMPONENTS, next_word, skipped
+from petapy.gpu_check.release_cases import RELEASE_OPS
+from petapy.gpu_check.samples import Samples, relative_error, results
+from petapy.ir.taus import COMPONENTS, next_word, skipped
 from tests.support.backends import ALL_BACKEND_NAMES, open_backend
 from tests.support.running import petapy, sets, write_model
 from tests.support.sheets import SEED, Taus, assert_close, fixed, layer, link, model, random_sheet, running

@@ -8,12 +8,12 @@ import pytest
 from petapy.backends.cuda import code
 from petapy.backends.cuda.kernels import gradients
 from petapy.backends.registry import select
-from petapy.diagnostics.cases import CASES, TOLERANCES, worst_error
-from petapy.diagnostics.samples import Samples, results
 from petapy.errors import PetapyError
-from petapy.program.expressions import load
-from petapy.program.fields import Field
-from petapy.program.ops import assign
+from petapy.gpu_check.cases import CASES, TOLERANCES, worst_error
+from petapy.gpu_check.samples import Samples, results
+from petapy.ir.expressions import load
+from petapy.ir.fields import Field
+from petapy.ir.ops import assign
 from tests.support.backends import open_backend
 from tests.support.gpu import count_calls
 

@@ -9,10 +9,10 @@ import pytest
 
 from petapy.backends.choice import BackendChoice
 from petapy.backends.cuda import GpuUnusable, presence
-from petapy.diagnostics.cases import CASES
 from petapy.errors import PetapyError
-from petapy.program.fields import Field
-from petapy.program.ops import assign
+from petapy.gpu_check.cases import CASES
+from petapy.ir.fields import Field
+from petapy.ir.ops import assign
 from tests.support import fake_cupy
 from tests.support.backends import open_backend
 

@@ -5,7 +5,7 @@ import pytest
 
 from petapy.backends.cuda.code import KernelCode
 from petapy.backends.cuda.emulator import KernelFault
-from petapy.program.fields import Field
+from petapy.ir.fields import Field
 from tests.support.backends import THREAD_ORDERS, open_backend
 
 THREADS = 64

@@ -9,10 +9,10 @@ import pytest
 
 from petapy.backends.choice import BackendChoice
 from petapy.cli.main import main
-from petapy.diagnostics import kernel_checks, speed_checks, visit
-from petapy.diagnostics.model_checks import agreement
-from petapy.diagnostics.outcome import ROOT, Check, Outcome, Setup
-from petapy.diagnostics.worker import Worker
+from petapy.gpu_check import kernel_checks, speed_checks, visit
+from petapy.gpu_check.model_checks import agreement
+from petapy.gpu_check.outcome import ROOT, Check, Outcome, Setup
+from petapy.gpu_check.worker import Worker
 
 EMULATED = Setup(BackendChoice("cuda-emulated"), small=True)
 

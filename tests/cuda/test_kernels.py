@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from petapy.backends.registry import kernels, select
-from petapy.diagnostics.cases import CASES, TOLERANCES, worst_error
+from petapy.gpu_check.cases import CASES, TOLERANCES, worst_error
 from tests.support.backends import THREAD_ORDERS, open_backend
 
 

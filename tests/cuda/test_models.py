@@ -8,8 +8,8 @@ import pytest
 from petapy import shipped
 from petapy.backends.choice import BackendChoice
 from petapy.backends.cuda.emulator import EmulatedDevice
-from petapy.diagnostics.model_checks import started_column
-from petapy.diagnostics.speed_checks import BENCHMARKS
+from petapy.gpu_check.model_checks import started_simulation
+from petapy.gpu_check.speed_checks import BENCHMARKS
 from tests.support.gpu import count_calls, nvrtc_compiler
 
 PERIOD = 100
@@ -17,7 +17,7 @@ PERIOD = 100
 
 def start(model, folder, precision="float32", **settings):
     settings = {"column.outputPath": str(folder), "column.lastCheckpointDir": "", **settings}
-    return closing(started_column(model, BackendChoice("cuda-emulated", precision=precision), settings))
+    return closing(started_simulation(model, BackendChoice("cuda-emulated", precision=precision), settings))
 
 
 def test_nothing_is_copied_or_waited_for_between_two_host_events(tmp_path, monkeypatch):

@@ -8,10 +8,10 @@ import pytest
 from petapy.backends.cuda import GpuUnusable, code
 from petapy.backends.cuda.backend import clock_launch
 from petapy.backends.cuda.context import LoweringContext
-from petapy.diagnostics.cases import CASES
-from petapy.program.expressions import load, multiply_add
-from petapy.program.fields import Field
-from petapy.program.ops import assign
+from petapy.gpu_check.cases import CASES
+from petapy.ir.expressions import load, multiply_add
+from petapy.ir.fields import Field
+from petapy.ir.ops import assign
 from tests.support.gpu import nvrtc_compiler
 
 compiler = nvrtc_compiler()

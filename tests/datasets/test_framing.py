@@ -5,12 +5,12 @@ import math
 import numpy as np
 import pytest
 
-from petapy.datasets.framing import Framing, Picture
+from petapy.datasets.framing import Framing, RawItem
 from petapy.datasets.jitter import Jitter
 
 
 def picture(samples):
-    return Picture(samples, lambda part: part.astype(np.float32))
+    return RawItem(samples, lambda part: part.astype(np.float32))
 
 
 def resized_rows(values, length, bicubic):

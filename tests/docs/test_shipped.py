@@ -7,7 +7,7 @@ import pytest
 
 from petapy import shipped
 from petapy.errors import Findings
-from petapy.params.reading import read_model
+from petapy.modelfile.reading import read_model
 from tests.support.running import ENVIRONMENT, ROOT, contents, petapy, sets
 
 

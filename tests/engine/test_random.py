@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from petapy.model.random import Generators
-from petapy.program.taus import COMPONENTS, coming_words, next_word
+from petapy.core.random import Generators
+from petapy.ir.taus import COMPONENTS, coming_words, next_word
 
 FIRST_WORDS = {
     1: [802792108, 4084684829, 2342628799, 320516809],

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from petapy.core.schedules import ALWAYS
 from petapy.engine.plan import step_ops
-from petapy.engine.rewrites import REWRITES, optimized
-from petapy.model.schedules import ALWAYS
-from petapy.program.delivery import Deliver
+from petapy.ir.delivery import Deliver
+from petapy.ir.rewrites import REWRITES, optimized
 from tests.support.keyword_models import MODELS, covering
 from tests.support.models import learning_model
 from tests.support.running import open_column

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import petapy
-from petapy.model.random import LEAST_SEED, WORDS, effective_seed
+from petapy.core.random import WORDS, effective_seed
+from petapy.modelfile.seeds import LEAST_SEED
 from petapy.plugin import LIF, Neuron, uniform
 from tests.support.sheets import Taus, assert_close, fixed, layer, link, random_sheet, running
 

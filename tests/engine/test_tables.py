@@ -10,10 +10,10 @@ from collections import defaultdict
 import pytest
 
 from petapy.backends import registry
+from petapy.core.component import Component, defined_under
 from petapy.engine.keyword_table import MODULE_OF_KEYWORD
 from petapy.engine.keywords import built_in_keywords
-from petapy.model.component import Component, defined_under
-from petapy.params.document import GROUP_SECTIONS
+from petapy.modelfile.document import GROUP_SECTIONS
 from tests.support.running import ENVIRONMENT, write_model
 
 

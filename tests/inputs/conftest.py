@@ -7,10 +7,10 @@ import yaml
 from PIL import Image
 
 from petapy.backends.choice import BackendChoice
-from petapy.engine.column import HyPerCol
 from petapy.engine.options import RunOptions
+from petapy.engine.simulation import Simulation
 from petapy.errors import Findings
-from petapy.params.reading import read_model
+from petapy.modelfile.reading import read_model
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +30,7 @@ def build():
             findings = Findings()
             options = RunOptions(backend=BackendChoice(backend), restart=restart and Path(restart))
             document = read_model(Path("model.yaml"), findings, {})
-            return columns.enter_context(closing(HyPerCol(document, findings, options)))
+            return columns.enter_context(closing(Simulation(document, findings, options)))
 
         yield column_of
 
@@ -45,7 +45,7 @@ def build_params():
             Path("model.params").write_text(f"{column}\n{groups}")
             findings, options = Findings(), RunOptions(backend=BackendChoice("numpy"))
             document = read_model(Path("model.params"), findings, {})
-            return columns.enter_context(closing(HyPerCol(document, findings, options)))
+            return columns.enter_context(closing(Simulation(document, findings, options)))
 
         yield column_of
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage, stats
 
-from petapy.model.random import threefry
+from petapy.core.random import threefry
 from tests.support.running import petapy, write_model
 from tests.support.sheets import (
     SEED,

@@ -10,9 +10,9 @@ import pytest
 from petapy import ops
 from petapy.backends.registry import select
 from petapy.errors import PetapyError
+from petapy.ir.fields import Field
+from petapy.ir.ops import HostCall
 from petapy.ops import running
-from petapy.program.fields import Field
-from petapy.program.ops import HostCall
 from tests.support import brute_force
 from tests.support.backends import open_backend
 from tests.support.running import petapy

@@ -11,7 +11,7 @@ import pytest
 from petapy.engine.building import build_model
 from petapy.engine.keywords import built_in_keywords
 from petapy.errors import Findings
-from petapy.params.reading import read_model
+from petapy.modelfile.reading import read_model
 from tests.support.keyword_models import MODELS, copy_model, covering, keywords_of
 from tests.support.running import ENVIRONMENT, MPIEXEC, contents, differing, mismatch, petapy, sets
 
@@ -47,7 +47,10 @@ def enlarged(name, layout):
     """Settings that make a model divisible by the layout."""
     findings = Findings()
     model = build_model(read_model(MODELS[name], findings), findings)
-    settings, sizes = model.column.settings, [layer.size for layer in model.layers if not layer.broadcastFlag]
+    settings, sizes = (
+        model.context.settings,
+        [layer.size for layer in model.layers if not layer.broadcastFlag],
+    )
     batch_width, rows, columns = layout
     wider = {
         "nbatch": batch_width if settings.nbatch % batch_width else 1,

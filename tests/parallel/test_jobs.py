@@ -161,7 +161,7 @@ def test_an_impossible_grid_says_what_would_work(request_, ranks, message):
 
 def test_a_rank_that_cannot_even_print_its_error_still_ends_the_job():
     program = """
-from petapy.parallel.launch import join_world
+from petapy.parallel.joining import join_world
 
 def unable_to_print(error):
     raise BrokenPipeError

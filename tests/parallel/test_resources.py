@@ -31,7 +31,7 @@ def limit(tmp_path, monkeypatch):
 )
 def test_the_lowest_memory_limit_counts(limit, memberships, files):
     limit(memberships, files)
-    assert resources.free_host_memory() == MIB
+    assert resources.total_host_memory() == MIB
 
 
 @pytest.mark.parametrize(

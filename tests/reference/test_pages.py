@@ -2,8 +2,8 @@ import re
 
 import pytest
 
+from petapy.core.schema import documented
 from petapy.engine.keywords import built_in_keywords
-from petapy.params.schema import documented
 from petapy.reference.pages import COMMAND, reference_pages
 from tests.support.running import ROOT
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
+from petapy.core.random import Generators, Streams, uniform
+from petapy.ir.fields import Field
+from petapy.ir.ops import trace
+from petapy.ir.taus import next_word
 from petapy.layers.spiking.noise import draw_events
-from petapy.model.random import Generators, Streams, uniform
-from petapy.program.fields import Field
-from petapy.program.ops import trace
-from petapy.program.taus import next_word
 from tests.support.backends import open_backend
 
 

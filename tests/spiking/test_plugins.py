@@ -5,8 +5,8 @@ import zlib
 import numpy as np
 import pytest
 
+from petapy.core.random import IndependentGenerators, uniform
 from petapy.io.pvp import read_pvp
-from petapy.model.random import IndependentGenerators, uniform
 from tests.support.running import MPIEXEC, differing, petapy, petapy_process, sets, write_model
 
 PLUGIN = """\

@@ -5,12 +5,12 @@ import pytest
 from scipy import sparse
 
 from petapy.backends.cpu.kernels.sparse import deliver_sparse as stages_of
-from petapy.diagnostics.samples import Samples, results
-from petapy.diagnostics.sparse_samples import deliver_sparse, pair_sparse
 from petapy.engine.building import build_model
 from petapy.engine.memory import needed_bytes
 from petapy.errors import Findings, ModelError
-from petapy.params.reading import read_model
+from petapy.gpu_check.samples import Samples, results
+from petapy.gpu_check.sparse_samples import deliver_sparse, pair_sparse
+from petapy.modelfile.reading import read_model
 from tests.support.backends import ALL_BACKEND_NAMES, open_backend
 from tests.support.running import differing, petapy, sets, write_model
 from tests.support.spiking import poisson, record

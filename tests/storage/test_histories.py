@@ -19,7 +19,7 @@ from hypothesis.stateful import (
 )
 
 from petapy import open_run
-from petapy.engine.column import HyPerCol
+from petapy.engine.simulation import Simulation
 from tests.support.counting import COUNTING, count, numbered, saved_times, shelves, sums
 from tests.support.running import contents, write_model
 
@@ -79,7 +79,7 @@ class Histories(RuleBasedStateMachine):
         shutil.rmtree(self.work)
 
     def command(self, *words, stop, is_killed=False):
-        take_steps = HyPerCol.take_steps
+        take_steps = Simulation.take_steps
 
         def dying(column, steps):
             take_steps(column, steps)
@@ -88,7 +88,7 @@ class Histories(RuleBasedStateMachine):
                 raise Killed
 
         try:
-            with mock.patch.object(HyPerCol, "take_steps", dying if is_killed else take_steps):
+            with mock.patch.object(Simulation, "take_steps", dying if is_killed else take_steps):
                 return count(self.work, *words, stopTime=stop, Gain__scale=self.scale, **self.settings)
         except Killed:
             return 0

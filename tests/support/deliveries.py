@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from petapy.program.delivery import Deliver, DeliverPatches, Filter, Gradient, Patches, PatchGradient, TapAxis
-from petapy.program.fields import Field
+from petapy.ir.delivery import Deliver, DeliverPatches, Filter, Gradient, Patches, PatchGradient, TapAxis
+from petapy.ir.fields import Field
 from tests.support.backends import open_backend
 
 FEW_FEATURES = (1, 1, 2, 3, 5, 8)

@@ -4,7 +4,7 @@ import shutil
 from functools import cache
 
 from petapy.errors import Findings
-from petapy.params.reading import read_model
+from petapy.modelfile.reading import read_model
 from tests.support.running import CASES, ROOT, case_settings
 
 _OWN = ROOT / "tests" / "keyword_models"

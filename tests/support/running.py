@@ -14,10 +14,10 @@ import yaml
 
 from petapy.backends.choice import BackendChoice
 from petapy.cli.main import main
-from petapy.engine.column import HyPerCol
 from petapy.engine.options import RunOptions
+from petapy.engine.simulation import Simulation
 from petapy.errors import Findings
-from petapy.params.reading import read_model
+from petapy.modelfile.reading import read_model
 
 ROOT = Path(__file__).resolve().parents[2]
 CONFORMANCE = ROOT / "tests" / "conformance"
@@ -81,7 +81,7 @@ def open_column(path, backend="numpy", threads=2, overrides=None, **options):
     """A started column that writes nothing."""
     findings = Findings()
     options = RunOptions(backend=BackendChoice(backend, threads), writes_output=False, **options)
-    return contextlib.closing(HyPerCol(read_model(path, findings, overrides), findings, options).start())
+    return contextlib.closing(Simulation(read_model(path, findings, overrides), findings, options).start())
 
 
 def contents(folder):

@@ -11,7 +11,7 @@ from petapy.analysis.diagnosis import DIVERGING, blind_spots, failures
 from petapy.analysis.report.diagram import LEGEND, diagram
 from petapy.analysis.report.markup import table, tag
 from petapy.analysis.survey import Survey
-from petapy.params.text import value_text
+from petapy.modelfile.text import value_text
 from petapy.version import __version__
 
 _MOST_PICTURES = 24

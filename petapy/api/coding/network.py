@@ -8,11 +8,11 @@ import numpy as np
 from petapy.backends.base import Program
 from petapy.connections.hyper import HyPerConn
 from petapy.connections.sums import entries_of
+from petapy.core.schema import REQUIRED, Flag, Real
+from petapy.ir.expressions import load
+from petapy.ir.fields import Field, View
+from petapy.ir.ops import assign, reduce
 from petapy.layers.hyper import HyPerLayer
-from petapy.params.schema import REQUIRED, Flag, Real
-from petapy.program.expressions import load
-from petapy.program.fields import Field, View
-from petapy.program.ops import assign, reduce
 from petapy.weights.weights import Weights
 
 
@@ -41,7 +41,7 @@ class CodeLayer(HyPerLayer):
     def allocate(self) -> None:
         super().allocate()
         self._start_time = 0.0
-        self._momentum = self.column.per_step(f"{self.name} momentum", self._momentum_at)
+        self._momentum = self.context.per_step(f"{self.name} momentum", self._momentum_at)
         self._rates = {name: Field(name, (1, 1, 1, 1)).view() for name in ("h", "leak", "inverse_leak")}
 
     def _momentum_at(self, times: np.ndarray) -> np.ndarray:
@@ -54,29 +54,29 @@ class CodeLayer(HyPerLayer):
 
     def set_rates(self, h: float, leak: float) -> None:
         for view, value in zip(self._rates.values(), (h, leak, 1 / leak), strict=True):
-            self.column.write(view, value)
+            self.context.write(view, value)
 
     def reset(self) -> None:
-        self._start_time = self.column.time
+        self._start_time = self.context.time
         for view in (*self.variables.values(), self.published.field.view()):
-            self.column.write(view, 0)
+            self.context.write(view, 0)
 
     @cached_property
     def _excess(self) -> View:
-        return Field(f"{self.name} excess", (self.column.local_batch, 1, 1, 1)).view()
+        return Field(f"{self.name} excess", (self.context.local_batch, 1, 1, 1)).view()
 
     @cached_property
     def _find_excess(self) -> Program:
         drive, active = load(self.channels[0]), load(self.published.interior(1))
         if_silent = (drive if self.positive else abs(drive)) - self.VThresh
         excess = np.where(active != 0, abs(drive - self.VThresh * np.sign(active)), if_silent)
-        return self.column.backend.bind([*self.receive_ops(), reduce("max", self._excess, excess)])
+        return self.context.backend.bind([*self.receive_ops(), reduce("max", self._excess, excess)])
 
     def distance_from_rest(self) -> np.ndarray:
         """For each image, the steepest slope of the energy along any one neuron, as a fraction of VThresh."""
         # As the next step would see things.
-        self._find_excess(self.column.step + 1, 1)
-        return self.column.read(self._excess).reshape(-1) / self.VThresh
+        self._find_excess(self.context.step + 1, 1)
+        return self.context.read(self._excess).reshape(-1) / self.VThresh
 
 
 class ResidualLayer(HyPerLayer):
@@ -89,13 +89,13 @@ class ResidualLayer(HyPerLayer):
 
     @cached_property
     def _update(self) -> Program:
-        return self.column.backend.bind([*self.receive_ops(), *self.update_ops(frozenset())])
+        return self.context.backend.bind([*self.receive_ops(), *self.update_ops(frozenset())])
 
     def show(self, image: Any, inside: Any) -> None:
         """Take new images, and update from the present code without a step."""
-        self.column.write(self.variables["image"], image)
-        self.column.write(self.variables["inside"], inside)
-        self._update(self.column.step, 1)
+        self.context.write(self.variables["image"], image)
+        self.context.write(self.variables["inside"], inside)
+        self._update(self.context.step, 1)
 
 
 class DictionaryConn(HyPerConn):
@@ -108,9 +108,9 @@ class DictionaryConn(HyPerConn):
     @cached_property
     def _add_up(self) -> Program:
         ops, total = self.sums.totals
-        return self.column.backend.bind([*ops, assign(entries_of(self._sums), total)])
+        return self.context.backend.bind([*ops, assign(entries_of(self._sums), total)])
 
     def hebbian_sums(self) -> np.ndarray:
         """Pre times post, summed over the batch and all positions: (feature, nyp, nxp, nfp)."""
-        self._add_up(self.column.step, 1)
-        return self.column.read(self._sums.field.view()).reshape(self._sums.shape[1:])
+        self._add_up(self.context.step, 1)
+        return self.context.read(self._sums.field.view()).reshape(self._sums.shape[1:])

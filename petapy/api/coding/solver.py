@@ -14,7 +14,7 @@ from petapy.api.loading import load
 from petapy.api.model import Model
 from petapy.connections.derived import TransposeConn
 from petapy.errors import DataError
-from petapy.model.random import LEAST_SEED
+from petapy.modelfile.seeds import LEAST_SEED
 
 STEPS_BETWEEN_CHECKS = 25
 # With momentum, a code's time constant is the square root of gain / leak. Learning waits for this many.

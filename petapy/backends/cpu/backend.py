@@ -11,8 +11,8 @@ from petapy.backends.cpu.schedule import StageGroup, Tables, group_stages
 from petapy.backends.cpu.stages import Packing
 from petapy.backends.cpu.team import ThreadTeam
 from petapy.backends.host import HostBackend
-from petapy.program.fields import Field
-from petapy.program.ops import Op
+from petapy.ir.fields import Field
+from petapy.ir.ops import Op
 
 
 class CpuBackend(HostBackend):

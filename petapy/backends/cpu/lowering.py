@@ -8,7 +8,7 @@ from petapy.backends.cpu.codegen.machine_code import function_of_loop, function_
 from petapy.backends.cpu.codegen.maps import Generated, receiver_stages
 from petapy.backends.cpu.stages import Packing, Receiver, Stage
 from petapy.backends.registry import select
-from petapy.program.ops import Op
+from petapy.ir.ops import Op
 
 
 class CompiledStage(NamedTuple):

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from petapy.backends.cpu.loops import team_layout as at
 from petapy.backends.cpu.lowering import CompiledStage
-from petapy.program.fields import Field, View
-from petapy.program.ops import Map, Op
+from petapy.ir.fields import Field, View
+from petapy.ir.ops import Map, Op
 
 # Winning a piece costs some tens of cycles, or hundreds from another thread.
 _LEAST_PIECE_WORK = 4000

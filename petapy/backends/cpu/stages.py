@@ -41,8 +41,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import DTypeLike
 
-from petapy.program.fields import Field, View
-from petapy.program.ops import Map
+from petapy.ir.fields import Field, View
+from petapy.ir.ops import Map
 
 Made = TypeVar("Made")
 # Indexed like a flat array, with no checks.

@@ -20,7 +20,7 @@ That runs one thread for each target neuron `at`, and fuses the op's epilogue. F
 `code.launch_per_point`, `code.launch_warps` or `code.launch`. What a kernel writes is
 declared with `code.output`. `include/prelude.cuh` has the types; `kernels/pooling.py` is a short
 example. Use no float atomics, and let no order of summation depend on the batch size. Only the CUDA functions
-of `emulator/cuda.h` exist on the emulator. Add a case to `petapy.diagnostics.cases`, which the tests and
+of `emulator/cuda.h` exist on the emulator. Add a case to `petapy.gpu_check.cases`, which the tests and
 `petapy gpu-check` compile, run and compare with NumPy.
 """
 

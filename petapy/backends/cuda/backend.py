@@ -12,8 +12,8 @@ from petapy.backends.cuda.code import KernelCode, Launch
 from petapy.backends.cuda.context import flat
 from petapy.backends.cuda.device import Device, Start
 from petapy.backends.cuda.memory import DeviceBackend
-from petapy.program.fields import Field
-from petapy.program.ops import Op
+from petapy.ir.fields import Field
+from petapy.ir.ops import Op
 
 # A graph's arguments are frozen, so its kernels read the step from the device's clock. That is set once for
 # each replay. Longer graphs save little more, and take longer to record.

@@ -10,8 +10,8 @@ import numpy as np
 
 from petapy.backends.sizes import ceil_divide
 from petapy.errors import PetapyError
-from petapy.program.delivery import TapAxis
-from petapy.program.fields import Field, Shape, View
+from petapy.ir.delivery import TapAxis
+from petapy.ir.fields import Field, Shape, View
 
 INCLUDE = Path(__file__).with_name("include")
 C_TYPES = {

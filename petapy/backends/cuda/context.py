@@ -8,9 +8,9 @@ from numpy.typing import DTypeLike
 
 from petapy.backends.cuda.code import KernelCode, Launch
 from petapy.backends.registry import select
-from petapy.program.delivery import Filter
-from petapy.program.fields import Field, Shape, View, table
-from petapy.program.ops import Op
+from petapy.ir.delivery import Filter
+from petapy.ir.fields import Field, Shape, View, table
+from petapy.ir.ops import Op
 
 
 class Workspace(Field):

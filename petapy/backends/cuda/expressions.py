@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from petapy.backends.cuda.code import c_type
-from petapy.program.expressions import Apply
+from petapy.ir.expressions import Apply
 
 _FOR_ALL_TYPES = {
     "less": "{0} < {1}",

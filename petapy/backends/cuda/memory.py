@@ -14,8 +14,8 @@ from petapy.backends.cuda.context import LoweringContext, Workspace
 from petapy.backends.cuda.device import Buffer, Device
 from petapy.backends.cuda.presence import GpuUnusable
 from petapy.errors import PetapyError
-from petapy.program.fields import Field, View
-from petapy.program.ops import assign
+from petapy.ir.fields import Field, View
+from petapy.ir.ops import assign
 
 MEBIBYTE = 2**20
 

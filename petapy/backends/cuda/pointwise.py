@@ -9,10 +9,10 @@ from petapy.backends.cuda.code import BLOCK, WARP, KernelCode, Launch, c_type
 from petapy.backends.cuda.context import LoweringContext
 from petapy.backends.cuda.expressions import apply_text
 from petapy.backends.sizes import ceil_divide
-from petapy.program.delivery import Delivery
-from petapy.program.expressions import Apply, ConstantNode, Expression, Load, Take
-from petapy.program.fields import Shape, View
-from petapy.program.ops import Map, Output
+from petapy.ir.delivery import Delivery
+from petapy.ir.expressions import Apply, ConstantNode, Expression, Load, Take
+from petapy.ir.fields import Shape, View
+from petapy.ir.ops import Map, Output
 
 # A reduction over at most this many points is done by one thread, and up to the next limit by one warp.
 ONE_THREAD_LIMIT = 32

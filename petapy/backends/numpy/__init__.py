@@ -7,8 +7,8 @@ import numpy as np
 from petapy.backends.base import Program
 from petapy.backends.host import HostBackend
 from petapy.backends.registry import select
-from petapy.program.fields import View
-from petapy.program.ops import Op
+from petapy.ir.fields import View
+from petapy.ir.ops import Op
 
 # A kernel is called as kernel(op, array), where array(view) gives the view's memory in the present step.
 Arrays = Callable[[View], np.ndarray]

@@ -3,8 +3,8 @@
 from typing import Any
 
 from petapy.connections.parts import ConnectionPart
-from petapy.model.schedules import Due
-from petapy.program.ops import Op, trace
+from petapy.core.schedules import Due
+from petapy.ir.ops import Op, trace
 
 
 class LearningRule(ConnectionPart, abstract=True):

@@ -9,11 +9,11 @@ import numpy as np
 from petapy.connections.clocks import PLASTIC
 from petapy.connections.rules import CoactivityRule
 from petapy.connections.sums import entries_of
-from petapy.model.state import StateEntry, small_field
-from petapy.params.schema import REQUIRED, Flag, Real
-from petapy.program.expressions import load
-from petapy.program.fields import Field, View
-from petapy.program.ops import Op, assign, trace
+from petapy.core.schema import REQUIRED, Flag, Real
+from petapy.core.state import StateEntry, small_field
+from petapy.ir.expressions import load
+from petapy.ir.fields import Field, View
+from petapy.ir.ops import Op, assign, trace
 from petapy.weights.weights import Weights
 
 L2_DECAY = "The fraction of a weight that each update takes away."
@@ -94,4 +94,4 @@ class Hebbian(CoactivityRule):
         if self.pending:
             yield from self.owner.own_weights.entries("dW", self.pending)
         if decay := self.rate_decay:
-            yield small_field(f"{self.owner.name}_dWMaxDecay", self.column, decay, optional=True)
+            yield small_field(f"{self.owner.name}_dWMaxDecay", self.context, decay, optional=True)

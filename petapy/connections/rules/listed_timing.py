@@ -5,17 +5,17 @@ from collections.abc import Iterator
 
 from petapy.connections.pairing import for_whole_batch
 from petapy.connections.rules.spike_timing import SpikeTiming
-from petapy.model.state import Frames, StateEntry
+from petapy.core.state import Frames, StateEntry
+from petapy.ir.fields import Field, View
+from petapy.ir.ops import Op
 from petapy.parallel.team import Spread
-from petapy.program.fields import Field, View
-from petapy.program.ops import Op
 
 
 class ListedSpikeTiming(SpikeTiming):
     """Every rank keeps the traces of the whole batch."""
 
     def allocate(self) -> None:
-        owner, batch = self.owner, self.column.settings.nbatch
+        owner, batch = self.owner, self.context.settings.nbatch
         pre, post = (batch, *owner.pre.size), (batch, *owner.post.extent.local[1:])
         # By arbor.
         self._pre_traces: dict[int, View] = defaultdict(lambda: Field(f"{owner.name} pre trace", pre).view())

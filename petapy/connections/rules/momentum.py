@@ -8,8 +8,8 @@ from typing import Any
 from petapy.connections.clocks import PLASTIC
 from petapy.connections.own_weights import read_named_file
 from petapy.connections.rules.hebbian import L2_DECAY, Hebbian
-from petapy.model.state import StateEntry
-from petapy.params.schema import REQUIRED, Choice, Derived, InputPath, Integer, Real, When, on
+from petapy.core.schema import REQUIRED, Choice, Derived, InputPath, Integer, Real, When, on
+from petapy.core.state import StateEntry
 from petapy.weights.weights import Weights
 
 _DEFAULT_TAU = {"viscosity": 100.0, "simple": 0.25, "alex": 0.9}

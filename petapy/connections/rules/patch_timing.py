@@ -10,14 +10,14 @@ import numpy as np
 from petapy.connections.pairing import for_whole_batch
 from petapy.connections.rules.spike_timing import SpikeTiming
 from petapy.connections.sums import PatchSums
+from petapy.core.schema import INT32_MAX
+from petapy.core.state import Frames, StateEntry
+from petapy.ir.fields import Field, View
+from petapy.ir.ops import Op, trace
+from petapy.ir.sparse import Incoming, Outgoing, starts_of
 from petapy.layers.activity import PublishedActivity, Window
 from petapy.layers.base import Layer
-from petapy.model.state import Frames, StateEntry
 from petapy.parallel.team import Margin
-from petapy.params.schema import INT32_MAX
-from petapy.program.fields import Field, View
-from petapy.program.ops import Op, trace
-from petapy.program.sparse import Incoming, Outgoing, starts_of
 from petapy.weights.geometry import PatchGeometry
 
 
@@ -35,7 +35,7 @@ class PatchSpikeTiming(SpikeTiming):
         """A value for each neuron of a layer, and for each cell that the layer stores around them."""
         model = layer.published
         values = PublishedActivity(
-            self.column, f"{self.owner.name} {name}", layer.extent, model.mirrors, model.stores_margin
+            self.context, f"{self.owner.name} {name}", layer.extent, model.mirrors, model.stores_margin
         )
         values.require_margin(model.margin)
         values.require_neighbours(model.halo)
@@ -117,8 +117,8 @@ class PatchSpikeTiming(SpikeTiming):
         yield self._trace_state("preTrace", self.owner.pre, self.pre_traces)
         yield self._trace_state("postTrace", self.owner.post, [self.post_trace])
 
-    def restored(self) -> None:
-        self.column.run([op for x in [*self.pre_traces, self.post_trace] for op in x.margin_ops()])
+    def loaded(self) -> None:
+        self.context.run([op for x in [*self.pre_traces, self.post_trace] for op in x.margin_ops()])
 
 
 def _as_lists(name: str, geometry: PatchGeometry, post: Window) -> tuple[View, View, Incoming]:

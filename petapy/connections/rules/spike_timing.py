@@ -8,11 +8,11 @@ import numpy as np
 from petapy.connections.clocks import PLASTIC
 from petapy.connections.pairing import pairing
 from petapy.connections.rules import LearningRule
-from petapy.params.document import INFINITY
-from petapy.params.schema import REQUIRED, Real
-from petapy.program.fields import View
-from petapy.program.ops import Map, trace
-from petapy.program.sparse import Incoming, Outgoing, PairSparse
+from petapy.core.schema import REQUIRED, Real
+from petapy.ir.fields import View
+from petapy.ir.ops import Map, trace
+from petapy.ir.sparse import Incoming, Outgoing, PairSparse
+from petapy.modelfile.document import INFINITY
 
 # A trace ends below this, before it becomes a subnormal number, which some processors are slow with.
 _FADED = 1e-30
@@ -40,7 +40,7 @@ class SpikeTiming(LearningRule, abstract=True):
         self.owner.pre.published.require_delay(max(map(self.owner.lag, range(self.owner.arbors))))
 
     def _faded(self, memory: Any, tau: float) -> Any:
-        return np.where(abs(memory) < _FADED, 0, memory * math.exp(-self.column.dt / tau))
+        return np.where(abs(memory) < _FADED, 0, memory * math.exp(-self.context.dt / tau))
 
     def pre_trace_op(self, memory: View, arriving: View) -> Map:
         def equation(s: Any) -> None:

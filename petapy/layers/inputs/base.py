@@ -8,6 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from petapy.core.random import WORDS
+from petapy.core.records import Steps
+from petapy.core.schedules import Due, Once, Periodic, Schedule
+from petapy.core.state import Numbers, StateEntry
 from petapy.datasets.feeding import fed_source
 from petapy.datasets.jitter import Jitter
 from petapy.datasets.playlist import Playlist
@@ -15,14 +19,10 @@ from petapy.datasets.prefetching import Prefetcher
 from petapy.datasets.sources import Fingerprint, Source, array_source
 from petapy.errors import DataError
 from petapy.io.frames import LazyFrames
+from petapy.ir.ops import Op
 from petapy.layers.inputs.mismatches import changed_items, length_mismatch
 from petapy.layers.inputs.settings import InputSettings
 from petapy.layers.inputs.staging import Rectangle, StagedLayer
-from petapy.model.random import WORDS
-from petapy.model.records import Steps
-from petapy.model.schedules import Due, Once, Periodic, Schedule
-from petapy.model.state import Numbers, StateEntry
-from petapy.program.ops import Op
 
 # Prepared items are kept up to this size, which spares a small data set from being decoded again.
 CACHE_BYTES = 4 << 20
@@ -68,7 +68,7 @@ class InputLayer(InputSettings, abstract=True):
 
     @cached_property
     def schedule(self) -> Schedule:
-        dt = self.column.dt
+        dt = self.context.dt
         return Periodic(self.period, dt, dt) if self.period > 0 else Once(dt, dt)
 
     @cached_property
@@ -83,7 +83,7 @@ class InputLayer(InputSettings, abstract=True):
         self._timestamps = None
         self._timestamp_lines: list[bytes] = []
         if self.period > 0 and self.writeFrameToTimestamp:
-            self._timestamps = self.column.outputs.text(f"timestamps/{self.name}.txt")
+            self._timestamps = self.context.outputs.text(f"timestamps/{self.name}.txt")
         # What a checkpoint said, kept until there is a source to apply it to.
         self._saved_positions: np.ndarray | None = None
         self._saved_seed: int | None = None
@@ -113,11 +113,11 @@ class InputLayer(InputSettings, abstract=True):
         if source is None:
             return
         if source.is_stream:
-            zeros = [0] * self.column.settings.nbatch
+            zeros = [0] * self.context.settings.nbatch
             self._playlist = Playlist(source.count, "byFile", zeros, zeros)
         else:
             self._playlist = self.make_playlist(source.count)
-        item_bytes = self.staged.field.nbytes // self.column.local_batch + ITEM_OVERHEAD_BYTES
+        item_bytes = self.staged.field.nbytes // self.context.local_batch + ITEM_OVERHEAD_BYTES
         can_repeat = source.is_constant and self.period > 0
         self._prefetcher = Prefetcher(self._prepare, CACHE_BYTES // item_bytes if can_repeat else 0)
 
@@ -125,14 +125,19 @@ class InputLayer(InputSettings, abstract=True):
         """Not in `feed`, since a program feeds its layers one after the other."""
         if self._is_compared:
             return
-        for other in self.column.components.values():
+        for other in self.context.components.values():
             if (
                 isinstance(other, InputLayer)
                 and other._is_compared
-                and (remark := length_mismatch(other, self))
+                and (remark := self._mismatch_with(other))
             ):
                 self.warn_in_run(remark, "inputPath")
         self._is_compared = True
+
+    def _mismatch_with(self, other: "InputLayer") -> str | None:
+        if not (other.source and self.source) or other.source.is_stream or self.source.is_stream:
+            return None
+        return length_mismatch(other, self, (other.source.count, self.source.count))
 
     def files_read(self) -> Iterable[Path]:
         return self.source.files() if self.source else ()
@@ -165,7 +170,7 @@ class InputLayer(InputSettings, abstract=True):
     def _keys(self, playlist: Playlist, redraws: bool) -> list[tuple[int, Jitter]]:
         indices = playlist.indices()
         jitters = self._jitter.jitters(after_redraw=redraws) if self._jitter else [Jitter()] * len(indices)
-        return [(indices[element], jitters[element]) for element in self.column.elements]
+        return [(indices[element], jitters[element]) for element in self.context.elements]
 
     def _fetch(self, playlist: Playlist, redraws: bool) -> list[np.ndarray]:
         """What this layer and then each follower would show. It changes no state."""
@@ -183,23 +188,23 @@ class InputLayer(InputSettings, abstract=True):
         self._loads += 1
 
     def _load_at_once(self) -> None:
-        self._show(self._fetch(self._playlist, self._redraws(self.column.step)), at_once=True)
-        self._count_load(self.column.step)
+        self._show(self._fetch(self._playlist, self._redraws(self.context.step)), at_once=True)
+        self._count_load(self.context.step)
 
     def prepare_steps(self, due: Due, times: np.ndarray) -> None:
         if self.schedule not in due or self.source is None or self.period <= 0:
             return
         try:
-            self._coming = self._fetch(self._playlist, self._redraws(self.column.step + 1))
+            self._coming = self._fetch(self._playlist, self._redraws(self.context.step + 1))
         except DataError as error:
             raise DataError(f"{self.subject} at t = {times[0]:.15g}: {error}") from None
 
     def before_steps(self, due: Due, times: np.ndarray) -> None:
         if self.schedule not in due:
             return
-        step = self.column.step + 1
+        step = self.context.step + 1
         if self.source is None:
-            self.stage(self.column.read(self.published.field.view()), at_once=False)
+            self.stage(self.context.read(self.published.field.view()), at_once=False)
         elif self.period > 0:
             self._compare_lengths()
             self._show(self._coming, at_once=False)
@@ -208,7 +213,7 @@ class InputLayer(InputSettings, abstract=True):
             self._note_timestamps(float(times[0]))
             self._playlist.advance()
             if self.source.is_constant:
-                next_step = step + round(self.period / self.column.dt)
+                next_step = step + round(self.period / self.context.dt)
                 self._prefetcher.expect(self._keys(self._playlist, self._redraws(next_step)))
 
     def update_ops(self, due: Due) -> list[Op]:
@@ -229,9 +234,9 @@ class InputLayer(InputSettings, abstract=True):
         if not (self._timestamps and self._timestamps.path):
             return
         indices = self._playlist.indices()
-        first = self.column.elements.start
+        first = self.context.elements.start
         for element in range(
-            first, first + self.column.local_batch * self.column.ranks.cell.grid.batch_width
+            first, first + self.context.local_batch * self.context.ranks.cell.grid.batch_width
         ):
             index = indices[element]
             line = f"[{self.name}] time: {time:.15g}, batch element: {element}, index: {index},"
@@ -277,12 +282,12 @@ class InputLayer(InputSettings, abstract=True):
 
     def _positions(self) -> np.ndarray:
         positions = self._playlist.positions if self.source else self._saved_positions
-        return (np.arange(self.column.settings.nbatch) if positions is None else positions)[
-            self.column.elements
+        return (np.arange(self.context.settings.nbatch) if positions is None else positions)[
+            self.context.elements
         ]
 
     def _set_positions(self, mine: np.ndarray) -> None:
-        self._saved_positions = np.concatenate(self.column.ranks.batch.gather_all(mine)).astype(np.int64)
+        self._saved_positions = np.concatenate(self.context.ranks.batch.gather_all(mine)).astype(np.int64)
         self._resume()
 
     def _next_seed(self) -> int:
@@ -301,7 +306,7 @@ class InputLayer(InputSettings, abstract=True):
 
     def _compare_with_checkpoint(self) -> None:
         source, saved = self.source, self._saved_fingerprint
-        if not source or (saved == source.fingerprint if saved else self.column.step == 0):
+        if not source or (saved == source.fingerprint if saved else self.context.step == 0):
             return
         if (earlier := source.as_first_released()) and saved in (None, earlier.fingerprint):
             self._use(earlier)
@@ -319,12 +324,12 @@ class InputLayer(InputSettings, abstract=True):
         self._move_schedule()
         self._compare_with_checkpoint()
         # PetaVision's checkpoints hold neither the count of loads nor the margin.
-        if self._saved_loads is not None or self.column.step == 0 or not self.source:
+        if self._saved_loads is not None or self.context.step == 0 or not self.source:
             return
         if self.useInputBCflag and self.period > 0:
-            saved = self.column.read(self.published.interior())
+            saved = self.context.read(self.published.interior())
             self._show(self._fetch(self._playlist.previous(), redraws=False), at_once=True)
-            self.column.write(self.published.interior(), saved)
+            self.context.write(self.published.interior(), saved)
         if self.source.is_constant:
             for layer in [self, *self.followers]:
                 layer.restore_margins()
@@ -337,7 +342,7 @@ class InputLayer(InputSettings, abstract=True):
         The first items show at once, and the next update begins their display period. With `resume`, the
         layer goes on instead from where the checkpoint that it was restarted from had got to in these data.
         """
-        source = fed_source(data, self.size, self.column.settings.nbatch, self.source_of_frames)
+        source = fed_source(data, self.size, self.context.settings.nbatch, self.source_of_frames)
         if not self._is_initialized:
             self.source = source
             return
@@ -347,4 +352,4 @@ class InputLayer(InputSettings, abstract=True):
         else:
             self._loads = 0
             self._load_at_once()
-            self.column.run([op for layer in [self, *self.followers] for op in layer.published.margin_ops()])
+            self.context.run([op for layer in [self, *self.followers] for op in layer.published.margin_ops()])

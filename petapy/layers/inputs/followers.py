@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from petapy.core.schedules import Schedule
+from petapy.core.schema import REQUIRED, Derived, Flag, InputPath, Real, Reference, TwoDefaults, unread
 from petapy.datasets.labels import WholeNames
 from petapy.datasets.lists import read_lines
 from petapy.errors import DataError
 from petapy.layers.activity import NO_MARGIN
 from petapy.layers.inputs.base import Follower, InputLayer, Shown
-from petapy.model.schedules import Schedule
-from petapy.params.schema import REQUIRED, Derived, Flag, InputPath, Real, Reference, TwoDefaults, unread
 
 
 class InputRegionLayer(Follower):
@@ -98,7 +98,7 @@ class FilenameParsingLayer(Follower):
 
     @property
     def _class_list(self) -> Path:
-        return self.column.document.find(self.classList or f"{self.column.settings.outputPath}/classes.txt")
+        return self.context.document.find(self.classList or f"{self.context.settings.outputPath}/classes.txt")
 
     def files_read(self) -> Iterable[Path]:
         return [self._class_list]

@@ -1,12 +1,12 @@
 """The input layers."""
 
+from petapy.core.schema import REQUIRED, Flag, InputPath, Integer, TwoDefaults
 from petapy.datasets import opening
 from petapy.datasets.lists import refuse_url
 from petapy.datasets.sources import Source, image_array_source
 from petapy.errors import DataError
 from petapy.io.frames import LazyFrames
 from petapy.layers.inputs.base import InputLayer
-from petapy.params.schema import REQUIRED, Flag, InputPath, Integer, TwoDefaults
 
 
 class FileInputLayer(InputLayer, abstract=True):
@@ -42,7 +42,7 @@ class ImageLayer(ImageFileLayer):
         reader = opening.ImageReader(
             self.autoOrientFlag, self.framing.resized if self.framing.antialias else None
         )
-        return opening.image_source(self.inputPath, self.column.document, self.nf, reader)
+        return opening.image_source(self.inputPath, self.context.document, self.nf, reader)
 
     def source_of_frames(self, frames: LazyFrames, origin: str) -> Source:
         return image_array_source(frames, self.nf, origin)
@@ -55,7 +55,7 @@ class ImageCollationLayer(ImageFileLayer):
 
     def open_source(self) -> Source:
         reader = opening.ImageReader(self.autoOrientFlag)
-        return opening.collation_source(self.inputPath, self.column.document, self.nf, reader)
+        return opening.collation_source(self.inputPath, self.context.document, self.nf, reader)
 
 
 class PvpLayer(FileInputLayer):
@@ -64,7 +64,7 @@ class PvpLayer(FileInputLayer):
     inputPath = InputPath(REQUIRED, "A PVP file of activity, or a .npy or HDF5 data set.")
 
     def open_source(self) -> Source:
-        return opening.frame_source(self.inputPath, self.column.document, self.nf)
+        return opening.frame_source(self.inputPath, self.context.document, self.nf)
 
 
 class PvpListLayer(FileInputLayer):
@@ -73,7 +73,7 @@ class PvpListLayer(FileInputLayer):
     inputPath = InputPath(REQUIRED, "A list of PVP files, a folder or a pattern.")
 
     def open_source(self) -> Source:
-        return opening.pvp_list_source(self.inputPath, self.column.document, self.nf)
+        return opening.pvp_list_source(self.inputPath, self.context.document, self.nf)
 
 
 class ArrayLayer(InputLayer):

@@ -2,24 +2,24 @@
 
 from dataclasses import replace
 
-from petapy.datasets.framing import Framing
-from petapy.datasets.jitter import JitterStream
-from petapy.datasets.playlist import Playlist
-from petapy.layers.activity import NO_MARGIN
-from petapy.layers.inputs.staging import StagedLayer
-from petapy.params.document import Entry
-from petapy.params.schema import (
+from petapy.core.schema import (
     INT32_MAX,
     Choice,
     Flag,
     Integer,
-    Numbers,
+    NumberList,
     Real,
     TwoDefaults,
     When,
     equals,
     on,
 )
+from petapy.datasets.framing import Framing
+from petapy.datasets.jitter import JitterStream
+from petapy.datasets.playlist import Playlist
+from petapy.layers.activity import NO_MARGIN
+from petapy.layers.inputs.staging import StagedLayer
+from petapy.modelfile.document import Entry
 
 _CHANGES = When("displayPeriod is positive", lambda layer: layer.period > 0)
 _HAS_FRACTION = When("displayPeriod has a fraction", lambda layer: layer.displayPeriod % 1)
@@ -62,10 +62,12 @@ class InputSettings(StagedLayer, abstract=True):
         of=["byFile", "byList", "bySpecified", "random"],
         aliases={"byImage": "byFile", "byMovie": "byList"},
     )
-    start_frame_index = Numbers(
+    start_frame_index = NumberList(
         (), "For each batch element: items to skip at first.", at_least=0, at_most=INT32_MAX
     )
-    skip_frame_index = Numbers((), "For each batch element: its stride.", at_most=INT32_MAX, when=_SPECIFIED)
+    skip_frame_index = NumberList(
+        (), "For each batch element: its stride.", at_most=INT32_MAX, when=_SPECIFIED
+    )
     resetToStartOnLoop = Flag(False, "After the end, return to start_frame_index.", when=_SPECIFIED)
     randomSeed = Integer(123456789, "Seeds the jitter, and with the column's seed the shuffle.")
     offsetAnchor = Choice(
@@ -105,7 +107,7 @@ class InputSettings(StagedLayer, abstract=True):
     yFlipToggle = Flag(False, "The top-bottom flip alternates instead.", when=_JITTERS)
 
     def link(self) -> None:
-        nbatch, dt = self.column.settings.nbatch, self.column.dt
+        nbatch, dt = self.context.settings.nbatch, self.context.dt
         for name in ("start_frame_index", "skip_frame_index"):
             numbers = getattr(self, name)
             if len(numbers) not in (0, nbatch) or any(number % 1 for number in numbers):
@@ -138,7 +140,7 @@ class InputSettings(StagedLayer, abstract=True):
 
     @property
     def first_shuffle_seed(self) -> int:
-        return self.column.seeds.column_seed + self.randomSeed
+        return self.context.seeds.column_seed + self.randomSeed
 
     def make_framing(self) -> Framing:
         (ny, nx, nf), (my, mx) = self.size, self.window_margin
@@ -156,7 +158,7 @@ class InputSettings(StagedLayer, abstract=True):
         )
 
     def make_playlist(self, count: int) -> Playlist:
-        zeros = [0] * self.column.settings.nbatch
+        zeros = [0] * self.context.settings.nbatch
         return Playlist(
             count,
             self.batchMethod,
@@ -171,7 +173,7 @@ class InputSettings(StagedLayer, abstract=True):
         if self.jitterChangeInterval <= 0 or (counts_items and self.period <= 0):
             return None
         return JitterStream(
-            self.column.settings.nbatch,
+            self.context.settings.nbatch,
             self.randomSeed,
             max_shifts=(self.maxShiftX, self.maxShiftY),
             flips=(self.xFlipEnabled, self.yFlipEnabled),

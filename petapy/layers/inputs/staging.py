@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from petapy.core.schedules import Due
+from petapy.core.schema import unread
+from petapy.ir.fields import Field, View
+from petapy.ir.ops import Op, assign
 from petapy.layers.base import Layer
-from petapy.model.schedules import Due
-from petapy.params.schema import unread
-from petapy.program.fields import Field, View
-from petapy.program.ops import Op, assign
 
 log = logging.getLogger("petapy")
 
@@ -31,23 +31,23 @@ class StagedLayer(Layer, abstract=True):
         return [assign(self.published.field.view(), self.staged)]
 
     def stage(self, values: np.ndarray, at_once: bool) -> None:
-        self.column.write(self.staged, values)
+        self.context.write(self.staged, values)
         if at_once:
-            self.column.write(self.published.field.view(), values)
+            self.context.write(self.published.field.view(), values)
 
     def restore_margins(self) -> None:
         """Give the margin of what is staged to each level that has been published since time 0."""
-        column, published = self.column, self.published
+        context, published = self.context, self.published
         if not (self.fills_margin and any(published.margin)):
             return
-        for lag in range(min(published.levels, column.step + 1)):
-            interior = column.read(published.interior(lag))
-            column.write(published.field.view(lag), column.read(self.staged))
-            column.write(published.interior(lag), interior)
+        for lag in range(min(published.levels, context.step + 1)):
+            interior = context.read(published.interior(lag))
+            context.write(published.field.view(lag), context.read(self.staged))
+            context.write(published.interior(lag), interior)
 
     def warn_in_run(self, message: str, parameter: str) -> None:
         """For what only the data can show. Every rank finds the same, so one speaks."""
-        if self.column.ranks.everyone.leads:
+        if self.context.ranks.everyone.leads:
             log.warning("%s: %s: %s", self.location(parameter), self.subject, message)
 
     def link(self) -> None:

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from petapy.core.schedules import Due
+from petapy.core.schema import Real
+from petapy.core.state import StateEntry
+from petapy.ir.expressions import load
+from petapy.ir.fields import Field
+from petapy.ir.ops import Op
 from petapy.layers.activity import PublishedActivity
 from petapy.layers.base import Layer
 from petapy.layers.derived import CloneVLayer
 from petapy.layers.spiking.lif import LIF
-from petapy.model.schedules import Due
-from petapy.model.state import StateEntry
-from petapy.params.schema import Real
-from petapy.program.expressions import load
-from petapy.program.fields import Field
-from petapy.program.ops import Op
 
 GAP_CHANNEL = 3
 
@@ -50,7 +50,7 @@ class LIFGap(LIF, petavision_streams=True):
 
     @cached_property
     def _strength_may_change(self) -> bool:
-        learners = [x for x in self.column.components.values() if getattr(x, "may_change", False)]
+        learners = [x for x in self.context.components.values() if getattr(x, "may_change", False)]
         return any(x in self._junctions or getattr(x, "weights", None) in self._weights for x in learners)
 
     def receive_ops(self) -> list[Op]:
@@ -60,7 +60,7 @@ class LIFGap(LIF, petavision_streams=True):
         super().before_steps(due, times)
         revisions = [weights.revision for weights in self._weights]
         if self.schedule in due and not self._strength_may_change and revisions != self._measured_revisions:
-            self.column.run(self._strength_ops())
+            self.context.run(self._strength_ops())
             self._measured_revisions = revisions
 
     def state(self) -> Iterator[StateEntry]:
@@ -70,7 +70,7 @@ class LIFGap(LIF, petavision_streams=True):
 
 def _fully_active(layer: Layer) -> Layer:
     """A stand-in for a layer whose activity is always 1, in the margin too."""
-    ones = PublishedActivity(layer.column, layer.name, layer.extent, mirrors=False, stores_margin=True)
+    ones = PublishedActivity(layer.context, layer.name, layer.extent, mirrors=False, stores_margin=True)
     ones.require_margin(layer.published.margin)
     ones.require_neighbours(layer.published.halo)
     ones.field = Field(f"{layer.name} ones", layer.extent.extended(ones.halo), contents=lambda: 1)

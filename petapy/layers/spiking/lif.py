@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from petapy.core.schema import Real, Text, unread
+from petapy.ir.expressions import multiply_add, polynomial, rarely
 from petapy.layers.spiking.neuron import Neuron
 from petapy.layers.spiking.noise import draw_events, with_noise
-from petapy.params.schema import Real, Text, unread
-from petapy.program.expressions import multiply_add, polynomial, rarely
 
 LARGEST_CONDUCTANCE = 10.0
 # The conductances that channels 0, 1 and 2 feed.
@@ -79,7 +79,7 @@ class LIF(Neuron, petavision_streams=True):
     def link(self) -> None:
         super().link()
         _ = self.integration
-        most = 1000 / self.column.dt
+        most = 1000 / self.context.dt
         for name in (f"noiseFreq{kind}" for kind in KINDS):
             if getattr(self, name) > most:
                 if self.given(name) or getattr(self, name.replace("Freq", "Amp")):
@@ -107,7 +107,7 @@ class LIF(Neuron, petavision_streams=True):
         ]
 
     def _decay(self, tau: float) -> float:
-        return math.exp(-self.column.dt / tau) if tau else 0.0
+        return math.exp(-self.context.dt / tau) if tau else 0.0
 
     def _decayed(self, conductances: Sequence[Any]) -> list[Any]:
         taus = (self.tauE, self.tauI, self.tauIB)

@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from petapy.core.random import IndependentGenerators, Streams
+from petapy.core.schema import Param, declared
+from petapy.core.state import RandomFrames, StateEntry
+from petapy.ir.expressions import load
+from petapy.ir.fields import View
+from petapy.ir.ops import Map
 from petapy.layers.hyper import HyPerLayer
-from petapy.model.random import IndependentGenerators, Streams
-from petapy.model.state import RandomFrames, StateEntry
-from petapy.params.schema import Param, declared
-from petapy.program.expressions import load
-from petapy.program.fields import View
-from petapy.program.ops import Map
 
 _GIVEN_VARIABLES = {"V", "A", "G", "G0", "G1", "G2", "G3", "G4", "t", "dt", "z1", "z2", "z3"}
 
@@ -54,7 +54,7 @@ class Neuron(HyPerLayer, abstract=True):
         pass
 
     def allocate(self) -> None:
-        seeds, extent = self.column.seeds, self.extent
+        seeds, extent = self.context.seeds, self.extent
         # Every type takes a block, so that exchanging one for another leaves the rest of the model's draws.
         first_seed = seeds.take(extent.count())
         if self._has_petavision_streams:
@@ -62,7 +62,7 @@ class Neuron(HyPerLayer, abstract=True):
         else:
             independent = partial(IndependentGenerators, seeds.key(self.name))
             self._streams = Streams(self.name, extent.local, extent.indices, independent)
-        self._time = self.column.per_step(f"{self.name} t", lambda times: times)
+        self._time = self.context.per_step(f"{self.name} t", lambda times: times)
         super().allocate()
 
     def operands(self, starting: bool) -> dict[str, Any]:

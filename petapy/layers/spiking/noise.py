@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from petapy.model.random import WORDS
-from petapy.program.expressions import cast, multiply_add, rarely
-from petapy.program.taus import COMPONENTS, coming_words
+from petapy.core.random import WORDS
+from petapy.ir.expressions import cast, multiply_add, rarely
+from petapy.ir.taus import COMPONENTS, coming_words
 
 
 def _limit(probability: float) -> Any:

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from petapy.core.context import Context
+from petapy.core.random import Generators, Streams, uniform
+from petapy.core.schema import Flag, Real, on, unread
+from petapy.core.state import RandomFrames, StateEntry
 from petapy.errors import DataError
 from petapy.io import pvp
 from petapy.layers.channels import ReceivingLayer
-from petapy.model.context import Context
-from petapy.model.random import Generators, Streams, uniform
-from petapy.model.state import RandomFrames, StateEntry
+from petapy.modelfile.document import INFINITY
 from petapy.parallel.team import Margin
-from petapy.params.document import INFINITY
-from petapy.params.schema import Flag, Real, on, unread
 
 _SPIKING = on("spikingFlag")
 
@@ -67,10 +67,10 @@ class Retina(ReceivingLayer):
 
     def allocate(self) -> None:
         super().allocate()
-        self._modulation = self.column.per_step(f"{self.name} modulation", self.modulation)
+        self._modulation = self.context.per_step(f"{self.name} modulation", self.modulation)
         if self.spikingFlag:
             extent = self.extent
-            self._first_seed = self.column.seeds.take(extent.count(self.published.margin))
+            self._first_seed = self.context.seeds.take(extent.count(self.published.margin))
             self._streams = Streams(self.name, extent.local, lambda: self._first_seed + extent.indices())
             self._since_spike = self.new_field("time since spike")
 
@@ -82,7 +82,7 @@ class Retina(ReceivingLayer):
 
     def initialize(self) -> None:
         if self.spikingFlag:
-            self.column.write(self._since_spike, 10 * self.absRefractoryPeriod)
+            self.context.write(self._since_spike, 10 * self.absRefractoryPeriod)
         super().initialize()
 
     def state(self) -> Iterator[StateEntry]:
@@ -102,29 +102,31 @@ class PaddedRandomFrames(RandomFrames):
     margin: Margin
     first_seed: int
 
-    def _shapes(self, column: Context) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    def _shapes(self, context: Context) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """Of the generators in use, and of the file."""
-        used = column.ranks.cell.whole_shape(self._layout()[1], self.spread)
+        used = context.ranks.cell.whole_shape(self._layout()[1], self.spread)
         return used, (used[0], used[1] + 2 * self.margin[0], used[2] + 2 * self.margin[1], *used[3:])
 
-    def _chunks(self, column: Context) -> Iterator[bytes]:
-        used, padded = self._shapes(column)
+    def _chunks(self, context: Context) -> Iterator[bytes]:
+        used, padded = self._shapes(context)
         yield pvp.activity_header(padded[1:4], padded[0], random_state=True)
-        if frames := list(column.ranks.cell.frames(next(self.arrays(column)), self.spread)):
+        if frames := list(context.ranks.cell.frames(next(self.arrays(context)), self.spread)):
             idle = Generators(self.first_seed + np.arange(math.prod(used[:4]), math.prod(padded[:4])))
             rest = np.stack([idle.z1 ^ idle.z2 ^ idle.z3, idle.z1, idle.z2, idle.z3], axis=-1)
             for frame in np.concatenate([*frames, rest], axis=None).reshape(padded):
-                yield pvp.activity_frame(column.time, frame)
+                yield pvp.activity_frame(context.time, frame)
 
-    def load(self, column: Context, path: Path, borrowing: bool) -> None:
-        (used, padded), frames = self._shapes(column), np.asarray(pvp.read_pvp(path).values)
+    def load(self, context: Context, path: Path, borrowing: bool) -> None:
+        (used, padded), frames = self._shapes(context), np.asarray(pvp.read_pvp(path).values)
         if frames.shape[1:] != padded[1:] or not (len(frames) == padded[0] or (borrowing and len(frames))):
             raise DataError(
                 f"the model has generators of (batch, ny, nx, nf) = {padded[:4]}, the checkpoint {frames.shape[:4]}"
             )
         stored = frames.reshape(-1)[: len(frames) * math.prod(used[1:])]
-        part = column.ranks.cell.region(self._layout()[1], self.spread)
+        part = context.ranks.cell.region(self._layout()[1], self.spread)
         values = np.resize(stored, used)[part]
         # Elements that the checkpoint lacks keep their own generators, or they would repeat the others' spikes.
         is_stored = np.arange(used[0])[part[0]] < len(frames)
-        self.store(column, 0, np.where(is_stored.reshape(-1, 1, 1, 1, 1), values, next(self.arrays(column))))
+        self.store(
+            context, 0, np.where(is_stored.reshape(-1, 1, 1, 1, 1), values, next(self.arrays(context)))
+        )

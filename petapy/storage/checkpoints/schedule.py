@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from petapy.model.context import Context
-from petapy.model.settings import SECONDS_PER_UNIT
-from petapy.model.state import StateEntry, attribute
+from petapy.core.context import Context
+from petapy.core.settings import SECONDS_PER_UNIT
+from petapy.core.state import StateEntry, attribute
 
 
 class CheckpointSchedule:
-    def __init__(self, column: Context) -> None:
-        self.column, self.settings = column, column.settings
+    def __init__(self, context: Context) -> None:
+        self.context, self.settings = context, context.settings
         self.mode = self.settings.checkpointWriteTriggerMode if self.settings.checkpointWrite else None
         self.next_step, self.next_time = 0, 0.0
         # The step at which `next_time` last moved on, so that a restart there does not move it again.
@@ -38,21 +38,21 @@ class CheckpointSchedule:
         width = settings.checkpointIndexWidth
         if width < 0:
             width = len(str(max(0, round(settings.stopTime / settings.dt))))
-        return self._place / f"Checkpoint{self.column.step:0{width}d}"
+        return self._place / f"Checkpoint{self.context.step:0{width}d}"
 
     def clock_is_due(self) -> bool:
         return time.monotonic() >= self._next_clock
 
     def take(self, clock_is_due: bool) -> bool:
         """Whether a checkpoint is due before the next step. If so, the schedule moves on."""
-        column, settings = self.column, self.settings
-        if self.last_test == column.step:
+        context, settings = self.context, self.settings
+        if self.last_test == context.step:
             return False
-        if self.mode == "step" and column.step % settings.checkpointWriteStepInterval == 0:
-            self.next_step = column.step + settings.checkpointWriteStepInterval
-        elif self.mode == "time" and column.time >= self.next_time:
+        if self.mode == "step" and context.step % settings.checkpointWriteStepInterval == 0:
+            self.next_step = context.step + settings.checkpointWriteStepInterval
+        elif self.mode == "time" and context.time >= self.next_time:
             self.next_time += settings.checkpointWriteTimeInterval
-            self.last_test = column.step
+            self.last_test = context.step
         elif clock_is_due:
             self._next_clock = time.monotonic() + self._clock_seconds
         else:
@@ -63,7 +63,7 @@ class CheckpointSchedule:
         """How many of the steps with these times can run before the schedule must be consulted."""
         if self.mode == "step":
             interval = self.settings.checkpointWriteStepInterval
-            return min(len(times), interval - self.column.step % interval)
+            return min(len(times), interval - self.context.step % interval)
         if self.mode == "time":
             return min(len(times), int(np.searchsorted(times, self.next_time)) + 1)
         return len(times)

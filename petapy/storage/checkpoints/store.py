@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from petapy.core.checking import Configured
+from petapy.core.context import Context
+from petapy.core.state import Files, StateEntry
 from petapy.errors import DataError, PetapyError
 from petapy.io.durable import sync_folder, writing
-from petapy.model.context import Context
-from petapy.model.state import Files, StateEntry
-from petapy.params.checking import Configured
 from petapy.paths import shown
 from petapy.storage.checkpoints.folders import CLOCK, UNLISTED, Workshop
 from petapy.storage.checkpoints.manifest import COMPLETION_MARK, MANIFEST, ManifestWriter, verify
@@ -22,18 +22,18 @@ COMMON_FILES = (COMPLETION_MARK, "timeinfo.txt", MANIFEST, UNLISTED)
 BLOCK_BYTES = 4096
 
 
-def save(column: Context, entries: Entries, texts: dict[str, bytes], timers: str, target: Path) -> None:
+def save(context: Context, entries: Entries, texts: dict[str, bytes], timers: str, target: Path) -> None:
     """Write a checkpoint aside, sync it, and only then put it in place. Every rank must call this."""
-    ranks, workshop = column.ranks, Workshop.beside(target)
+    ranks, workshop = context.ranks, Workshop.beside(target)
     folder = workshop.draft / ranks.cell_folder
     if ranks.everyone.leads:
         workshop.new_draft()
     ranks.everyone.meet()
     try:
         if ranks.cell.leads:
-            _write_folder(folder, _files(column, entries, texts), timers)
+            _write_folder(folder, _files(context, entries, texts), timers)
         else:
-            for _, chunks in _files(column, entries, texts):
+            for _, chunks in _files(context, entries, texts):
                 list(chunks)
         ranks.everyone.meet()
     except PetapyError as error:
@@ -45,13 +45,13 @@ def save(column: Context, entries: Entries, texts: dict[str, bytes], timers: str
         workshop.commit(target.resolve())
 
 
-def _files(column: Context, entries: Entries, texts: dict[str, bytes]) -> Files:
+def _files(context: Context, entries: Entries, texts: dict[str, bytes]) -> Files:
     for _, entry in entries:
-        yield from entry.save(column)
+        yield from entry.save(context)
     for name, text in texts.items():
         yield name, [text]
-    yield "timeinfo.txt", [f"time = {column.time:g}\ntimestep = {column.step}\n".encode()]
-    yield COMPLETION_MARK, [CLOCK.pack(column.time, column.step)]
+    yield "timeinfo.txt", [f"time = {context.time:g}\ntimestep = {context.step}\n".encode()]
+    yield COMPLETION_MARK, [CLOCK.pack(context.time, context.step)]
 
 
 def _write_folder(folder: Path, files: Files, timers: str) -> None:
@@ -69,9 +69,9 @@ def _write_folder(folder: Path, files: Files, timers: str) -> None:
         sync_folder(folder.parent)
 
 
-def check(column: Context, folder: Path) -> None:
+def check(context: Context, folder: Path) -> None:
     """Raise Damaged on every rank if any part of the checkpoint is."""
-    ranks, problem = column.ranks, None
+    ranks, problem = context.ranks, None
     if ranks.cell.leads:
         try:
             if not ranks.cell_folder and any(folder.glob("block_col*")):
@@ -85,30 +85,30 @@ def check(column: Context, folder: Path) -> None:
         raise problems[0]
 
 
-def size_on_disk(column: Context, entries: Entries) -> int:
+def size_on_disk(context: Context, entries: Entries) -> int:
     """About the most that a checkpoint takes. Every rank must call this."""
-    sizes = [2 * BLOCK_BYTES + sum(values.nbytes for values in entry.arrays(column)) for _, entry in entries]
-    return int(column.ranks.everyone.combine(np.array([float(sum(sizes))]), "sum")[0])
+    sizes = [2 * BLOCK_BYTES + sum(values.nbytes for values in entry.arrays(context)) for _, entry in entries]
+    return int(context.ranks.everyone.combine(np.array([float(sum(sizes))]), "sum")[0])
 
 
-def not_finite(column: Context, entries: Entries) -> str:
+def not_finite(context: Context, entries: Entries) -> str:
     """The first object with NaN or infinity in its state, or nothing. Every rank must call this."""
     spoilt = (
         f"{owner.location()}: {owner.subject}"
         for owner, entry in entries
-        if not all(np.isfinite(values).all() for values in entry.arrays(column))
+        if not all(np.isfinite(values).all() for values in entry.arrays(context))
     )
-    return next(filter(None, column.ranks.everyone.gather_all(next(spoilt, ""))), "")
+    return next(filter(None, context.ranks.everyone.gather_all(next(spoilt, ""))), "")
 
 
-def load(column: Context, entries: Entries, folder: Path, *, borrowing: bool = False) -> None:
+def load(context: Context, entries: Entries, folder: Path, *, borrowing: bool = False) -> None:
     """Read each entry, and report all that do not fit, one for each object."""
     problems: dict[str, str] = {}
     for owner, entry in entries:
-        path = folder / column.ranks.cell_folder / entry.file_name
+        path = folder / context.ranks.cell_folder / entry.file_name
         try:
             if path.exists():
-                entry.load(column, path, borrowing)
+                entry.load(context, path, borrowing)
             elif not entry.optional:
                 raise DataError("the model needs this file, but the checkpoint does not have it")
         except (DataError, OSError) as error:

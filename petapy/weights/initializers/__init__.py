@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from petapy.model.component import Part
+from petapy.core.component import Part
 from petapy.weights.weights import Weights
 
 

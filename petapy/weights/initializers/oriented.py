@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from petapy.params.schema import Flag, Integer, Real, on
+from petapy.core.schema import Flag, Integer, Real, on
 from petapy.weights.geometry import AxisGeometry
 from petapy.weights.initializers import Initializer
 from petapy.weights.weights import Weights

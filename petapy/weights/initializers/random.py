@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from petapy.model.random import WORDS, Generators
-from petapy.params.schema import REQUIRED, Integer, Real
-from petapy.program.taus import next_word
+from petapy.core.random import WORDS, Generators
+from petapy.core.schema import REQUIRED, Integer, Real
+from petapy.ir.taus import next_word
 from petapy.weights.initializers import Initializer
 from petapy.weights.weights import Weights
 
@@ -15,7 +15,7 @@ class RandomWeight(Initializer, abstract=True):
     def fill(self, weights: Weights, data: np.ndarray) -> None:
         extent = self.owner.pre.extent
         count = weights.num_data_patches if weights.shared else extent.count(weights.geometry.pre_halo)
-        generators = Generators(self.column.seeds.take(count) + self.global_indices(weights))
+        generators = Generators(self.context.seeds.take(count) + self.global_indices(weights))
         for patches in data:
             self.fill_arbor(generators, patches.reshape(len(patches), -1))
 

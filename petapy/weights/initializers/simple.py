@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from petapy.params.schema import Flag, Real, unread
+from petapy.core.schema import Flag, Real, unread
 from petapy.weights.initializers import Initializer
 from petapy.weights.weights import Weights
 

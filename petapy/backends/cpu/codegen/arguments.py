@@ -13,7 +13,7 @@ import numpy as np
 from petapy.backends.cpu.codegen.assembly import ADDRESS, Function, Value, Variable
 from petapy.backends.cpu.stages import Scratch
 from petapy.backends.host import CACHE_LINE
-from petapy.program.fields import Field, View
+from petapy.ir.fields import Field, View
 
 # The signature of every stage.
 STAGE_PARAMETERS: dict[str, Any] = {

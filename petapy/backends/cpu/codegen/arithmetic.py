@@ -9,7 +9,7 @@ import numpy as np
 
 from petapy.backends.cpu.codegen import elementary
 from petapy.backends.cpu.codegen.assembly import Value
-from petapy.program.expressions import Apply, ConstantNode
+from petapy.ir.expressions import Apply, ConstantNode
 
 
 def cast(x: Value, dtype: np.dtype) -> Value:

@@ -1,6 +1,6 @@
 """What each node of an equation costs a processor, roughly."""
 
-from petapy.program.expressions import Apply, Expression, Take
+from petapy.ir.expressions import Apply, Expression, Take
 
 # How many simple instructions take as long, and the cycles until the result is there.
 _COSTS = {

@@ -11,16 +11,15 @@ from pathlib import Path
 import llvmlite
 import numpy as np
 
-import petapy
 from petapy.backends.cache import digest
 from petapy.backends.cpu import machine
 
 # Under petapy, the files whose code or constants can reach a kernel.
-_SOURCE_PATTERNS = ("program/*.py", "backends/*.py", "backends/cpu/*.py", "backends/cpu/*/*.py")
+_SOURCE_PATTERNS = ("ir/*.py", "backends/*.py", "backends/cpu/*.py", "backends/cpu/*/*.py")
 
 
 def kernel_sources() -> list[Path]:
-    package = Path(petapy.__file__).parent
+    package = Path(__file__).parents[3]
     return [path for pattern in _SOURCE_PATTERNS for path in sorted(package.glob(pattern), key=os.fspath)]
 
 

@@ -11,9 +11,9 @@ from petapy.backends.cpu.codegen.assembly import Value, Variable
 from petapy.backends.cpu.codegen.memory import Lanes
 from petapy.backends.cpu.codegen.passes import Pass, Step, plan_passes
 from petapy.backends.cpu.codegen.signatures import BoundMap, Spacing, fixed_shift, neutral, register_type
-from petapy.program.expressions import Apply, ConstantNode, Expression, Load, Take
-from petapy.program.fields import View
-from petapy.program.ops import Output
+from petapy.ir.expressions import Apply, ConstantNode, Expression, Load, Take
+from petapy.ir.fields import View
+from petapy.ir.ops import Output
 
 # How often a node is computed.
 PER_CALL, PER_RUN, PER_VECTOR = range(3)

@@ -12,9 +12,9 @@ from petapy.backends.cpu.codegen.costs import weight
 from petapy.backends.cpu.codegen.signatures import BoundMap, neutral
 from petapy.backends.cpu.stages import Receiver
 from petapy.backends.host import CACHE_LINE
-from petapy.program.expressions import Apply, Expression, Load, Take, cast, rewrite
-from petapy.program.fields import Field, Shape, View
-from petapy.program.ops import Map, Output
+from petapy.ir.expressions import Apply, Expression, Load, Take, cast, rewrite
+from petapy.ir.fields import Field, Shape, View
+from petapy.ir.ops import Map, Output
 
 # Long enough to hide the cost of starting a task, and short enough to share out evenly.
 _CYCLES_PER_TASK = 8000

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from petapy.backends.cpu import machine
 from petapy.backends.cpu.codegen.costs import latency, weight
-from petapy.program.expressions import Apply, Expression, Load, Take
-from petapy.program.ops import Output
+from petapy.ir.expressions import Apply, Expression, Load, Take
+from petapy.ir.ops import Output
 
 # An equation of no more instructions stays whole.
 _SHORT_EQUATION = 64

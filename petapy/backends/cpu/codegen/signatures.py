@@ -5,9 +5,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from petapy.backends.cpu.codegen.arguments import Block, NumberSlot, ViewSlot
-from petapy.program.expressions import Apply, ConstantNode, Expression, Take
-from petapy.program.fields import Field, View
-from petapy.program.ops import Map, Output
+from petapy.ir.expressions import Apply, ConstantNode, Expression, Take
+from petapy.ir.fields import Field, View
+from petapy.ir.ops import Map, Output
 
 # All that generated code knows of a stride before it runs: it is 0, it is 1, or it may be anything.
 Spacing = Literal["broadcast", "dense", "general"]

@@ -7,7 +7,7 @@ import numpy as np
 
 from petapy.backends.cpu.delivery.geometry import Reach, Shapes, power_of_two_up_to
 from petapy.backends.sizes import ceil_divide, round_up
-from petapy.program.delivery import Deliver
+from petapy.ir.delivery import Deliver
 
 # A shorter task is not worth handing to another thread.
 SHORTEST_TASK_CYCLES = 25_000

@@ -11,7 +11,7 @@ from petapy.backends.cpu.delivery.tiles import Tile
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Scratch
 from petapy.backends.sizes import round_up
-from petapy.program.delivery import Deliver, Filter
+from petapy.ir.delivery import Deliver, Filter
 
 
 class Blocking(NamedTuple):

@@ -22,8 +22,8 @@ from petapy.backends.cpu.delivery.tiles import TILES, best_tile, streaming_cycle
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Stage
 from petapy.backends.sizes import ceil_divide
-from petapy.program.delivery import Filter, TapAxis
-from petapy.program.fields import Field
+from petapy.ir.delivery import Filter, TapAxis
+from petapy.ir.fields import Field
 
 # A block's targets should fit the first cache, but each weight should serve many positions once it is loaded.
 BLOCK_FLOATS = 4096

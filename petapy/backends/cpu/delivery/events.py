@@ -13,8 +13,8 @@ from petapy.backends.cpu.delivery.tiles import LONGEST_CHUNK
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Pointer, Scratch, Stage
 from petapy.backends.sizes import ceil_divide, round_up
-from petapy.program.delivery import Deliver, Filter
-from petapy.program.fields import Field, View
+from petapy.ir.delivery import Deliver, Filter
+from petapy.ir.fields import Field, View
 
 SAMPLES = 128
 # With this many source features, the patches of one position are summed in registers before they are added.

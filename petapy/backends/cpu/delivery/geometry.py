@@ -6,7 +6,7 @@ import numpy as np
 
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.sizes import ceil_divide
-from petapy.program.delivery import Correlation, Delivery, TapAxis
+from petapy.ir.delivery import Correlation, Delivery, TapAxis
 
 FLOATS_PER_LINE = 16
 

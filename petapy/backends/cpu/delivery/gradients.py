@@ -24,8 +24,8 @@ from petapy.backends.cpu.delivery.tiles import TILES, Tile, best_tile
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Loop, Scratch, Stage
 from petapy.backends.sizes import ceil_divide, round_up
-from petapy.program.delivery import Correlation, Filter, Gradient
-from petapy.program.fields import Field, View, table
+from petapy.ir.delivery import Correlation, Filter, Gradient
+from petapy.ir.fields import Field, View, table
 
 # So many positions at a time keep both factors in cache. Wider tiles have more sums to load and store.
 BLOCK_POSITIONS = 128 if LANES >= 16 else 96

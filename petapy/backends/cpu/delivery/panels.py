@@ -7,8 +7,8 @@ import numpy as np
 
 from petapy.backends.cpu.stages import Loop, Packing, Scratch, Stage, once
 from petapy.backends.sizes import round_up
-from petapy.program.delivery import Filter
-from petapy.program.fields import Field
+from petapy.ir.delivery import Filter
+from petapy.ir.fields import Field
 
 # A tap that stays negative whatever is added to it.
 NO_TAP = -(2**40)

@@ -28,8 +28,8 @@ from petapy.backends.cpu.delivery.toom_cook import OUTPUTS, expected_error, summ
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Loop, Packing, Scratch, Stage
 from petapy.backends.sizes import ceil_divide, round_up
-from petapy.program.delivery import Filter
-from petapy.program.fields import Field
+from petapy.ir.delivery import Filter
+from petapy.ir.fields import Field
 
 # The most squares in a block, and in a row of it. More of them reuse each weight more often, but push the
 # partial results out of cache.

@@ -10,7 +10,7 @@ from petapy.backends.cpu.delivery.events import SAMPLES, Sample
 from petapy.backends.cpu.delivery.geometry import Shapes
 from petapy.backends.cpu.stages import Loop, Receiver, Stage
 from petapy.backends.registry import kernel
-from petapy.program.delivery import Deliver
+from petapy.ir.delivery import Deliver
 
 USUAL_SPARSE_DENSITY = 0.02
 

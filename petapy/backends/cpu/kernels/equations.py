@@ -2,7 +2,7 @@
 
 from petapy.backends.cpu.codegen.maps import Generated, map_stages
 from petapy.backends.registry import kernel
-from petapy.program.ops import Map
+from petapy.ir.ops import Map
 
 
 @kernel(Map, "cpu", types=("any",), layouts=("any",))

@@ -6,7 +6,7 @@ from petapy.backends.cpu.delivery import events, gradients
 from petapy.backends.cpu.delivery.geometry import Shapes
 from petapy.backends.cpu.stages import Stage
 from petapy.backends.registry import kernel
-from petapy.program.delivery import Gradient
+from petapy.ir.delivery import Gradient
 
 
 @kernel(Gradient, "cpu")

@@ -11,7 +11,7 @@ from petapy.backends.cpu.delivery.gradients import scaling
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Loop, Receiver, Scratch, Stage
 from petapy.backends.registry import kernel
-from petapy.program.delivery import DeliverPatches, Patches, PatchGradient
+from petapy.ir.delivery import DeliverPatches, Patches, PatchGradient
 
 
 def _cycles(patches: Patches) -> float:

@@ -7,9 +7,9 @@ import numpy as np
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Loop, Receiver, Scratch, Stage
 from petapy.backends.registry import kernel
-from petapy.program.delivery import Delivery, TapAxis
-from petapy.program.fields import Field, View
-from petapy.program.pooling import (
+from petapy.ir.delivery import Delivery, TapAxis
+from petapy.ir.fields import Field, View
+from petapy.ir.pooling import (
     BY_SOURCES,
     MaxPool,
     SumPool,

@@ -4,7 +4,7 @@ from typing import Any
 
 from petapy.backends.cpu.stages import Loop, Stage
 from petapy.backends.registry import kernel
-from petapy.program.release import Release, ReleaseBySource, ReleaseByTarget
+from petapy.ir.release import Release, ReleaseBySource, ReleaseByTarget
 
 _CYCLES_PER_DRAW = 8
 

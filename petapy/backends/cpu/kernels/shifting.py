@@ -12,8 +12,8 @@ from petapy.backends.cpu.delivery.tiles import TILES, best_tile
 from petapy.backends.cpu.stages import Loop, Receiver, Scratch, Stage
 from petapy.backends.registry import kernel
 from petapy.backends.sizes import round_up
-from petapy.program.fields import View
-from petapy.program.shifting import CopyShifted, DeliverShifted, ShiftAxis, ShiftedReading
+from petapy.ir.fields import View
+from petapy.ir.shifting import CopyShifted, DeliverShifted, ShiftAxis, ShiftedReading
 
 # What a block's positions read should stay in the cache, but each weight should serve many once it is loaded.
 BLOCK_FLOATS = 4096

@@ -7,8 +7,8 @@ import numpy as np
 
 from petapy.backends.cpu.stages import Loop, Scratch, Stage
 from petapy.backends.registry import kernel
-from petapy.program.fields import View
-from petapy.program.sparse import DeliverSparse, PairSparse
+from petapy.ir.fields import View
+from petapy.ir.sparse import DeliverSparse, PairSparse
 
 # Active neurons are looked for among this many at a time. The search writes a little past those it finds.
 _CHUNK = 4096

@@ -10,7 +10,7 @@ from petapy.backends.cpu.loops.calling import compiled, receive
 from petapy.backends.cpu.loops.vectors import FLOAT, Code, LoopValue, LoopVariable, at, routine
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Plane, Pointer
-from petapy.program.pooling import NO_WINNER
+from petapy.ir.pooling import NO_WINNER
 
 PREFETCH_FLOATS = 1024
 

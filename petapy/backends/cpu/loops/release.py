@@ -6,8 +6,8 @@ import numpy as np
 
 from petapy.backends.cpu.loops.calling import compiled, inlined
 from petapy.backends.cpu.stages import Plane
-from petapy.program.release import LARGEST_WORD
-from petapy.program.taus import COMPONENTS
+from petapy.ir.release import LARGEST_WORD
+from petapy.ir.taus import COMPONENTS
 
 _FIRST, _SECOND, _THIRD = COMPONENTS.values()
 Stream = tuple[Any, Any, Any]

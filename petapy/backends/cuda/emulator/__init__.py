@@ -15,7 +15,7 @@ from petapy.backends.cuda.device import Buffer, Device, Start
 from petapy.backends.cuda.emulator.building import build_kernel, launcher
 from petapy.backends.cuda.presence import choose_device
 from petapy.backends.sizes import ceil_divide
-from petapy.parallel.resources import free_host_memory
+from petapy.parallel.resources import total_host_memory
 
 # Memory on both sides of a buffer that no kernel may touch.
 GUARD_BYTES = 2**20
@@ -88,7 +88,7 @@ class EmulatedDevice(Device):
         """Every launch has ended by the time that it returns."""
 
     def free_memory(self) -> int:
-        return free_host_memory()
+        return total_host_memory()
 
 
 def _bytes(array: np.ndarray) -> np.ndarray:

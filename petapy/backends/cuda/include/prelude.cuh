@@ -84,7 +84,7 @@ __device__ __forceinline__ Index floor_quotient(Index number, Index divisor) {
     return number >= 0 ? quotient(number, divisor) : -quotient(divisor - 1 - number, divisor);
 }
 
-// As petapy.program.delivery.Axis.
+// As petapy.ir.delivery.Axis.
 struct Axis {
     Index source_step, target_step, taps, offset;
     __device__ __forceinline__ Index tap(Index source, Index target) const {

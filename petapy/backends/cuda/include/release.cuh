@@ -1,4 +1,4 @@
-// Stochastic delivery, as petapy.program.release defines it. A thread takes one stream through the whole batch.
+// Stochastic delivery, as petapy.ir.release defines it. A thread takes one stream through the whole batch.
 
 struct Stream {
     unsigned z1, z2, z3;

@@ -1,6 +1,6 @@
 // Shift convolution as a matrix product. A row is a site of the target, in any batch element.
 
-// As petapy.program.shifting.ShiftAxis, without the shifts.
+// As petapy.ir.shifting.ShiftAxis, without the shifts.
 struct ShiftAxis {
     Index stride, start;
     Span displaced;

@@ -1,6 +1,6 @@
 // Listed synapses. No two threads write one value at once, so no sum depends on timing.
 
-// As petapy.program.sparse.Outgoing and Incoming.
+// As petapy.ir.sparse.Outgoing and Incoming.
 template <class Weight> struct Outgoing {
     View<const int> starts, targets;
     View<Weight> weights;
@@ -82,7 +82,7 @@ __device__ __forceinline__ void scatter_spikes(View<const int> spikes, View<cons
     for (Index n = lowest + lane; n < highest; n += WARP) target(tile.b, 0, 0, n) = sums[n - lowest];
 }
 
-// As petapy.program.sparse.PairSparse.
+// As petapy.ir.sparse.PairSparse.
 struct Pairing {
     View<const float> source, source_trace, target, target_trace;
     float lowest, highest;

@@ -11,8 +11,8 @@ from petapy.backends.cuda.kernels.gather import as_rows
 from petapy.backends.cuda.pointwise import Equation, final_map, totals
 from petapy.backends.registry import kernel
 from petapy.backends.sizes import ceil_divide
-from petapy.program.delivery import Deliver, TapAxis
-from petapy.program.fields import Shape, View
+from petapy.ir.delivery import Deliver, TapAxis
+from petapy.ir.fields import Shape, View
 
 # As in include/tile_product.cuh. The depth is a multiple of both kinds of slice.
 TILE_ROWS, TILE_THREADS, TILE_DEPTH = 64, 128, 32

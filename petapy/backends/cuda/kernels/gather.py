@@ -8,8 +8,8 @@ from petapy.backends.cuda.code import KernelCode, Launch
 from petapy.backends.cuda.context import LoweringContext
 from petapy.backends.cuda.pointwise import deliver_by_point
 from petapy.backends.registry import kernel
-from petapy.program.delivery import Deliver
-from petapy.program.fields import View
+from petapy.ir.delivery import Deliver
+from petapy.ir.fields import View
 
 
 def as_rows(view: View) -> View:

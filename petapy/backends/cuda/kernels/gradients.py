@@ -9,8 +9,8 @@ from petapy.backends.cuda.kernels.convolution import TILE_ROWS, TILE_THREADS, ti
 from petapy.backends.cuda.kernels.patches import declare_patches
 from petapy.backends.registry import kernel
 from petapy.backends.sizes import ceil_divide
-from petapy.program.delivery import Correlation, Gradient, PatchGradient
-from petapy.program.fields import View
+from petapy.ir.delivery import Correlation, Gradient, PatchGradient
+from petapy.ir.fields import View
 
 # One block adds this many sites in float32. The stretches are then added in float64.
 STRETCH = 512

@@ -4,7 +4,7 @@ from petapy.backends.cuda.code import KernelCode, Launch
 from petapy.backends.cuda.context import LoweringContext
 from petapy.backends.cuda.pointwise import launch_map
 from petapy.backends.registry import kernel
-from petapy.program.ops import Map
+from petapy.ir.ops import Map
 
 
 @kernel(Map, "cuda", types=("any",), layouts=("any",))

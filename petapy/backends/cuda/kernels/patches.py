@@ -8,7 +8,7 @@ from petapy.backends.cuda.context import LoweringContext, flat
 from petapy.backends.cuda.kernels.gather import declare_source
 from petapy.backends.cuda.pointwise import deliver_by_point
 from petapy.backends.registry import kernel
-from petapy.program.delivery import DeliverPatches, Patches
+from petapy.ir.delivery import DeliverPatches, Patches
 
 # From this size on, a whole warp reads an owner's patch, because its lanes then load neighbouring weights.
 LARGE_PATCH = 256

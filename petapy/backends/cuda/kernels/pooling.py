@@ -6,8 +6,8 @@ from petapy.backends.cuda.code import KernelCode, Launch
 from petapy.backends.cuda.context import LoweringContext
 from petapy.backends.cuda.pointwise import broadcast, deliver_by_point
 from petapy.backends.registry import kernel
-from petapy.program.delivery import Delivery
-from petapy.program.pooling import BY_SOURCES, MaxPool, SumPool, Unpool
+from petapy.ir.delivery import Delivery
+from petapy.ir.pooling import BY_SOURCES, MaxPool, SumPool, Unpool
 
 
 def _code(name: str, op: Delivery) -> KernelCode:

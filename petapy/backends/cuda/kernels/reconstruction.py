@@ -15,8 +15,8 @@ from petapy.backends.cuda.kernels.convolution import TILE_COLUMNS, CellAxis, Til
 from petapy.backends.cuda.pointwise import deliver_by_point
 from petapy.backends.registry import kernel
 from petapy.backends.sizes import ceil_divide
-from petapy.program.delivery import Deliver, TapAxis
-from petapy.program.fields import View
+from petapy.ir.delivery import Deliver, TapAxis
+from petapy.ir.fields import View
 
 FEWEST_FEATURES = 16
 # The sites' patches are kept in memory, and may take this many times the room of the source.

@@ -8,7 +8,7 @@ from petapy.backends.cuda.code import KernelCode, Launch
 from petapy.backends.cuda.context import LoweringContext, flat, offsets
 from petapy.backends.registry import kernel
 from petapy.backends.sizes import ceil_divide
-from petapy.program.release import Release, ReleaseBySource, ReleaseByTarget
+from petapy.ir.release import Release, ReleaseBySource, ReleaseByTarget
 
 _WORD_BITS = 32
 

@@ -18,8 +18,8 @@ from petapy.backends.cuda.kernels.convolution import (
 from petapy.backends.cuda.pointwise import Equation, deliver_by_point, final_map, totals
 from petapy.backends.registry import kernel
 from petapy.backends.sizes import ceil_divide
-from petapy.program.fields import Field
-from petapy.program.shifting import CopyShifted, DeliverShifted, ShiftedReading
+from petapy.ir.fields import Field
+from petapy.ir.shifting import CopyShifted, DeliverShifted, ShiftedReading
 
 
 def _code(name: str, op: ShiftedReading) -> KernelCode:

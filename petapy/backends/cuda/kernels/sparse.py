@@ -8,8 +8,8 @@ from petapy.backends.cuda.code import BLOCK, WARP, KernelCode, Launch
 from petapy.backends.cuda.context import LoweringContext
 from petapy.backends.registry import kernel
 from petapy.backends.sizes import ceil_divide
-from petapy.program.fields import View
-from petapy.program.sparse import DeliverSparse, PairSparse
+from petapy.ir.fields import View
+from petapy.ir.sparse import DeliverSparse, PairSparse
 
 # The sources that one warp searches for spikes, and the targets that one warp adds to.
 CHUNK = 512

@@ -10,7 +10,7 @@ import numpy as np
 from petapy.backends.numpy import Arrays
 from petapy.backends.numpy.kernels.equations import evaluate
 from petapy.backends.registry import kernel
-from petapy.program.delivery import (
+from petapy.ir.delivery import (
     Correlation,
     Deliver,
     DeliverPatches,
@@ -20,7 +20,7 @@ from petapy.program.delivery import (
     PatchGradient,
     TapAxis,
 )
-from petapy.program.fields import View
+from petapy.ir.fields import View
 
 # For each tap along one axis: its number, the sources that use it, and their targets.
 Taps = list[tuple[int, np.ndarray, np.ndarray]]

@@ -6,8 +6,8 @@ import numpy as np
 
 from petapy.backends.numpy import Arrays
 from petapy.backends.registry import kernel
-from petapy.program.expressions import Apply, ConstantNode, Expression, Load, Take
-from petapy.program.ops import Map, Output
+from petapy.ir.expressions import Apply, ConstantNode, Expression, Load, Take
+from petapy.ir.ops import Map, Output
 
 _OWN_FUNCTIONS: dict[str, Any] = {"rarely": np.where, "multiply_add": lambda a, b, c: a * b + c}
 

@@ -9,8 +9,8 @@ import numpy as np
 from petapy.backends.numpy import Arrays
 from petapy.backends.numpy.kernels.delivery import finish
 from petapy.backends.registry import kernel
-from petapy.program.delivery import Delivery, TapAxis
-from petapy.program.pooling import (
+from petapy.ir.delivery import Delivery, TapAxis
+from petapy.ir.pooling import (
     BY_SOURCES,
     NO_WINNER,
     MaxPool,

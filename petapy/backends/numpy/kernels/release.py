@@ -8,8 +8,8 @@ import numpy as np
 
 from petapy.backends.numpy import Arrays
 from petapy.backends.registry import kernel
-from petapy.program.release import LARGEST_WORD, Release, ReleaseBySource, ReleaseByTarget
-from petapy.program.taus import COMPONENTS, next_word
+from petapy.ir.release import LARGEST_WORD, Release, ReleaseBySource, ReleaseByTarget
+from petapy.ir.taus import COMPONENTS, next_word
 
 # The y, x and feature of some neurons.
 Neurons = tuple[np.ndarray, ...]

@@ -5,7 +5,7 @@ import numpy as np
 from petapy.backends.numpy import Arrays
 from petapy.backends.numpy.kernels.delivery import finish
 from petapy.backends.registry import kernel
-from petapy.program.shifting import CopyShifted, DeliverShifted, ShiftedReading
+from petapy.ir.shifting import CopyShifted, DeliverShifted, ShiftedReading
 
 
 def _shifted(op: ShiftedReading, array: Arrays) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 
 from petapy.backends.numpy import Arrays
 from petapy.backends.registry import kernel
-from petapy.program.sparse import DeliverSparse, PairSparse
+from petapy.ir.sparse import DeliverSparse, PairSparse
 
 
 @kernel(DeliverSparse, "numpy")

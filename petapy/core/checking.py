@@ -1,0 +1,161 @@
+"""Give a group's entries their meaning, by the declarations of its keyword."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from petapy.core.misspellings import intended_name
+from petapy.core.schema import (
+    REQUIRED,
+    Fixed,
+    Param,
+    Reference,
+    Refused,
+    TwoDefaults,
+    Unavailable,
+    Variant,
+    WrongType,
+    declared,
+)
+from petapy.errors import Findings, Location, ModelError, Problem, suggestion
+from petapy.modelfile.document import OVERRIDE_LOCATION, Entry, Group
+
+
+class Configured:
+    """An object whose declared parameters come from one group. A parameter with a mistake stays unset."""
+
+    def __init__(self, group: Group, findings: Findings) -> None:
+        self.group, self.findings = group, findings
+
+    @property
+    def subject(self) -> str:
+        return f'{self.group.keyword} "{self.group.name}"'
+
+    def given(self, parameter: str) -> bool:
+        return parameter in self.group.entries
+
+    def location(self, parameter: str = "") -> Location:
+        return self.group.entries[parameter].location if self.given(parameter) else self.group.location
+
+    def mistake(self, message: str, parameter: str = "") -> ModelError:
+        """An error to raise, placed at the parameter's line."""
+        return ModelError(Problem(self.location(parameter), self.subject, message))
+
+    def report(self, message: str, parameter: str = "") -> None:
+        """Note an error and go on, so that others are found too."""
+        self.findings.error(self.location(parameter), self.subject, message)
+
+    def warn(self, message: str, parameter: str = "") -> None:
+        self.findings.warn(self.location(parameter), self.subject, message)
+
+
+def parameters_of(owner: Configured) -> Iterator[tuple[Param[Any], Any]]:
+    """An object's declarations with their values, and then those of the variants that it chose."""
+    own = [(parameter, getattr(owner, name)) for name, parameter in declared(type(owner)).items()]
+    yield from own
+    for parameter, value in own:
+        if isinstance(parameter, Variant) and value is not None:
+            yield from parameters_of(value)
+
+
+class GroupReader:
+    """Reads one group into an object. `sections` gives the section of every named object of the model."""
+
+    def __init__(
+        self, owner: Configured, sections: Mapping[str, str | None], strict: bool, before: Group | None = None
+    ) -> None:
+        self.owner, self.sections, self.strict = owner, sections, strict
+        # At a restart, the group as the run had it. A choice between two defaults is not made anew.
+        self._before = before
+        self.record = Group(owner.group.keyword, owner.group.name, owner.group.location)
+        # Each parameter that was not read, and why.
+        self._passed_over: dict[str, str] = {}
+        self._handled: set[str] = set()
+        # The parameters that were read, and that the author left to a default.
+        self._unset: list[str] = []
+
+    def read(self, target: Configured) -> None:
+        for name, parameter in declared(type(target)).items():
+            try:
+                setattr(target, name, self._value(target, parameter))
+            except Unavailable:
+                self._handled.add(name)
+                if isinstance(parameter, Variant):
+                    self._handled.update(_variant_parameters(parameter))
+
+    def _value(self, target: Configured, parameter: Param[Any]) -> Any:
+        name = parameter.name
+        if isinstance(parameter, Fixed):
+            self._passed_over[name] = f"a {self.owner.group.keyword} does not read it"
+            return parameter.default_for(target, self.strict)
+        if parameter.when and not parameter.when.holds(target):
+            inner = _variant_parameters(parameter) if isinstance(parameter, Variant) else []
+            for unread in [name, *inner]:
+                self._passed_over[unread] = f"it is read only if {parameter.when.text}"
+            return None if isinstance(parameter, Variant) else parameter.default_for(target, self.strict)
+        self._handled.add(name)
+        entry = self.owner.group.entries.get(name)
+        if (entry is None or entry.is_default) and not isinstance(parameter, Refused):
+            self._unset.append(name)
+        value = self._given_or_default(target, parameter)
+        if isinstance(parameter, Reference):
+            self._check_reference(parameter, value)
+        if value is not None and value != () and not isinstance(parameter, Refused):
+            self.record.entries[name] = Entry(parameter.recorded(value), self.owner.location(name))
+        if isinstance(parameter, Variant):
+            for other in _variant_parameters(parameter):
+                self._passed_over.setdefault(other, f"it is not read with {name} {value}")
+            value = parameter.classes[value](self.owner)
+            self.read(value)
+        return value
+
+    def _given_or_default(self, target: Configured, parameter: Param[Any]) -> Any:
+        name, owner = parameter.name, self.owner
+        if owner.given(name):
+            try:
+                return parameter.convert(owner.group.entries[name])
+            except ValueError as error:
+                if self._is_strict(name) or parameter.default is REQUIRED or not isinstance(error, WrongType):
+                    owner.report(f"{name} {error}", name)
+                    raise Unavailable(name) from None
+                owner.warn(f"{name} {error}; its default applies", name)
+        elif parameter.default is REQUIRED:
+            owner.report(f"{name} is required. {parameter.help}")
+            raise Unavailable(name)
+        elif self._before and isinstance(parameter.default, TwoDefaults):
+            with suppress(KeyError, ValueError):
+                return parameter.convert(self._before.entries[name])
+            return parameter.default.petavision
+        return parameter.default_for(target, self.strict)
+
+    def _check_reference(self, parameter: Reference, value: str) -> None:
+        if not value and parameter.default is not REQUIRED:
+            return
+        if self.sections.get(value, "absent") not in (parameter.to, None):
+            known = [name for name, section in self.sections.items() if section == parameter.to]
+            kind = parameter.to.removesuffix("s")
+            message = f'{parameter.name}: there is no {kind} named "{value}"{suggestion(value, known)}'
+            self.owner.report(message, parameter.name)
+            raise Unavailable(parameter.name)
+
+    def _is_strict(self, name: str) -> bool:
+        return self.strict or self.owner.location(name).file == OVERRIDE_LOCATION.file
+
+    def report_unread(self, as_errors: bool) -> None:
+        owner = self.owner
+        for name in owner.group.entries:
+            if name in self._handled:
+                continue
+            if name in self._passed_over:
+                message, is_error = f"{name} has no effect: {self._passed_over[name]}", as_errors
+            elif intended := intended_name(name, self._unset):
+                message, is_error = f"unknown parameter {name}; did you mean {intended}?", True
+            else:
+                message = f"unknown parameter {name}{suggestion(name, [*self._handled, *self._passed_over])}"
+                is_error = as_errors or self._is_strict(name)
+            (owner.report if is_error else owner.warn)(message, name)
+
+
+def _variant_parameters(parameter: Variant[Any]) -> Iterator[str]:
+    for cls in parameter.classes.values():
+        yield from declared(cls)

@@ -1,0 +1,172 @@
+"""Rewrites that make a list of ops faster without changing what it computes. Each can be switched off."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+
+from petapy.ir.delivery import Delivery
+from petapy.ir.expressions import Apply, Expression, Load, Take, in_order, rewrite
+from petapy.ir.fields import Field, View
+from petapy.ir.ops import Map, Op, Output, assign
+
+_COSTLY = {"exp", "log", "log1p", "power", "sin", "cos", "tanh"}
+
+
+def _overlap(some: Iterable[View], others: Collection[View]) -> bool:
+    return any(view.may_overlap(other) for view in some for other in others)
+
+
+def _must_stay_in_order(a: Op, b: Op) -> bool:
+    return _overlap(a.writes(), b.reads() + b.writes()) or _overlap(a.reads(), b.writes())
+
+
+def _with_nodes(op: Map, change: Callable[[Expression], Expression]) -> tuple[Output, ...]:
+    values = rewrite([output.value for output in op.outputs], change)
+    return tuple(replace(output, value=value) for output, value in zip(op.outputs, values, strict=True))
+
+
+def _is_per_element(shape: tuple[int, ...]) -> bool:
+    return shape[1:] == (1, 1, 1)
+
+
+def _is_worth_hoisting(node: Expression) -> bool:
+    if not (isinstance(node, Apply) and _is_per_element(node.shape) and node.dtype == "float32"):
+        return False
+    return any(isinstance(inner, Apply) and inner.function in _COSTLY for inner in in_order([node]))
+
+
+def hoist(ops: list[Op]) -> list[Op]:
+    """Compute costly values that are the same for all neurons of a batch element once, in a map of their own."""
+    result: list[Op] = []
+
+    def hoisted(node: Expression) -> Expression:
+        if not _is_worth_hoisting(node):
+            return node
+        value = Field("hoisted", node.shape, node.dtype, scratch=True).view()
+        result.append(assign(value, node))
+        return Load(value)
+
+    for op in ops:
+        if isinstance(op, Map) and not _is_per_element(op.shape) and any(map(_is_worth_hoisting, op.nodes)):
+            op = Map(op.shape, _with_nodes(op, hoisted))
+        result.append(op)
+    return result
+
+
+def merge_maps(ops: list[Op]) -> list[Op]:
+    """Join maps of one shape, so that values pass in registers and a GPU has fewer kernels to launch."""
+    while True:
+        raised = _moved_into_others(ops, _merged)
+        lowered = _moved_into_others(raised[::-1], lambda later, earlier: _merged(earlier, later))[::-1]
+        if len(lowered) == len(ops):
+            return ops
+        ops = lowered
+
+
+def _moved_into_others(ops: list[Op], merge: Callable[[Op, Op], Map | None]) -> list[Op]:
+    """Move each map towards the front of the list, into the furthest one that it can reach and join."""
+    result: list[Op] = []
+    for op in ops:
+        furthest = None
+        for index in reversed(range(len(result))) if isinstance(op, Map) else ():
+            if merged := merge(result[index], op):
+                furthest = index, merged
+            if _must_stay_in_order(result[index], op):
+                break
+        if furthest:
+            result[furthest[0]] = furthest[1]
+        else:
+            result.append(op)
+    return result
+
+
+def _merged(first: Op, second: Op) -> Map | None:
+    if not (isinstance(first, Map) and isinstance(second, Map) and first.shape == second.shape):
+        return None
+    if not (_is_per_element(first.shape) or {*first.reads(), *first.writes()} & {*second.reads()}):
+        return None
+    outputs = first.outputs + second.outputs
+    if len({output.target.shape for output in outputs if output.reduction}) > 1:
+        return None
+    for output in outputs:
+        others = [
+            other for other in outputs if other is not output and other.target.may_overlap(output.target)
+        ]
+        if any(other.target != output.target or other.reduction or output.reduction for other in others):
+            return None
+    if not (_meet_pointwise(first, second) and _meet_pointwise(second, first)):
+        return None
+    stored = {output.target: output.value for output in first.outputs}
+    later = _with_nodes(second, lambda node: stored.get(node.view, node) if isinstance(node, Load) else node)
+    return Map(first.shape, tuple({output.target: output for output in first.outputs + later}.values()))
+
+
+def _meet_pointwise(writer: Map, reader: Map) -> bool:
+    """Whether all that one map writes and the other reads is read at the very point that is written."""
+    reads = [node for node in reader.nodes if isinstance(node, Load | Take)]
+    return all(
+        isinstance(node, Load) and node.view == output.target and not output.reduction
+        for output in writer.outputs
+        for node in reads
+        if node.view.may_overlap(output.target)
+    )
+
+
+def drop_unread(ops: list[Op]) -> list[Op]:
+    """Leave out what is written to scratch and never read."""
+    result: list[Op] = []
+    wanted: set[Field] = set()
+
+    def is_needed(view: View) -> bool:
+        return not view.field.scratch or view.field in wanted
+
+    for op in reversed(ops):
+        if isinstance(op, Map) and not all(map(is_needed, op.writes())):
+            op = Map(op.shape, tuple(output for output in op.outputs if is_needed(output.target)))
+        if any(map(is_needed, op.writes())):
+            result.append(op)
+            wanted.update(view.field for view in op.reads())
+    return result[::-1]
+
+
+def attach_epilogues(ops: list[Op]) -> list[Op]:
+    """Hand a delivery the one map that reads its result, which then never reaches memory."""
+    result = list(ops)
+    for index, op in enumerate(result):
+        if not isinstance(op, Delivery) or not op.target.field.scratch:
+            continue
+        later = result[index + 1 :]
+        users = [n for n, other in enumerate(later) if _overlap([op.target], other.reads() + other.writes())]
+        if len(users) != 1 or not isinstance(user := later[users[0]], Map) or not _can_follow(op, user):
+            continue
+        if not any(_must_stay_in_order(other, user) for other in later[: users[0]]):
+            result[index] = replace(op, epilogue=user)
+            del result[index + 1 + users[0]]
+    return result
+
+
+def _can_follow(op: Delivery, user: Map) -> bool:
+    sums_per_element = all(x.target.shape == (user.shape[0], 1, 1, 1) for x in user.outputs if x.reduction)
+    return (
+        user.shape == op.target.shape
+        and sums_per_element
+        and not any(isinstance(node, Take) for node in user.nodes)
+        and all(view == op.target for view in user.reads() if view.may_overlap(op.target))
+        and not _overlap(user.writes(), [*op.reads(), op.target])
+        and not _overlap(user.reads(), op.writes()[1:])
+    )
+
+
+REWRITES: dict[str, Callable[[list[Op]], list[Op]]] = {
+    "hoist": hoist,
+    "merge": merge_maps,
+    "drop": drop_unread,
+    "epilogues": attach_epilogues,
+}
+
+
+def optimized(ops: Iterable[Op], switched_off: Collection[str] = ()) -> list[Op]:
+    result = [op for op in ops if op.writes()]
+    for name, apply in REWRITES.items():
+        if name not in switched_off:
+            result = apply(result)
+    return result
