@@ -3,13 +3,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint
+.PHONY: run test quick lint
 
 run: $(VENV)/.installed
 	$(BIN)/petapy run configs/lca.yaml $(ARGS)
 
 test: $(VENV)/.installed-for-tests
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+quick: $(VENV)/.installed-for-tests
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal -m "not (emulated or mpi or process or docs or slow)" $(ARGS)
 
 lint: $(VENV)/.installed-for-lint
 	$(BIN)/ruff check .

@@ -7,10 +7,23 @@ from tests.support.backends import BACKEND_NAMES
 
 @pytest.fixture(autouse=True, scope="session")
 def _interruptible():
-    """A shell's background job starts with Ctrl-C ignored, and some tests send it."""
+    """A background job starts with Ctrl-C ignored, and under nohup a hang-up too. Some tests send them."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(params=BACKEND_NAMES)
 def backend_name(request):
     return request.param
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Give the marks that follow from a test's folder or back end. `make quick` leaves out all marked tests."""
+    for item in items:
+        values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        is_emulated = any(isinstance(value, str) and value.startswith("cuda-emulated") for value in values)
+        if is_emulated or item.path.parent.name == "cuda":
+            item.add_marker("emulated")
+        if item.path.parent.name == "docs":
+            item.add_marker("docs")

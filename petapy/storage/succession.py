@@ -174,11 +174,8 @@ class Succession:
             history = [*filter(self._is_history, self.holdings.own), *filter(None, [self.checkpoint])]
             inventory.numbered = self._names(path.parent for path in history if is_numbered(path))
             inventory.single = self._names(path for path in history if not is_numbered(path))
-            inventory.afresh = {
-                name: time
-                for name, time in before.afresh.items()
-                if path_of(self.folder, name) in self.continued
-            }
+            late = {name: time for name, time in before.afresh.items() if time < self.context.time}
+            inventory.afresh = {name: late[name] for name in self._names(self.continued) if name in late}
         if stays:
             inventory.inputs = [name for name in before.inputs if name not in inventory.files]
             inventory.rotating = [name for name in self._rotating() if not self._is_read(name)]

@@ -93,7 +93,7 @@ def test_a_run_that_is_still_going_shows_what_it_has_written(tmp_path):
     findings = running.Findings()
     options = running.RunOptions(backend=running.BackendChoice("numpy", 1))
     with contextlib.chdir(tmp_path):
-        column = running.HyPerCol(running.read_model(tmp_path / "model.yaml", findings), findings, options)
+        column = running.Simulation(running.read_model(tmp_path / "model.yaml", findings), findings, options)
         with contextlib.closing(column.start()):
             run = petapy.open_run("output")
             assert (len(run[CODE]), len(run["Cost"].times), run.checkpoints) == (0, 0, [])
@@ -130,6 +130,7 @@ def test_what_an_earlier_run_left_is_not_shown_as_this_runs(tmp_path):
     assert survey.run["Cost"].values.shape == (PERIOD, 1)
 
 
+@pytest.mark.mpi
 @pytest.mark.skipif(not running.MPIEXEC, reason="needs mpiexec")
 @pytest.mark.parametrize(
     "split", ["NumColumns:2\nCheckpointCellNumColumns:1", "BatchWidth:2\nCheckpointCellBatchDimension:1"]
@@ -147,6 +148,7 @@ def test_blocks_are_joined(tmp_path, coding_run, split):
     np.testing.assert_allclose(*saved, atol=1e-4)
 
 
+@pytest.mark.mpi
 @pytest.mark.skipif(not running.MPIEXEC, reason="needs mpiexec")
 def test_a_broadcast_layer_is_not_repeated_for_each_block(tmp_path):
     layer = {"type": "ConstantLayer", "nf": 3, "valueV": 1}
@@ -161,6 +163,7 @@ def test_a_broadcast_layer_is_not_repeated_for_each_block(tmp_path):
             np.testing.assert_array_equal(output.values[-1], np.ones((1, nx, 3), np.float32), strict=True)
 
 
+@pytest.mark.mpi
 @pytest.mark.skipif(not running.MPIEXEC, reason="needs mpiexec")
 def test_state_with_a_margin_is_not_joined(tmp_path, capsys):
     layers = {"Eye": {"type": "Retina", "spikingFlag": True}, "Sum": {"type": "ANNLayer"}}

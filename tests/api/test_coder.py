@@ -245,6 +245,7 @@ def test_scikit_learn_clones_searches_and_chains_it(coder, images):
     )
 
 
+@pytest.mark.process
 def test_scikit_learn_is_not_imported():
     program = (
         "import sys, numpy, petapy\n"

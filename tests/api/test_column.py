@@ -313,6 +313,7 @@ def test_a_sweep_needs_a_choice():
     assert petapy.load("swept.yaml", set={"A.valueV": 2}, backend="numpy")["A"].V.item() == 2
 
 
+@pytest.mark.mpi
 def test_ranks_share_a_column():
     program = (
         "import numpy, petapy\n"
@@ -329,6 +330,7 @@ def test_ranks_share_a_column():
     np.testing.assert_allclose(shares, potential_after(5, fed()["Mix"].weights.data), rtol=1e-5)
 
 
+@pytest.mark.process
 def test_importing_is_lazy_and_every_name_resolves():
     program = "import sys, petapy; assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", program], env=ENVIRONMENT, check=True)

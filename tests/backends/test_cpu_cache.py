@@ -52,10 +52,12 @@ def warm(tmp_path_factory):
     return folder
 
 
+@pytest.mark.process
 def test_other_shapes_and_numbers_need_neither_the_compiler_nor_numba(warm):
     assert printed(start(warm, length=7, gain=0.5)) == ["0.5", "False"]
 
 
+@pytest.mark.process
 def test_damaged_code_is_compiled_again(warm, tmp_path):
     shutil.copytree(warm, tmp_path, dirs_exist_ok=True)
     (entry,) = tmp_path.glob("cpu-map*")
@@ -83,6 +85,7 @@ def test_the_most_specific_variable_names_the_folder(monkeypatch):
     assert [*folders, str(cache_folder())] == ["/p", "/n/petapy", "/x/petapy", "/h/.cache/petapy"]
 
 
+@pytest.mark.process
 @pytest.mark.parametrize("processor", [{"NUMBA_CPU_NAME": "generic"}, {"PETAPY_VECTOR_LANES": "16"}])
 def test_maps_are_right_with_other_vectors(processor):
     environment = os.environ | processor

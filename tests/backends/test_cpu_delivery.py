@@ -212,6 +212,7 @@ def test_patches_of_many_features():
         check(random_deliver_patches(rng, 5, (17, 33, 70)))
 
 
+@pytest.mark.process
 @pytest.mark.skipif("PETAPY_VECTOR_LANES" in os.environ, reason="this is the run that it starts")
 def test_the_tiles_for_avx512():
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]

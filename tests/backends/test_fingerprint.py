@@ -30,6 +30,7 @@ def fingerprint_in(folder):
     return subprocess.check_output([sys.executable, "-c", script], cwd=folder)
 
 
+@pytest.mark.process
 @pytest.mark.parametrize("edited", ["petapy/ir/pooling.py", "numba/_version.py"])
 def test_an_edit_changes_the_fingerprint_but_a_move_does_not(tmp_path, edited):
     shutil.copytree(PACKAGE, tmp_path / "petapy", ignore=shutil.ignore_patterns("__pycache__"))

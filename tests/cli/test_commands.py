@@ -14,6 +14,7 @@ from tests.support.running import ENVIRONMENT, contents, differing, petapy, sets
 RUN = ["run", "model.yaml", "--backend", "numpy"]
 
 
+@pytest.mark.process
 def test_help_imports_nothing_heavy():
     script = (
         "import sys, contextlib\nfrom petapy.cli.main import main\n"
@@ -72,11 +73,12 @@ def test_the_command_that_resumes_drops_the_old_checkpoint(restart):
     assert resuming(arguments) == [*RUN, "-columns", "2", "--resume"]
 
 
+@pytest.mark.process
 @pytest.mark.parametrize(("size", "rank", "status"), [("1", "0", 130), ("2", "0", 0), ("2", "1", 0)])
 def test_no_rank_takes_the_echo_of_ctrl_c_for_a_second_one(size, rank, status):
     script = (
         "import signal\nfrom petapy.cli import signals\nsignals._ECHO_SECONDS = 60\n"
-        "with signals.listening(): signal.raise_signal(signal.SIGINT), signal.raise_signal(signal.SIGINT)"
+        "signals.Signals().defer(), signal.raise_signal(signal.SIGINT), signal.raise_signal(signal.SIGINT)"
     )
     environment = ENVIRONMENT | {"PMI_SIZE": size, "PMI_RANK": rank}
     assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == status

@@ -17,6 +17,7 @@ StatsProbe "Shown" = { targetLayer = "In"; message = "d\xe9but"; };
 """
 
 
+@pytest.mark.process
 @pytest.mark.parametrize("output_format", [b"pvp", b"hdf5"])
 def test_bytes_that_are_not_utf8_reach_paths_records_and_messages(tmp_path, monkeypatch, output_format):
     monkeypatch.setitem(running.ENVIRONMENT, "PYTHONIOENCODING", "utf-8:strict")

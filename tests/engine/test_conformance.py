@@ -7,7 +7,12 @@ import pytest
 from tests.support.running import CASES, case_settings, mismatch, petapy, petapy_process
 
 
-@pytest.mark.parametrize("name", CASES)
+def marked(name):
+    has_ranks = any("ranks" in run for run in case_settings(name).get("runs", []))
+    return pytest.param(name, marks=[pytest.mark.mpi] * has_ranks)
+
+
+@pytest.mark.parametrize("name", list(map(marked, CASES)))
 def test_output_is_petavisions(name, backend_name, tmp_path):
     settings, work, expected = case_settings(name), tmp_path / "case", CASES[name] / "expected"
     shutil.copytree(CASES[name], work, ignore=shutil.ignore_patterns("expected"))

@@ -16,11 +16,7 @@ def final_state(path, backend, switched_off=(), threads=2):
     with open_column(path, backend, threads, switched_off=frozenset(switched_off)) as column:
         column.step(column.steps_left)
         layers = {layer.name: layer.activity for layer in column.model.layers}
-        return layers | {
-            x.name: x.weights.data.copy()
-            for x in column.model.connections
-            if hasattr(x, "held") and hasattr(x, "geometry")
-        }
+        return layers | {x.name: x.weights.data.copy() for x in column.model.connections if x.held()}
 
 
 def assert_same(got, want, tolerance):

@@ -37,6 +37,7 @@ def test_the_table_has_every_kernel_and_its_module(backend):
     assert {module: set(ops) for module, ops in package.OPS_BY_MODULE.items()} == registered
 
 
+@pytest.mark.process
 def test_a_model_imports_only_what_it_uses(tmp_path):
     write_model(tmp_path, {"column": {"nx": 2, "ny": 2}, "layers": {"Cells": {"type": "ANNLayer"}}})
     script = (

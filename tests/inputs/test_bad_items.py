@@ -100,6 +100,7 @@ with petapy.load("model.yaml", backend="numpy") as column:
 """
 
 
+@pytest.mark.mpi
 def test_all_ranks_stop_when_one_has_a_bad_item(build, photos):
     pytest.importorskip("mpi4py")
     build(two_inputs(), nbatch=2)

@@ -108,6 +108,7 @@ def test_hdf5_holds_what_pvp_files_hold(build, photos, compressed):
     assert 'ImageLayer "In"' in hdf5_model("out/run.h5")
 
 
+@pytest.mark.process
 @pytest.mark.parametrize(
     ("grid", "output_format"), [("-batchwidth 2 -rows 1 -columns 1", "pvp"), ("-rows 2 -columns 1", "hdf5")]
 )

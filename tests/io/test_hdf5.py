@@ -85,6 +85,7 @@ def test_waiting_frames_reach_the_disk_by_themselves(path, monkeypatch):
     np.testing.assert_array_equal(read_hdf5(path, "Dense").values, [frame(1)])
 
 
+@pytest.mark.slow
 def test_a_failure_at_any_write_leaves_the_old_frames_or_the_new(path, monkeypatch):
     add(start(path), range(150))
     before, write_at = path.read_bytes(), transactions._write_at
@@ -130,6 +131,7 @@ for number in itertools.count(keep):
 """
 
 
+@pytest.mark.process
 def test_a_live_file_can_be_read_and_a_killed_one_continued(path):
     def checked_length():
         recording = read_hdf5(path)

@@ -28,7 +28,8 @@ ANNLayer "Out" = { phase = 1; InitVType = "UniformRandomV"; VMin = 0; leftover =
 
 def outputs(folder, ignored_suffixes=()):
     files = [path for path in folder.rglob("*") if path.is_file() and path.suffix not in ignored_suffixes]
-    return {path.relative_to(folder): path.read_bytes() for path in files if path.name not in RECORDS}
+    current = (path for path in files if path.name not in RECORDS and "earlier" not in path.parts)
+    return {path.relative_to(folder): path.read_bytes() for path in current}
 
 
 def run(*words):
@@ -45,6 +46,7 @@ def runs_in_one_process(case):
         yield [word for at, word in enumerate(words) if at not in dropped]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", sorted(str(path.parent.relative_to(CASES)) for path in CASES.glob("*/*/case.json"))
 )
@@ -84,7 +86,7 @@ def project(tmp_path, monkeypatch):
 def test_the_yaml_is_short_and_keeps_unread_entries_as_comments(project):
     assert main(["convert", "model.params", "model.yaml"]) == 0
     text = (project / "model.yaml").read_text()
-    assert "column: {nx: 2, ny: 2, stopTime: 2, randomSeed: 1234567890}" in text
+    assert "column: {nx: 2, ny: 2, stopTime: 2, randomSeed: 1234567890, errorOnNotANumber: false}" in text
     assert "In: {type: PvpLayer, mirrorBCflag: true, inputPath: data/in.pvp}" in text
     for line in ("AMin: 0", "# not read: dWMax = 3", '# not read: leftover = "x"', '# not read: nf = "two"'):
         assert line in text
@@ -116,7 +118,10 @@ def test_yaml_numbers_that_stand_for_text_get_quotes(project):
     (project / "a.yaml").write_text("vars: {n: 2}\ncolumn: {nx: '${n * 2}', ny: 1, outputPath: 007}")
     assert main(["convert", "a.yaml", "a.params"]) == 0
     text = " ".join((project / "a.params").read_text().split())
-    assert '{ nx = 4; ny = 1; outputPath = "007"; lastCheckpointDir = "007/Last"; };' in text
+    assert (
+        '{ nx = 4; ny = 1; outputPath = "007"; errorOnNotANumber = true; lastCheckpointDir = "007/Last"; };'
+        in text
+    )
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_the_module(read):
 
 def test_a_script_finds_the_files_beside_it(read, tmp_path):
     (tmp_path / "sizes.lua").write_text("return 8")
-    script = 'model.context.nx = require "sizes" + dofile("sizes.lua") pv.printConsole(model)'
+    script = 'model.column.nx = require "sizes" + dofile("sizes.lua") pv.printConsole(model)'
     windows_text = "\ufeff#!/usr/bin/lua\r\n" + START.replace("\n", "\r\n") + script
     assert read(windows_text, ".lua").values == {"column": {"nx": 16}}
 
@@ -70,8 +70,8 @@ def test_a_script_finds_the_files_beside_it(read, tmp_path):
         ("pv.addGroup(model, 'A', {}, { nf = 1 })", "cannot override nf"),
         ("model.me = model pv.deepCopy(model)", "contains itself"),
         ("model.A = 3 pv.printConsole(model)", "A is not a group"),
-        ("model.context.nx = 0 / 0 pv.printConsole(model)", "column.nx is not a number"),
-        ("model.context.s = '\"; nx = 1' pv.printConsole(model)", "double quote"),
+        ("model.column.nx = 0 / 0 pv.printConsole(model)", "column.nx is not a number"),
+        ("model.column.s = '\"; nx = 1' pv.printConsole(model)", "double quote"),
         ("pv.batchSweep(model)", "retired"),
         ("require 'PVSubnets'", "not provided"),
     ],

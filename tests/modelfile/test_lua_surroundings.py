@@ -33,7 +33,7 @@ UNTOUCHED = {"notes.txt": "7\n", "made.params": "mine"}
 
 def test_arguments_arrive_in_both_ways(read):
     script = (
-        "model.context = { groupType = 'HyPerCol', a = arg[1], b = select(2, ...), n = #arg, me = arg[0] }"
+        "model.column = { groupType = 'HyPerCol', a = arg[1], b = select(2, ...), n = #arg, me = arg[0] }"
     )
     model = read(START + script + PRINT, ".lua", script_arguments=["3", "-é x"])
     assert model.values["column"] == {"a": "3", "b": "-é x", "n": 2, "me": str(Path("model.lua").absolute())}
@@ -79,14 +79,14 @@ def test_a_script_that_gives_up_shows_why_and_leaves_the_model_file(read, caplog
 
 @pytest.mark.parametrize("name", ["n .. '.params'", "'made.params'"])
 def test_several_models_are_refused(read, name):
-    script = f"for n = 1, 2 do model.context.nx = n write({name}, text()) end"
+    script = f"for n = 1, 2 do model.column.nx = n write({name}, text()) end"
     assert "writes 2 models" in read(START + script, ".lua").error
 
 
 def test_a_trusted_script_shares_its_other_files_with_its_commands(read):
     script = """write('list.txt', '') os.execute('echo a >> list.txt') write('list.txt', 'b\\n', 'a')
-        write('size', '5') model.context.nx = io.popen('cat size'):read('n') os.remove('size')
-        write('height.lua', 'return 6') model.context.ny = require 'height' os.remove('height.lua')
+        write('size', '5') model.column.nx = io.popen('cat size'):read('n') os.remove('size')
+        write('height.lua', 'return 6') model.column.ny = require 'height' os.remove('height.lua')
         io.open('notes.txt', 'w'):write('new')"""
     model = read(START + script + PRINT, ".lua")
     assert (model.values, model.warnings) == ({"column": {"nx": 5, "ny": 6}}, [])
@@ -94,7 +94,7 @@ def test_a_trusted_script_shares_its_other_files_with_its_commands(read):
 
 
 def test_pipes_carry_text_both_ways_and_give_the_status(read):
-    script = """model.context.nx = select(3, io.popen('exit 3'):close())
+    script = """model.column.nx = select(3, io.popen('exit 3'):close())
         local sorter = io.popen('sort > sorted', 'w') sorter:write('b\\na\\n') assert(io.close(sorter))"""
     assert read(START + script + PRINT, ".lua").values["column"]["nx"] == 3
     assert Path("sorted").read_text() == "a\nb\n"
@@ -121,9 +121,9 @@ def test_an_untrusted_script_changes_nothing(read, action):
 
 
 def test_an_untrusted_script_reads_back_what_it_wrote(read):
-    script = """write('notes.txt', '8\\n', 'a') model.context.nx = 0
-        for line in io.lines('notes.txt') do model.context.nx = model.context.nx + line end
-        local name = os.tmpname() write(name, 'return 3') model.context.ny = dofile(name)"""
+    script = """write('notes.txt', '8\\n', 'a') model.column.nx = 0
+        for line in io.lines('notes.txt') do model.column.nx = model.column.nx + line end
+        local name = os.tmpname() write(name, 'return 3') model.column.ny = dofile(name)"""
     assert read(START + script + PRINT, ".lua", runs_commands=False).values == {"column": {"nx": 15, "ny": 3}}
 
 
@@ -141,7 +141,7 @@ def test_an_untrusted_script_has_no_other_way_out(read, action, message):
 
 
 def test_a_script_knows_its_own_file(read, tmp_path):
-    script = "model.context.me = debug.getinfo(1, 'S').source"
+    script = "model.column.me = debug.getinfo(1, 'S').source"
     model = read(START + script + PRINT, ".lua", runs_commands=False)
     assert model.values["column"]["me"] == f"@{tmp_path / 'model.lua'}"
 
@@ -149,9 +149,7 @@ def test_a_script_knows_its_own_file(read, tmp_path):
 @pytest.mark.parametrize("command", [["info", "model.lua"], ["convert", "model.lua", "model.yaml"]])
 @pytest.mark.parametrize("flags", [[], ["--plugins"]])
 def test_commands_pass_arguments_and_trust_only_on_request(tmp_path, capsys, command, flags):
-    Path("model.lua").write_text(
-        START + "os.execute('touch ran') model.context.nx = tonumber(arg[1])" + PRINT
-    )
+    Path("model.lua").write_text(START + "os.execute('touch ran') model.column.nx = tonumber(arg[1])" + PRINT)
     assert petapy(tmp_path, *command, "12", *flags) == 0
     assert Path("ran").exists() == bool(flags)
     assert "12 x 2" in capsys.readouterr().out or "nx: 12" in Path("model.yaml").read_text()
@@ -160,9 +158,9 @@ def test_commands_pass_arguments_and_trust_only_on_request(tmp_path, capsys, com
 @pytest.mark.parametrize(
     "action",
     [
-        "model.context.nx = io.popen('echo 9'):read('n') or 1",
-        "model.context.nx = os.execute('test -d nowhere') and 1 or 9",
-        "os.execute('echo 9 > notes.txt') model.context.nx = io.open('notes.txt'):read('n')",
+        "model.column.nx = io.popen('echo 9'):read('n') or 1",
+        "model.column.nx = os.execute('test -d nowhere') and 1 or 9",
+        "os.execute('echo 9 > notes.txt') model.column.nx = io.open('notes.txt'):read('n')",
     ],
 )
 def test_a_model_that_depends_on_a_command_converts_only_with_it(tmp_path, action):

@@ -98,11 +98,13 @@ def check(names, layout, backend, folder):
     assert built_in_keywords().keys() - used <= {"ArrayLayer"}
 
 
+@pytest.mark.mpi
 @pytest.mark.parametrize("layout", ["batch", "rows", "columns"])
 def test_all_models_on_two_ranks(layout, tmp_path):
     check(divisible(layout), layout, "cpu", tmp_path)
 
 
+@pytest.mark.mpi
 @pytest.mark.parametrize(
     ("layout", "backend"), [("mixed", "numpy"), ("batch", "cuda-emulated"), ("columns", "cuda-emulated")]
 )

@@ -30,6 +30,7 @@ RUN = ["run", "model.yaml", "--backend", "cpu", "-t", "1"]
 LONG = sets(column__stopTime=999_999, column__checkpointIndexWidth=6)
 
 
+@pytest.mark.mpi
 @pytest.mark.parametrize("shared", [True, False])
 def test_learning_writes_the_same_bytes_on_1_2_and_4_ranks(shared, tmp_path):
     for ranks in (1, 2, 4):
@@ -50,6 +51,7 @@ def finish_and_compare(work, whole, ranks):
     assert differing(*(numbered(folder / "output/checkpoints")[0] for folder in (work, whole))) == []
 
 
+@pytest.mark.mpi
 def test_a_killed_rank_ends_the_job_and_another_rank_count_resumes_it(tmp_path):
     work = learning_model(tmp_path / "work").parent
     with live_run(work, *RUN, *every(50), *LONG, ranks=2) as job:
@@ -60,6 +62,7 @@ def test_a_killed_rank_ends_the_job_and_another_rank_count_resumes_it(tmp_path):
     finish_and_compare(work, tmp_path / "whole", ranks=4)
 
 
+@pytest.mark.mpi
 def test_a_signal_to_any_rank_checkpoints_all_at_one_step(tmp_path):
     work = learning_model(tmp_path / "work").parent
     with live_run(work, *RUN, *every(50), *LONG, ranks=2) as job:
@@ -77,6 +80,7 @@ def assert_one_error(done, text):
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.mpi
 def test_a_mistake_that_all_ranks_share_is_reported_once(tmp_path):
     learning_model(tmp_path)
     assert_one_error(petapy_process(tmp_path, *RUN, *sets(V1__VTresh=1), ranks=2), "did you mean VThresh?")
@@ -85,6 +89,7 @@ def test_a_mistake_that_all_ranks_share_is_reported_once(tmp_path):
     assert not (tmp_path / "output").exists()
 
 
+@pytest.mark.mpi
 def test_an_error_on_some_ranks_ends_the_job_with_one_message(tmp_path):
     from PIL import Image
 
@@ -102,6 +107,7 @@ def test_an_error_on_some_ranks_ends_the_job_with_one_message(tmp_path):
     assert (tmp_path / "output/Input.pvp").read_bytes() == (tmp_path / "whole/Input.pvp").read_bytes()
 
 
+@pytest.mark.mpi
 def test_hydra_over_a_port_starts_one_run(tmp_path):
     learning_model(tmp_path)
     command = [MPIEXEC, "-pmi-port", "-n", "2", *PETAPY, *RUN]
@@ -109,6 +115,7 @@ def test_hydra_over_a_port_starts_one_run(tmp_path):
     assert (done.returncode, done.stdout.count("each of 2 ranks")) == (0, 1), done.stderr
 
 
+@pytest.mark.mpi
 def test_ranks_keep_an_earlier_run_branch_and_refuse_together(tmp_path):
     words = [*RUN, *sets(column__outputFormat="hdf5")]
     learning_model(tmp_path)
@@ -123,6 +130,7 @@ def test_ranks_keep_an_earlier_run_branch_and_refuse_together(tmp_path):
     assert open_run(tmp_path / "output")["V1"].times[-1] == 12
 
 
+@pytest.mark.process
 def test_a_launcher_of_another_mpi_never_starts_separate_runs(tmp_path):
     learning_model(tmp_path)
     before, environment = (
@@ -159,6 +167,7 @@ def test_an_impossible_grid_says_what_would_work(request_, ranks, message):
         choose_grid(request_, ranks, 4, {"V1": (8, 8)})
 
 
+@pytest.mark.mpi
 def test_a_rank_that_cannot_even_print_its_error_still_ends_the_job():
     program = """
 from petapy.parallel.joining import join_world

@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.models import learning_model
 from tests.support.running import ENVIRONMENT, MPIEXEC, ROOT
 
@@ -16,6 +18,7 @@ def submit(folder, srun, **variables):
     return subprocess.run(command, cwd=folder, env=environment | variables, capture_output=True, text=True)
 
 
+@pytest.mark.mpi
 def test_the_script_starts_resumes_and_requeues(tmp_path):
     learning_model(tmp_path)
     runs = [submit(tmp_path, f'exec "{MPIEXEC}" -n 2 "{sys.executable}" -m "$@"') for _ in range(2)]
@@ -25,6 +28,7 @@ def test_the_script_starts_resumes_and_requeues(tmp_path):
     assert submit(tmp_path, "exit 143").stdout == "scontrol requeue 7\n"
 
 
+@pytest.mark.process
 def test_a_task_of_an_array_has_its_own_folders_and_requeues_itself_alone(tmp_path):
     last_task = {"SLURM_ARRAY_JOB_ID": "7", "SLURM_ARRAY_TASK_ID": "2"}
     command, requeue = submit(tmp_path, 'echo "$@"; exit 143', **last_task).stdout.splitlines()

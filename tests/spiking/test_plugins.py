@@ -73,6 +73,7 @@ def test_it_restarts(folder, backend_name):
     assert_right(folder)
 
 
+@pytest.mark.mpi
 @pytest.mark.skipif(not MPIEXEC, reason="needs mpiexec")
 @pytest.mark.parametrize("split", ["-batchwidth", "-columns"])
 def test_it_runs_on_two_ranks(folder, split):

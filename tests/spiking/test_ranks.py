@@ -7,6 +7,7 @@ import pytest
 from tests.support.running import MPIEXEC, ROOT, differing, petapy, petapy_process, sets
 
 
+@pytest.mark.mpi
 @pytest.mark.skipif(not MPIEXEC, reason="needs mpiexec")
 @pytest.mark.parametrize(
     ("model", "changes"), [("sparse_conn", {}), ("stdp_conn", {"SourceToLarge__sharedWeights": 0})]

@@ -23,6 +23,7 @@ def test_coba_fires_irregularly_at_15_to_20_hz(tmp_path):
         assert np.nanmean(spikes.interval_cv()) == pytest.approx(1.6, abs=0.2)
 
 
+@pytest.mark.slow
 def test_stdp_splits_the_weights(tmp_path):
     weights = read_pvp(run("stdp", tmp_path) / "InputsToCell.pvp").values
     first, last = (np.histogram(weights[frame] / 0.012, [0, 0.2, 0.8, 1.001])[0] for frame in (0, -1))
@@ -30,6 +31,7 @@ def test_stdp_splits_the_weights(tmp_path):
     assert last[1] < min(last[0], last[2])
 
 
+@pytest.mark.slow
 def test_the_sheet_follows_the_photograph(tmp_path):
     output = run("retina", tmp_path, vars__duration=300)
     brightness = read_pvp(output / "Photograph.pvp").values[-1].reshape(-1)

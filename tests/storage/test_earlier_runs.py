@@ -256,6 +256,7 @@ class Killed(BaseException):
 
 @pytest.mark.parametrize("failure", [OSError(errno.EIO, "Input/output error"), Killed()])
 @pytest.mark.parametrize("branches", [False, True])
+@pytest.mark.slow
 def test_a_failure_while_making_room_loses_nothing(failure, branches, work, tmp_path, monkeypatch):
     assert count(work, **numbered(interval=4)) == 0
     words = ["-c", "out/saved/Checkpoint4"] if branches else []

@@ -28,6 +28,7 @@ def assert_resumes(work):
     assert sums(work / "out") == list(range(int(time) + 3))
 
 
+@pytest.mark.process
 def test_a_hang_up_saves(work):
     with live_run(work, *RUN, *ENDLESS) as run:
         run.send_signal(signal.SIGHUP)
@@ -36,6 +37,7 @@ def test_a_hang_up_saves(work):
     assert_resumes(work)
 
 
+@pytest.mark.process
 def test_under_nohup_a_hang_up_does_nothing(work):
     before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
     try:
@@ -49,6 +51,7 @@ def test_under_nohup_a_hang_up_does_nothing(work):
         signal.signal(signal.SIGHUP, before)
 
 
+@pytest.mark.process
 def test_a_closed_output_saves_and_says_so_on_standard_error(work):
     command = [*PETAPY, *RUN, *ENDLESS, *sets(Norm__probeOutputFile="")]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -61,6 +64,7 @@ def test_a_closed_output_saves_and_says_so_on_standard_error(work):
     assert sums(work / "out")[-1] == saved_times(work / "out")[0]
 
 
+@pytest.mark.process
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_during_start_up_ends_the_process_at_once(number, tmp_path):
     (tmp_path / "m.lua").write_text('io.open("began", "w"):close() while true do end')
@@ -73,6 +77,7 @@ def test_a_signal_during_start_up_ends_the_process_at_once(number, tmp_path):
             run.kill()
 
 
+@pytest.mark.process
 def test_a_program_that_is_terminated_saves_first(work):
     program = """
 import os, signal, petapy
@@ -231,7 +236,7 @@ def test_an_energy_that_explodes_ends_the_run(backend_name, tmp_path, capsys):
     words = ["run", ROOT / "configs/lca.yaml", "-o", "output", "--backend", backend_name, *small]
     assert petapy(tmp_path, *words, *sets(vars__updates=1)) == 0
     good = contents(tmp_path / "output/Last")
-    assert petapy(tmp_path, *words, "--resume", *sets(V1__timeConstantTau=0.5, column__stopTime=30)) == 1
+    assert petapy(tmp_path, *words, "--resume", *sets(V1__timeConstantTau=0.5, column__stopTime=50)) == 1
     assert "the energy has exploded" in capsys.readouterr().err
     assert contents(tmp_path / "output/Last") == good
 

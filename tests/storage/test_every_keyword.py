@@ -22,7 +22,7 @@ def test_the_models_use_every_keyword():
 
 @pytest.mark.parametrize(
     ("name", "backend"),
-    [(name, "cpu") for name in MODELS]
+    [pytest.param(name, "cpu", marks=pytest.mark.slow) for name in MODELS]
     + [(name, b) for name in covering() for b in ("numpy", "cuda-emulated")],
 )
 def test_a_restart_writes_the_same_bytes(name, backend, tmp_path):

@@ -185,6 +185,7 @@ class Histories(RuleBasedStateMachine):
             assert all((run.values, run.scale, [max(run.saved)]) in found for run in runs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output_format", ["pvp", "hdf5"])
 @pytest.mark.parametrize("is_sweep", [False, True])
 @pytest.mark.parametrize("is_numbered", [False, True])

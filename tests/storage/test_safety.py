@@ -223,6 +223,7 @@ def test_deleting_older_checkpoints_spares_foreign_files(finished, caplog):
     assert "did not write" in caplog.text
 
 
+@pytest.mark.process
 def test_a_file_size_limit_gives_one_message_and_keeps_the_last_checkpoint(work):
     quiet = [
         *RUN,
@@ -248,6 +249,7 @@ class Killed(BaseException):
 
 @pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left on device"), Killed()])
 @pytest.mark.parametrize("can_swap", [True, False])
+@pytest.mark.slow
 def test_a_failure_at_any_write_leaves_a_whole_checkpoint(failure, can_swap, work, tmp_path, monkeypatch):
     assert petapy(learning_model(tmp_path / "whole").parent, *RUN) == 0
     assert petapy(work, *RUN, *sets(column__stopTime=9)) == 0
@@ -280,6 +282,7 @@ def test_a_failure_at_any_write_leaves_a_whole_checkpoint(failure, can_swap, wor
     assert failing_call > 50
 
 
+@pytest.mark.process
 def test_sigkill_at_random_moments():
     done = subprocess.run(
         [sys.executable, ROOT / "benchmarks/kill_and_resume.py", "--kills", "8"],
@@ -325,6 +328,7 @@ def test_a_file_system_without_locks_warns_once_for_each_folder(work, monkeypatc
     assert capsys.readouterr().err.count("cannot be locked") == 2
 
 
+@pytest.mark.process
 def test_a_full_disk_under_the_log_does_not_hide_the_error(work):
     (work / "run.log").write_text("x" * 5000)
     done = petapy_process(

@@ -22,6 +22,7 @@ def step_of(checkpoint):
     return struct.unpack("<dq", (checkpoint / "timeinfo.bin").read_bytes())[1]
 
 
+@pytest.mark.process
 @pytest.mark.parametrize(
     ("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130), (signal.SIGUSR2, 0)]
 )
@@ -39,6 +40,7 @@ def test_a_signal_stops_the_run_and_the_printed_command_resumes_it(number, statu
     assert differing(work, whole) == []
 
 
+@pytest.mark.process
 def test_sigusr1_writes_a_checkpoint_and_goes_on(tmp_path):
     learning_model(tmp_path)
     with live_run(tmp_path, *RUN, *ENDLESS) as run:
@@ -51,6 +53,7 @@ def test_sigusr1_writes_a_checkpoint_and_goes_on(tmp_path):
     assert step_of(tmp_path / "output/Last") > first
 
 
+@pytest.mark.process
 def test_a_second_ctrl_c_leaves_at_once(tmp_path):
     learning_model(tmp_path)
     slow = sets(column__nx=512, column__ny=512, V1__writeStep=-1)
