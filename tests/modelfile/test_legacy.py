@@ -169,3 +169,11 @@ def test_retired_keywords_have_a_message():
 def test_a_movies_single_start_serves_the_whole_batch(read, entries, starts):
     model = read(f'HyPerCol "column" = {{ nbatch = 3; }}; Movie "M" = {{ {entries} }};')
     assert model.values["M"]["start_frame_index"] == starts
+
+
+@pytest.mark.parametrize("flag", [True, False])
+def test_a_checkpoint_that_an_old_model_switches_off_everywhere_is_dropped(read, flag):
+    column = 'defaultInitializeFromCheckpointFlag = false; initializeFromCheckpointDir = "x";'
+    layer = f"initializeFromCheckpointFlag = {int(flag)};"
+    model = read(f'HyPerCol "column" = {{ {column} }}; ANNLayer "A" = {{ {layer} }};')
+    assert ("initializeFromCheckpointDir" in model.values["column"]) == flag

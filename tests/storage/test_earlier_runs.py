@@ -13,6 +13,7 @@ from PIL import Image
 
 from petapy import open_run, write_pvp
 from tests.support.counting import count, counting_model, numbered, saved_times, shelves, sums
+from tests.support.failing import Killed, failing
 from tests.support.models import learning_model
 from tests.support.running import contents, petapy, sets, write_model
 
@@ -250,39 +251,21 @@ def test_a_log_is_added_to(work):
     assert count(work, "-l", "model.yaml") == 1
 
 
-class Killed(BaseException):
-    pass
-
-
 @pytest.mark.parametrize("failure", [OSError(errno.EIO, "Input/output error"), Killed()])
 @pytest.mark.parametrize("branches", [False, True])
 @pytest.mark.slow
-def test_a_failure_while_making_room_loses_nothing(failure, branches, work, tmp_path, monkeypatch):
+def test_a_failure_while_making_room_loses_nothing(failure, branches, work, tmp_path):
     assert count(work, **numbered(interval=4)) == 0
     words = ["-c", "out/saved/Checkpoint4"] if branches else []
     for failing_call in itertools.count():
-        attempt, calls = shutil.copytree(work, tmp_path / str(failing_call)), itertools.count()
-
-        def sometimes_failing(function, calls=calls, failing_call=failing_call):
-            def call(*arguments):
-                if next(calls) == failing_call:
-                    raise failure
-                return function(*arguments)
-
-            return call
-
-        with monkeypatch.context() as patch:
-            for name in ("rename", "replace"):
-                patch.setattr(os, name, sometimes_failing(getattr(os, name)))
-            try:
-                count(attempt, *words, stopTime=5, Gain__scale=3)
-            except Killed:
-                assert isinstance(failure, Killed)
+        attempt = shutil.copytree(work, tmp_path / str(failing_call))
+        with failing(failing_call, failure, [(os, "rename"), (os, "replace")]) as happened:
+            count(attempt, *words, stopTime=5, Gain__scale=3)
         assert count(attempt, *words, stopTime=5, Gain__scale=3) == 0
         assert sums(attempt / "out") == ([0, 1, 2, 3, 4, 7] if branches else [0, 3, 6, 9, 12, 15])
         kept = [shelf for shelf in shelves(attempt / "out") if (shelf / "saved/Checkpoint6").exists()]
         assert [sums(shelf) for shelf in kept] == [list(range(7))]
-        if next(calls) <= failing_call:
+        if not happened:
             break
     assert failing_call > 8
 

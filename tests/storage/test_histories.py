@@ -21,13 +21,10 @@ from hypothesis.stateful import (
 from petapy import open_run
 from petapy.engine.simulation import Simulation
 from tests.support.counting import COUNTING, count, numbered, saved_times, shelves, sums
+from tests.support.failing import Killed
 from tests.support.running import contents, write_model
 
 INTERVAL = 2
-
-
-class Killed(BaseException):
-    pass
 
 
 @dataclass

@@ -19,6 +19,7 @@ from petapy.io.pvp import read_pvp
 from petapy.storage.checkpoints import folders
 from petapy.storage.checkpoints.manifest import verify
 from petapy.storage.locking import FolderLocks
+from tests.support.failing import Killed, failing
 from tests.support.models import every, learning_model
 from tests.support.running import ROOT, contents, differing, petapy, petapy_process, sets
 
@@ -243,10 +244,6 @@ def test_a_file_size_limit_gives_one_message_and_keeps_the_last_checkpoint(work)
     assert contents(work / "output/Last") == before
 
 
-class Killed(BaseException):
-    pass
-
-
 @pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left on device"), Killed()])
 @pytest.mark.parametrize("can_swap", [True, False])
 @pytest.mark.slow
@@ -256,28 +253,13 @@ def test_a_failure_at_any_write_leaves_a_whole_checkpoint(failure, can_swap, wor
     if not can_swap:
         monkeypatch.setattr(folders, "_exchange", lambda a, b: False)
     for failing_call in itertools.count(0, 17):
-        attempt, calls = tmp_path / f"attempt{failing_call}", itertools.count()
-        shutil.copytree(work, attempt)
-
-        def sometimes_failing(function, calls=calls, failing_call=failing_call):
-            def call(*arguments):
-                if next(calls) == failing_call:
-                    raise failure
-                return function(*arguments)
-
-            return call
-
-        with monkeypatch.context() as patch:
-            for module, name in [(os, "fsync"), (shutil, "move")]:
-                patch.setattr(module, name, sometimes_failing(getattr(module, name)))
-            try:
-                petapy(attempt, *RUN, "-r")
-            except Killed:
-                assert isinstance(failure, Killed)
+        attempt = shutil.copytree(work, tmp_path / f"attempt{failing_call}")
+        with failing(failing_call, failure, [(os, "fsync"), (shutil, "move")]) as happened:
+            petapy(attempt, *RUN, "-r")
         assert petapy(attempt, *RUN, "-r") == 0
         assert differing(attempt, tmp_path / "whole") == []
         assert not (attempt / "output/earlier").exists()
-        if next(calls) <= failing_call:
+        if not happened:
             break
     assert failing_call > 50
 

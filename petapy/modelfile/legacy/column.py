@@ -13,6 +13,10 @@ def translate_column(column: Editor, groups: list[Group]) -> None:
         column.rename(steps, time)
     if column.get("dtAdaptFlag", bool(column.get("dtAdaptController"))):
         _translate_adaptive_step(column, groups)
+    is_default_off = not column.get("defaultInitializeFromCheckpointFlag", True)
+    flags = [group.entries.get("initializeFromCheckpointFlag") for group in groups]
+    if is_default_off and column.get("initializeFromCheckpointDir") and not any(x and x.value for x in flags):
+        column.drop("initializeFromCheckpointDir")  # the author has switched it off for every object
     column.drop(*TIME_SCALE_PARAMETERS, "dtAdaptFlag", "useAdaptMethodExp1stOrder")
     column.drop("dtMinToleratedTimeScale", "writeTimescales")
 
