@@ -39,9 +39,9 @@ class Holdings:
         self.run = run_in(self.folder)
         self.has_inventory = bool(self.run) and (self.folder / INVENTORY).exists()
         # The checkpoints of that run, and those that lie where the model would write its own.
-        self.own = checkpoints_of(self.folder, self.run)
+        self.own = dict.fromkeys(checkpoints_of(self.folder, self.run)).keys()
         found = (numbered(place) if settings.checkpointWrite else [place]) if place else []
-        self.at_place = [path.resolve() for path in found if is_checkpoint(path)]
+        self.at_place = dict.fromkeys(path.resolve() for path in found if is_checkpoint(path)).keys()
 
     @property
     def has_progress(self) -> bool:

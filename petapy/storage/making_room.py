@@ -1,6 +1,7 @@
 """Carries out a succession: what gives way is moved to `earlier`, or deleted if the user asked for that."""
 
 import logging
+import os
 import re
 import shutil
 from collections import defaultdict
@@ -14,7 +15,7 @@ from petapy.io.durable import writing
 from petapy.paths import shown
 from petapy.storage.checkpoints.folders import contents_of, is_numbered, own_files
 from petapy.storage.earlier import EARLIER, Removal, duplicate, move, moved_text, new_shelf, size_of
-from petapy.storage.inventory import Inventory, is_inside, name_in, path_of, read_inventory
+from petapy.storage.inventory import Inventory, is_inside, path_of, read_inventory
 from petapy.storage.record import is_petapys
 from petapy.storage.succession import Succession
 from petapy.units import size_text
@@ -41,7 +42,7 @@ class Room:
         self.succession, self.folder = succession, succession.folder.resolve()
         self.shelf = new_shelf(self.folder)
         self.inventory = succession.next_inventory()
-        self._removal = Removal(name_in(self.folder, self.shelf))
+        self._removal = Removal(self._name(self.shelf))
         # What the shelf will hold.
         before = succession.before
         self._shelved = Inventory(before.record, has_stepped=before.has_stepped, step=before.step)
@@ -72,7 +73,7 @@ class Room:
         return is_petapys(record) if record.is_file() else succession.holdings.has_inventory
 
     def _plan_file(self, path: Path) -> None:
-        succession, name = self.succession, name_in(self.folder, path)
+        succession, name = self.succession, self._name(path)
         is_read, length = succession.readers_of_file(path), succession.continued.get(path)
         if (until := _SUPERSEDED_RECORD.fullmatch(name)) and self._is_history(int(until[1])):
             length = path.stat().st_size
@@ -114,7 +115,7 @@ class Room:
             stays = is_read and is_here and checkpoint not in succession.holdings.at_place
             for path in contents:
                 if stays:
-                    self.inventory.inputs.append(name_in(self.folder, path))
+                    self.inventory.inputs.append(self._name(path))
                     self._duplicated[path] = self.shelf / name / path.relative_to(checkpoint)
                 else:
                     self._move(path, str(name / path.relative_to(checkpoint)))
@@ -136,19 +137,23 @@ class Room:
             for path in contents_of(origin, self.folder):
                 self._duplicated[path] = shelf / origin.name / path.relative_to(origin)
 
+    def _name(self, path: Path) -> str:
+        """Like `name_in`, for a path that is known to lead through no link."""
+        return os.path.relpath(path, self.folder)
+
     def _shelf_name(self, path: Path) -> str:
-        name = name_in(self.folder, path)
+        name = self._name(path)
         return name if is_inside(name) else f"{_OUTSIDE}/{path.parent.name}/{path.name}"
 
     def _move(self, path: Path, name: str) -> None:
         if path.is_relative_to(self.folder):
-            self._removal.moved.append(name_in(self.folder, path))
+            self._removal.moved.append(self._name(path))
         else:
             self._moved_from_outside[path] = self.shelf / name
 
     def _delete(self, path: Path) -> None:
         if path.is_relative_to(self.folder):
-            self._removal.deleted.append(name_in(self.folder, path))
+            self._removal.deleted.append(self._name(path))
         else:
             self._deleted_outside.append(path)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from petapy.storage.checkpoints.folders import parts
-from petapy.storage.inventory import INVENTORY, is_inside, name_in, path_of
+from petapy.storage.inventory import INVENTORY, name_in, path_of
 
 MARKS = "outputs.json"
 
@@ -33,8 +33,7 @@ def read_marks(cell_folder: Path) -> dict[str, str]:
 
 def is_another_runs(checkpoint: Path, output_folder: Path) -> bool:
     """A way that leads to no run proves nothing, since either folder may have been moved."""
-    stored = _stored(parts(checkpoint)[0])
-    if not stored or is_inside(name_in(output_folder, checkpoint)):
+    if checkpoint.is_relative_to(output_folder.resolve()) or not (stored := _stored(parts(checkpoint)[0])):
         return False
     if stored.get("folder") is None:
         return True

@@ -108,9 +108,9 @@ class Succession:
     def _continued_files(self) -> dict[Path, int]:
         """The output that the checkpoint measured, with the length that is needed of each file."""
         trusts_lengths = self.is_own or not self.holdings.has_inventory
-        continued, misfits = {}, []
+        continued, misfits, afresh = {}, [], self.before.afresh
         for path, fit, length, shortfall in self.start.outputs:
-            began_later = self.before.afresh.get(name_in(self.folder, path), -1) >= self.context.time
+            began_later = bool(afresh) and afresh.get(name_in(self.folder, path), -1) >= self.context.time
             if fit == "same" or (fit == "long enough" and trusts_lengths and not began_later):
                 continued[real(path)] = length
             elif fit in ("short", "another") and not began_later:
@@ -154,7 +154,9 @@ class Succession:
         records = set(map(real, self.start.record))
         for path in filter(os.path.lexists, self.planned):
             is_own_record = path in records and path in self.owned_files
-            if (readers := self.readers_of_file(path.resolve())) and not is_own_record:
+            if (
+                readers := self.readers_of_file(path.resolve() if path.is_symlink() else path)
+            ) and not is_own_record:
                 raise readers[0].refusal()
             if path not in self.owned_files and path not in self.continued:
                 raise foreign_file(path)
@@ -172,10 +174,12 @@ class Succession:
         inventory.has_stepped = step > 0 or (stays and before.has_stepped)
         if self.is_own:
             history = [*filter(self._is_history, self.holdings.own), *filter(None, [self.checkpoint])]
-            inventory.numbered = self._names(path.parent for path in history if is_numbered(path))
+            inventory.numbered = self._names({path.parent for path in history if is_numbered(path)})
             inventory.single = self._names(path for path in history if not is_numbered(path))
             late = {name: time for name, time in before.afresh.items() if time < self.context.time}
-            inventory.afresh = {name: late[name] for name in self._names(self.continued) if name in late}
+            inventory.afresh = {
+                name: late[name] for name in late if path_of(self.folder, name) in self.continued
+            }
         if stays:
             inventory.inputs = [name for name in before.inputs if name not in inventory.files]
             inventory.rotating = [name for name in self._rotating() if not self._is_read(name)]

@@ -69,7 +69,7 @@ def read_clock(cell_folder: Path) -> tuple[float, int]:
 def step_of(checkpoint: Path) -> int | None:
     """None if the checkpoint is too damaged to tell."""
     try:
-        return read_clock(parts(checkpoint)[0])[1]
+        return read_clock(checkpoint if (checkpoint / COMPLETION_MARK).exists() else parts(checkpoint)[0])[1]
     except (Damaged, OSError):
         return int(match[1]) if (match := _NUMBERED.fullmatch(checkpoint.name)) else None
 
