@@ -3,6 +3,7 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from petapy.ir.fields import Field, View
 from petapy.ir.ops import HostCall, Op
+from petapy.ir.solving import Repeat, SolveCode
 
 # program(first_step, count) runs its ops once for each of `count` steps. It may return before they are done.
 Program = Callable[[int, int], None]
@@ -60,17 +62,22 @@ class Backend(ABC):
 
     @abstractmethod
     def compile(self, ops: Sequence[Op]) -> Program:
-        """Bind ops, none of them a HostCall, to their kernels and memory."""
+        """Bind ops, none of them a HostCall, Repeat or SolveCode, to their kernels and memory."""
 
     def close(self) -> None:  # noqa: B027 (optional)
         """Give back threads and device memory."""
 
+    def in_place_of(self, op: SolveCode) -> list[Op]:
+        """The ops with which this back end solves. They may be of its own kinds, and may repeat."""
+        return op.generic_ops()
+
     def bind(self, ops: Sequence[Op]) -> Program:
-        """Like `compile`, but the ops may call the host."""
+        """Like `compile`, but the ops may call the host, repeat and solve."""
+        plain = [x for op in ops for x in (self.in_place_of(op) if isinstance(op, SolveCode) else [op])]
         parts: list[Program] = []
-        for on_host, group in itertools.groupby(ops, lambda op: isinstance(op, HostCall)):
+        for needs_host, group in itertools.groupby(plain, lambda op: isinstance(op, HostCall | Repeat)):
             neighbours = list(group)
-            parts.append(_host_program(neighbours) if on_host else self.compile(neighbours))
+            parts.append(self._host_program(neighbours) if needs_host else self.compile(neighbours))
         if len(parts) == 1:
             return parts[0]
 
@@ -81,11 +88,27 @@ class Backend(ABC):
 
         return step_by_step
 
+    def _host_program(self, ops: list[Any]) -> Program:
+        calls = [self._loop(op) if isinstance(op, Repeat) else op.function for op in ops]
 
-def _host_program(calls: list[Any]) -> Program:
-    def run(first_step: int, count: int) -> None:
-        for step in range(first_step, first_step + count):
-            for call in calls:
-                call.function(step)
+        def run(first_step: int, count: int) -> None:
+            for step in range(first_step, first_step + count):
+                for call in calls:
+                    call(step)
 
-    return run
+        return run
+
+    def _loop(self, op: Repeat) -> Callable[[int], None]:
+        """Only the flags come to the host. The passes between two looks at them are one program."""
+        programs = cache(lambda: (self.bind(op.first), self.bind(op.ops * op.every)))
+
+        def run(step: int) -> None:
+            if self.read(op.until, step).all():
+                return
+            first, passes = programs()
+            first(step, 1)
+            passes(step, 1)
+            while not self.read(op.until, step).all():
+                passes(step, 1)
+
+        return run

@@ -22,6 +22,7 @@ _KEYWORDS_BY_MODULE = {
     "layers.recoding": ["BackgroundLayer", "BinningLayer"],
     "layers.resampling": ["RotateLayer", "ScaleXLayer", "ScaleYLayer"],
     "layers.rescale": ["RescaleLayer"],
+    "layers.sparse_code": ["SparseCodeLayer", "ResidualLayer", "ReconstructionLayer"],
     "layers.spiking.gap": ["LIFGap", "GapLayer"],
     "layers.spiking.lif": ["LIF"],
     "layers.spiking.retina": ["Retina"],

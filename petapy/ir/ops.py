@@ -21,6 +21,10 @@ class Op(ABC):
     @abstractmethod
     def writes(self) -> list[View]: ...
 
+    def rewritten(self, rewrite: Callable[[Any], list["Op"]]) -> "Op":
+        """The same op, with any lists of ops that it holds passed through `rewrite`."""
+        return self
+
 
 # "sum" adds in float64, in a fixed order. "min" and "max" may skip NaN. These three overwrite their target.
 # "any" only ever sets its int32 target to 1, where the value is true for some neuron, and never clears it.

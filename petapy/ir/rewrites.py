@@ -165,7 +165,7 @@ REWRITES: dict[str, Callable[[list[Op]], list[Op]]] = {
 
 
 def optimized(ops: Iterable[Op], switched_off: Collection[str] = ()) -> list[Op]:
-    result = [op for op in ops if op.writes()]
+    result = [op.rewritten(lambda inner: optimized(inner, switched_off)) for op in ops if op.writes()]
     for name, apply in REWRITES.items():
         if name not in switched_off:
             result = apply(result)

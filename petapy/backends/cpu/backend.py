@@ -11,8 +11,10 @@ from petapy.backends.cpu.schedule import StageGroup, Tables, group_stages
 from petapy.backends.cpu.stages import Packing
 from petapy.backends.cpu.team import ThreadTeam
 from petapy.backends.host import HostBackend
+from petapy.backends.registry import select
 from petapy.ir.fields import Field
 from petapy.ir.ops import Op
+from petapy.ir.solving import SolveCode
 
 
 class CpuBackend(HostBackend):
@@ -48,6 +50,9 @@ class CpuBackend(HostBackend):
 
     def close(self) -> None:
         self._team.close()
+
+    def in_place_of(self, op: SolveCode) -> list[Op]:
+        return select(op, self.name).lower(op)
 
     def compile(self, ops: Sequence[Op]) -> Program:
         written = {view.field for op in ops for view in op.writes()}

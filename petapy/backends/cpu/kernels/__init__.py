@@ -2,6 +2,7 @@
 
 OPS_BY_MODULE = {
     "delivery": ["Deliver"],
+    "descent": ["SolveCode"],
     "equations": ["Map"],
     "gradients": ["Gradient"],
     "patches": ["DeliverPatches", "PatchGradient"],
