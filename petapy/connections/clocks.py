@@ -14,7 +14,7 @@ from petapy.core.state import StateEntry, attribute
 from petapy.layers.base import schedule_of_trigger
 
 PLASTIC = on("plasticityFlag")
-_BY_PERIOD = When(
+BY_PERIOD = When(
     "plasticityFlag is set and there is no trigger", lambda c: c.plasticityFlag and not c.triggerLayerName
 )
 
@@ -51,8 +51,8 @@ class UpdateClock(LearningClock):
 
     triggerLayerName = Reference("", "Learn when this layer updates.", to="layers", when=PLASTIC)
     triggerOffset = Real(0.0, "Learn this long before it does.", at_least=0, when=on("triggerLayerName"))
-    weightUpdatePeriod = Real(REQUIRED, "Time between updates.", when=_BY_PERIOD)
-    initialWeightUpdateTime = Real(0.0, "Sets the phase of the updates.", when=_BY_PERIOD)
+    weightUpdatePeriod = Real(REQUIRED, "Time between updates.", when=BY_PERIOD)
+    initialWeightUpdateTime = Real(0.0, "Sets the phase of the updates.", when=BY_PERIOD)
 
     def when_plastic(self) -> Schedule:
         if self.triggerLayerName:

@@ -6,7 +6,7 @@ from petapy.connections.base import Connection
 from petapy.connections.parts import ConnectionPart
 from petapy.core.schema import REQUIRED, Derived, Flag, Integer, Reference
 from petapy.ir.delivery import TapAxis
-from petapy.weights.geometry import AxisGeometry, PatchGeometry
+from petapy.weights.geometry import PatchGeometry
 
 FOLLOWS = "Follows from the original. If given, it must agree."
 
@@ -31,6 +31,8 @@ class PatchLayout(ConnectionPart):
     nfp = Integer(-1, "Must be the post layer's nf. Negative means that.")
     updateGSynFromPostPerspective = Flag(False, "Changes only stochastic delivery and sparse max pooling.")
 
+    geometry_kind = PatchGeometry
+
     @cached_property
     def geometry(self) -> PatchGeometry:
         """With the patches of this rank's pre neurons."""
@@ -45,9 +47,11 @@ class PatchLayout(ConnectionPart):
         if post.broadcastFlag and (self.nyp, self.nxp) != (1, 1):
             raise self.mistake("onto a broadcast layer, nxp and nyp must be 1", "nxp")
         try:
-            return PatchGeometry(pre.size, post.size, self.nxp, self.nyp)
+            return self.geometry_kind(pre.size, post.size, self.nxp, self.nyp)
         except ValueError as error:
-            is_legal_in_x = not AxisGeometry(pre.size[1], post.size[1], self.nxp).objection("nxp")
+            is_legal_in_x = not self.geometry_kind.axis_kind(pre.size[1], post.size[1], self.nxp).objection(
+                "nxp"
+            )
             raise self.mistake(str(error), "nyp" if is_legal_in_x else "nxp") from None
 
     def link(self) -> None:
@@ -76,9 +80,12 @@ class FollowedLayout(PatchLayout):
                     f"{mine.name} is {mine.size_text}, but must have the shape of {theirs.name}, {theirs.size_text}"
                 )
         model = original.geometry
-        if owner.is_transposed:
-            return model.transposed()
-        return PatchGeometry(model.pre_shape, model.post_shape, model.nxp, model.nyp)
+        if not owner.is_transposed:
+            return type(model)(model.pre_shape, model.post_shape, model.nxp, model.nyp)
+        try:
+            return PatchGeometry(model.pre_shape, model.post_shape, model.nxp, model.nyp).transposed()
+        except ValueError as error:
+            raise self.mistake(f"{original.name} cannot be transposed: {error}", "originalConnName") from None
 
     def followed(self) -> dict[str, int]:
         """The parameters that come from the original."""

@@ -28,6 +28,7 @@ _KEYWORDS_BY_MODULE = {
     "layers.spiking.retina": ["Retina"],
     "connections.copy": ["CopyConn"],
     "connections.derived": ["CloneConn", "PlasticCloneConn", "TransposeConn", "FeedbackConn"],
+    "connections.dictionary": ["DictionaryConn"],
     "connections.hyper": ["HyPerConn", "MomentumConn"],
     "connections.identity": ["IdentConn", "RescaleConn"],
     "connections.pooling": ["PoolingConn", "TransposePoolingConn"],

@@ -25,6 +25,16 @@ class TapAxis:
     taps: int
     offset: int
 
+    @property
+    def overhang(self) -> int:
+        """For a `target_step` of 1: how many targets a patch reaches beyond its source's own cell, on either side."""
+        return max(0, self.offset, self.taps - self.source_step - self.offset)
+
+    @property
+    def cells_beyond(self) -> int:
+        """The same in sources: those that lie outside a block of cells, and reach into it."""
+        return -(-self.overhang // self.source_step)
+
     def first_target(self, source: np.ndarray) -> np.ndarray:
         """Where the patch of a source begins."""
         return -((self.offset - source * self.source_step) // self.target_step)

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from petapy.ir.delivery import Deliver, TapAxis
+from petapy.ir.delivery import Deliver
 from petapy.ir.expressions import load
 from petapy.ir.fields import Field, Shape, View
 from petapy.ir.ops import Map, Op, Output, assign, reduce, trace
@@ -40,11 +40,6 @@ def descent(problem: CodingProblem, split: SpaceSplit | None = None) -> Repeat:
     return Repeat(ops, problem.finished, _PASSES_BETWEEN_LOOKS, first=tuple(parts.first_ops()))
 
 
-def _overhang(axis: TapAxis) -> int:
-    """How far a feature can reach beyond its own cell, in pixels."""
-    return max(0, axis.offset, axis.taps - axis.source_step - axis.offset)
-
-
 class _Shared(NamedTuple):
     """This rank's block of something, within a margin of the other ranks' values."""
 
@@ -57,8 +52,8 @@ class _Descent:
     def __init__(self, problem: CodingProblem, split: SpaceSplit | None) -> None:
         self.problem, self.split = problem, split
         code, pixels, y, x = problem.code.shape, problem.input.shape, problem.y, problem.x
-        reach = (_overhang(y), _overhang(x)) if split else (0, 0)
-        cells = -(-reach[0] // y.source_step), -(-reach[1] // x.source_step)
+        reach = (y.overhang, x.overhang) if split else (0, 0)
+        cells = (y.cells_beyond, x.cells_beyond) if split else (0, 0)
         self.trial = self._shared("trial", code, cells)
         self.trial_residual = self._shared("trial residual", pixels, reach)
         self.slope, self.residual_ahead = self._field("slope", code), self._field("residual ahead", pixels)
@@ -95,13 +90,15 @@ class _Descent:
         ]
 
     def first_ops(self) -> list[Op]:
-        problem = self.problem
+        """The first step suits one feature of the mean norm."""
+        problem, squares = self.problem, self._field("squares", (1, 1, 1, 1), np.float64, scratch=True)
         return [
+            reduce("sum", squares, load(problem.weights.field.view()) ** 2),
+            assign(self.step, problem.code.shape[3] / np.where(load(squares) > 0, load(squares), 1)),
             assign(self.trial.inner, problem.code),
             assign(problem.residual, np.where(load(problem.finished) != 0, load(problem.residual), 0)),
             *(assign(view, 0) for view in (self.slope, self.residual_ahead, self.run, self.sums["backlash"])),
             assign(self.sums["move"], np.inf),
-            assign(self.step, 1),
         ]
 
     def trying_ops(self) -> list[Op]:

@@ -40,12 +40,10 @@ class SparseCodeLayer(Layer):
     positive = Flag(True, "Allow no negative activity.")
     tol = Real(0.05, "A code is finished when no neuron's slope is above this fraction of VThresh.", above=0)
     maxIterations = Integer(5000, "The most that one code may take.", at_least=1, at_most=INT32_MAX)
+    warnAtLimit = Flag(True, "Warn of the first code that maxIterations cuts short.")
     sparseLayer = Flag(True, "Most activity is zero: write sparse frames.")
     broadcastFlag = unread(False)
     mirrorBCflag = unread(False)
-
-    # A program that looks at `excess` itself may turn this off.
-    warns_at_limit = True
 
     @property
     def threshold(self) -> float:
@@ -145,7 +143,7 @@ class SparseCodeLayer(Layer):
         ]
 
     def _met_limit(self, time: float, element: int) -> None:
-        if self.warns_at_limit and self.context.ranks.space.leads:
+        if self.warnAtLimit and self.context.ranks.space.leads:
             log.warning(
                 "%s: %s: the code of batch element %d had not converged at t = %.15g. Raise maxIterations (%d) or "
                 "tol, and check that the input is finite. Later cases are not reported",

@@ -14,6 +14,7 @@ from petapy.ir.ops import Op, assign, reduce
 from petapy.layers.ann import ANNLayer
 from petapy.layers.base import Layer
 from petapy.layers.costs import firm_threshold_cost
+from petapy.layers.sparse_code import SparseCodeLayer
 from petapy.probes.base import LayerProbe, ValueProbe, formatted
 from petapy.probes.column import ColumnEnergyProbe
 
@@ -147,9 +148,13 @@ class LCACostProbe(NormProbe, abstract=True):
 
     coefficient = unread(1.0)
 
+    takes_solved_code = False
+
     @cached_property
-    def target(self) -> ANNLayer:
+    def target(self) -> Any:
         target = super().target
+        if self.takes_solved_code and isinstance(target, SparseCodeLayer):
+            return target
         if not isinstance(target, ANNLayer) or target.verticesV:
             raise self.mistake(f"{target.subject} has no VThresh", "targetLayer")
         return target
@@ -172,6 +177,8 @@ class L0NormLCAProbe(LCACostProbe):
 
 class L1NormLCAProbe(LCACostProbe):
     """The sum of magnitudes, weighted in an energy by VThresh."""
+
+    takes_solved_code = True
 
     def cost(self, a: Any) -> Any:
         return abs(a)

@@ -86,13 +86,15 @@ class PatchGeometry:
     There is a patch for each pre neuron, halo included, numbered with the feature fastest.
     """
 
+    axis_kind = AxisGeometry
+
     def __init__(self, pre_shape: Size, post_shape: Size, nxp: int, nyp: int) -> None:
         if len(pre_shape) != 3 or len(post_shape) != 3 or min(*pre_shape, *post_shape) < 1:
             raise ValueError("pre_shape and post_shape must each be (ny, nx, nf), all at least 1")
         self.pre_shape, self.post_shape = pre_shape, post_shape
         self.nxp, self.nyp, self.nfp = nxp, nyp, post_shape[2]
-        self.y = AxisGeometry(pre_shape[0], post_shape[0], nyp)
-        self.x = AxisGeometry(pre_shape[1], post_shape[1], nxp)
+        self.y = self.axis_kind(pre_shape[0], post_shape[0], nyp)
+        self.x = self.axis_kind(pre_shape[1], post_shape[1], nxp)
         if objections := list(filter(None, [self.x.objection("nxp"), self.y.objection("nyp")])):
             raise ValueError("; ".join(objections))
         self.pre_halo: Margin = self.margin

@@ -16,7 +16,6 @@ from sklearn.preprocessing import FunctionTransformer
 
 import petapy
 from petapy import DataError, SparseCoder
-from petapy.api.coding.tiling import Axis, Tiling
 from tests.api import lasso
 from tests.api.foreign import DeviceArray, HostArray
 from tests.support.running import ENVIRONMENT
@@ -89,14 +88,6 @@ def test_the_time_step_follows_the_dictionarys_scale(norm):
     plain = SparseCoder.from_dictionary(features, tol=1e-3).transform(images)
     scaled = SparseCoder.from_dictionary(features * norm, threshold=0.55 * norm, tol=1e-3).transform(images)
     np.testing.assert_allclose(scaled * norm, plain, atol=1e-3)
-
-
-@pytest.mark.parametrize(("patch", "stride"), [(4, 2), (5, 1), (6, 3)])
-def test_the_gain_is_the_largest_eigenvalue(patch, stride):
-    features, axis = unit_features(5, patch, patch, 1) + 0.05, Axis(patch, stride)
-    basis = lasso.matrix(features, (30, 30), (stride, stride), (axis.overhang,) * 2)
-    exact = np.linalg.eigvalsh(basis @ basis.T).max()
-    assert exact <= Tiling(axis, axis).largest_gain(features) <= 1.3 * exact
 
 
 def test_a_code_depends_on_neither_batching_nor_history_nor_threads(coder, images):

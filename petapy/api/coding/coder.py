@@ -4,6 +4,7 @@ import itertools
 import logging
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -13,13 +14,16 @@ from petapy.api.coding import learning
 from petapy.api.coding.dictionaries import as_dictionary, read_lca_pytorch
 from petapy.api.coding.estimator import NotFittedError, Transformer
 from petapy.api.coding.images import Images, batched, batches_of_one_shape, finite, numeric
-from petapy.api.coding.solver import Solver, SolverSettings
-from petapy.api.coding.tiling import Axis, Pair, Tiling
+from petapy.api.coding.models import SolverSettings
+from petapy.api.coding.solver import Solver
+from petapy.api.coding.tiling import Pair, Tiling
+from petapy.connections.rules.turning import PATIENCE, RATE_FROM_DICTIONARY, RATE_FROM_NOISE, Progress
 from petapy.errors import DataError
 
 log = logging.getLogger("petapy")
 
-_RATE_FROM_NOISE, _RATE_FROM_DICTIONARY = 0.3, 0.05
+# Learning from noise needs only rough codes. Their tolerance is this many times `tol`, up to the second.
+_LOOSENING, _LOOSEST = 10, 0.5
 # Large images go through in smaller batches, of about this many neurons.
 _MOST_NEURONS_AT_ONCE = 1 << 22
 _SUSPICIOUS_SCALE = 50
@@ -43,7 +47,7 @@ class SparseCoder(Transformer):
         batch_size: the crops in one update, and the most images that are encoded at once.
         learning_rate: how far a feature moves at first. By default 0.3, or 0.05 from a `dictionary`.
         tol: a code is finished when no coefficient's slope is above this fraction of the threshold.
-        max_steps: the most steps spent on one image.
+        max_steps: the most iterations spent on one image.
         random_state: a seed or NumPy generator, for the first features and the crops.
         backend, threads: where to compute, as in `petapy.load`.
 
@@ -145,7 +149,7 @@ class SparseCoder(Transformer):
 
     def _learn(self, images: Images, crops_wanted: int | None = None) -> None:
         settings = self._settings(self.components_.shape[1:3] if hasattr(self, "components_") else self.patch)
-        rate = _RATE_FROM_NOISE if self.dictionary is None else _RATE_FROM_DICTIONARY
+        rate = RATE_FROM_NOISE if self.dictionary is None else RATE_FROM_DICTIONARY
         if self.learning_rate is not None:
             rate = positive_number("learning_rate", self.learning_rate)
         if not hasattr(self, "n_updates_"):
@@ -154,9 +158,10 @@ class SparseCoder(Transformer):
         batches = batched(self._crops(images, crops_wanted, settings.tiling, random), self._batch_size())
         if (first := next(batches, None)) is None:
             raise DataError("there are no images to learn from")
-        with Solver(settings, as_dictionary(self.components_)) as solver:
-            for crops in itertools.chain([first], batches):
-                self._update(solver, crops, rate, random)
+        if self.dictionary is None:
+            settings = replace(settings, tol=max(settings.tol, min(_LOOSENING * settings.tol, _LOOSEST)))
+        for crops in itertools.chain([first], batches):
+            self._update(settings, crops, rate)
         if not self._heading.any():
             log.warning("no feature responded, so nothing was learned: lower the threshold, or normalise")
 
@@ -181,9 +186,10 @@ class SparseCoder(Transformer):
                 yield (pixels - mean) / scale
 
     def _begin_learning(self, image: np.ndarray, random: np.random.Generator) -> None:
-        if not hasattr(self, "components_") and self.dictionary is not None:
+        is_random = not hasattr(self, "components_") and self.dictionary is None
+        if not hasattr(self, "components_") and not is_random:
             self.components_ = self._given_dictionary()
-        elif not hasattr(self, "components_"):
+        elif is_random:
             count, channels = whole_number("n_features", self.n_features, 1), math.prod(image.shape[2:])
             self.components_ = learning.unit(
                 random.normal(size=(count, *pair("patch", self.patch), channels))
@@ -193,6 +199,7 @@ class SparseCoder(Transformer):
         self.mean_, self.scale_ = np.zeros(self.components_.shape[3]), 1.0
         self._pixels, self._squares = 0, 0.0
         self._heading = np.zeros_like(self.components_)
+        self._patience = np.full(len(self.components_), 0 if is_random else PATIENCE)
 
     def _count_pixels(self, pixels: np.ndarray) -> None:
         count, mean = pixels.shape[0] * pixels.shape[1], pixels.mean(axis=(0, 1))
@@ -201,22 +208,17 @@ class SparseCoder(Transformer):
         self._pixels, self.mean_ = total, self.mean_ + shift * count / total
         self.scale_ = _scale(float(np.abs(self.mean_).max()), math.sqrt(self._squares / (total * len(mean))))
 
-    def _update(
-        self, solver: Solver, crops: list[np.ndarray], rate: float, random: np.random.Generator
-    ) -> None:
+    def _update(self, settings: SolverSettings, crops: list[np.ndarray], rate: float) -> None:
         if self.normalize == "dataset":
             crops = [(crop - self.mean_) / self.scale_ for crop in crops]
-        if self._heading.shape != self.components_.shape:
-            self._heading = np.zeros_like(self.components_)
-        slopes = solver.slopes(crops)
-        features, heading = learning.learned(self.components_, self._heading, slopes, rate, self.n_updates_)
-        has_never_responded = ~heading.any(axis=(1, 2, 3))
-        if self.dictionary is None and has_never_responded.any():
-            features[has_never_responded] = learning.seeded(
-                features[has_never_responded].shape, crops, random
-            )
-        self.components_, self._heading, self.n_updates_ = features, heading, self.n_updates_ + 1
-        solver.use(features)
+        features = as_dictionary(self.components_)
+        if self._heading.shape != features.shape:
+            self._heading, self._patience = np.zeros_like(features), np.full(len(features), PATIENCE)
+        # A pickle of 0.1.0 has no patience.
+        patience = getattr(self, "_patience", np.full(len(features), PATIENCE))
+        progress = Progress(self._heading, patience, self.n_updates_)
+        self.components_, progress = Solver(settings, features, self).learn(crops, rate, progress)
+        self._heading, self._patience, self.n_updates_ = progress
 
     # Encoding and decoding.
 
@@ -229,7 +231,7 @@ class SparseCoder(Transformer):
                 "the images differ in size, so their codes are not one array: use transform_batches"
             )
         if codes:
-            return np.concatenate(codes)
+            return np.concatenate(codes) if len(codes) > 1 else codes[0]
         grid = self._settings(features.shape[1:3]).tiling.grid(getattr(X, "shape", (0, 0, 0))[1:3])
         return np.empty((0, *grid, len(features)), np.float32)
 
@@ -259,10 +261,10 @@ class SparseCoder(Transformer):
         mean, scale = (self.mean_, self.scale_) if self.normalize == "dataset" else (0.0, 1.0)
         images = np.empty((len(codes), height, width, features.shape[3]), np.float32)
         count = self._batch_size(math.prod(codes.shape[1:]))
-        with Solver(settings, features) as solver:
-            for first in range(0, len(codes), count):
-                decoded = solver.decode(finite(codes[first : first + count], "codes"))
-                images[first : first + count] = decoded[:, :height, :width] * scale + mean
+        solver = Solver(settings, features, self)
+        for first in range(0, len(codes), count):
+            decoded = solver.decode(finite(codes[first : first + count], "codes"))
+            images[first : first + count] = decoded[:, :height, :width] * scale + mean
         return images[..., 0] if len(fitted_shape) == 2 else images
 
     def score(self, X: Any, y: Any = None) -> float:
@@ -279,21 +281,20 @@ class SparseCoder(Transformer):
     def _encoded(self, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray, Solver]]:
         features = self._fitted_dictionary()
         settings = self._settings(features.shape[1:3])
-        tolerance, most_steps = positive_number("tol", self.tol), whole_number("max_steps", self.max_steps, 1)
         checked = (finite(_matching(image, features), "images") for image in Images(X, features.shape[1:3]))
 
         def batch_size(shape: tuple[int, ...]) -> int:
             return self._batch_size(math.prod(settings.tiling.grid((shape[0], shape[1]))) * len(features))
 
         warned: set[str] = set()
-        with Solver(settings, features) as solver:
-            for batch in batches_of_one_shape(checked, batch_size):
-                images = np.stack([self._normalized(image) for image in batch])
-                codes, has_converged = solver.encode(list(images), tolerance, most_steps)
-                for doubt in set(self._doubts(images, has_converged)) - warned:
-                    log.warning("%s", doubt)
-                    warned.add(doubt)
-                yield images, codes, solver
+        solver = Solver(settings, features, self)
+        for batch in batches_of_one_shape(checked, batch_size):
+            images = np.stack([self._normalized(image) for image in batch])
+            codes, has_converged = solver.encode(list(images))
+            for doubt in set(self._doubts(images, has_converged)) - warned:
+                log.warning("%s", doubt)
+                warned.add(doubt)
+            yield images, codes, solver
 
     def _doubts(self, images: np.ndarray, has_converged: np.ndarray) -> Iterator[str]:
         if not has_converged.all():
@@ -317,11 +318,18 @@ class SparseCoder(Transformer):
             raise ValueError(f'normalize must be "dataset", "image" or None, not {self.normalize!r}')
         if not isinstance(self.positive, bool | np.bool_):
             raise TypeError(f"positive must be True or False, not {self.positive!r}")
-        y, x = map(Axis, pair("patch", patch), pair("stride", self.stride))
-        if y.stride > y.patch or x.stride > x.patch:
+        tiling = Tiling(pair("patch", patch), pair("stride", self.stride))
+        if np.greater(tiling.stride, tiling.patch).any():
             raise ValueError(f"a stride of {self.stride} would leave gaps between patches of {patch}")
-        threshold = positive_number("threshold", self.threshold)
-        return SolverSettings(Tiling(y, x), threshold, bool(self.positive), self.backend, self.threads)
+        return SolverSettings(
+            tiling,
+            positive_number("threshold", self.threshold),
+            bool(self.positive),
+            positive_number("tol", self.tol),
+            whole_number("max_steps", self.max_steps, 1),
+            self.backend,
+            self.threads,
+        )
 
     def _batch_size(self, neurons_each: int = 1) -> int:
         return min(

@@ -1,6 +1,6 @@
-"""How a dictionary learns: from which pieces of the images, and by what rule."""
+"""The pieces of the images from which a dictionary learns, and its first features."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,10 +9,6 @@ from petapy.api.coding.tiling import Pair, Tiling
 
 _LEAST_CROP = 32
 _PATCHES_PER_CROP = 4
-_MOMENTUM = 0.5
-# The rate falls as the square root of 1 + updates / this.
-_UPDATES_AT_FULL_RATE = 10
-_NOISE_IN_SEEDS = 0.1
 
 
 def seed_from(random_state: int | np.random.Generator | np.random.RandomState | None) -> int:
@@ -25,7 +21,7 @@ def seed_from(random_state: int | np.random.Generator | np.random.RandomState | 
 
 def crop_size(tiling: Tiling) -> Pair:
     """Small crops give many updates for the work, and let images of all sizes share a batch."""
-    height, width = (max(_LEAST_CROP, _PATCHES_PER_CROP * axis.patch) for axis in (tiling.y, tiling.x))
+    height, width = (max(_LEAST_CROP, _PATCHES_PER_CROP * patch) for patch in tiling.patch)
     return tiling.covered(tiling.grid((height, width)))
 
 
@@ -47,26 +43,3 @@ def unit(features: np.ndarray) -> np.ndarray:
     """Each feature with norm 1. One that is all zeros stays so."""
     norms = np.sqrt(np.square(features, dtype=np.float64).sum(axis=(1, 2, 3), keepdims=True))
     return (features / np.where(norms > 0, norms, 1)).astype(np.float32)
-
-
-def learned(
-    features: np.ndarray, heading: np.ndarray, slopes: np.ndarray, rate: float, updates: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The next features and heading.
-
-    Only the direction of a feature's slope counts, so rare features learn as fast as common ones, and one rate
-    suits all data. The part that would only lengthen the feature is left out.
-    """
-    features = unit(features)
-    turning = slopes - features * (slopes * features).sum(axis=(1, 2, 3), keepdims=True)
-    heading = _MOMENTUM * heading + (1 - _MOMENTUM) * unit(turning)
-    return unit(features + rate / np.sqrt(1 + updates / _UPDATES_AT_FULL_RATE) * heading), heading
-
-
-def seeded(shape: tuple[int, ...], images: Sequence[np.ndarray], random: np.random.Generator) -> np.ndarray:
-    """Features cut from the images, which respond where random ones stay below the threshold."""
-    features = np.zeros(shape, np.float32)
-    for feature in features:
-        piece = next(random_crops(images[int(random.integers(len(images)))], (shape[1], shape[2]), random))
-        feature[: piece.shape[0], : piece.shape[1]] = piece
-    return unit(unit(features) + _NOISE_IN_SEEDS * unit(random.normal(size=shape)))
