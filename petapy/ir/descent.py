@@ -20,8 +20,9 @@ from petapy.ir.solving import CodingProblem, Repeat
 
 _PASSES_BETWEEN_LOOKS = 8
 # The step, times the curvature, is steered towards the first of these. A move above the second is taken back.
-_AIM, _LIMIT = 0.6, 1.3
-_GROWTH = 1.1
+_AIM, _LIMIT = 0.5, 2.0
+# Faster growth overshoots, and costs the momentum.
+_GROWTH = 1.015
 # A change of the residual that is below this fraction of the reconstruction may be rounding.
 _ROUNDING = 3e-7
 
