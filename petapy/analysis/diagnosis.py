@@ -13,6 +13,11 @@ DIVERGING = "Diverging"
 
 # An energy has settled if it changes by less than this fraction in the last tenth of a display period.
 _SETTLED = 0.01
+# A code is far from its minimiser if the energy has this fraction yet to lose. Similar features stand in for one
+# another at little cost, so half a percent of the energy means a quarter of the code or more.
+_FAR = 0.004
+# That is believed only while the energy loses this fraction in the last tenth.
+_STILL_FALLING = 0.001
 # It diverges if it ends this many times above its lowest value in the period, or above its first period's highest.
 _RISE_IN_PERIOD, _RISE_IN_RUN = 2, 100
 _HUGE = 1e12
@@ -43,9 +48,9 @@ def _rising_energies(survey: Survey) -> Iterator[str]:
         latest = survey.probes[name].at([np.inf])
         if not np.isfinite(latest.values).all():
             yield f"{name} is not finite at t = {latest.times[-1]:.10g}."
-        elif rise := _rise(last) or _rise(first):
+        elif not survey.only_solves and (rise := _rise(last) or _rise(first)):
             yield f"{name} {rise}, while one input was shown."
-        elif len(first):
+        elif not survey.only_solves and len(first):
             start = mean_of_batch(first.values).max()
             highest = mean_of_batch(np.concatenate([settled.values, latest.values])).max(initial=0)
             if highest > _RISE_IN_RUN * start > 0:
@@ -87,15 +92,14 @@ def _silent(survey: Survey) -> Iterator[Symptom]:
 
 
 def _unsettled(survey: Survey) -> Iterator[Symptom]:
-    for name in survey.energy_probes:
+    for name in [] if survey.only_solves else survey.energy_probes:
         last = survey.energy(name).last
         if len(last) < 2 or not (survey.has_ended or 0 < survey.period <= last.times[-1] + survey.dt / 2):
             continue
         tail = mean_of_batch(last.values)[-max(len(last) // 10 + 1, 2) :]
-        if tail.max() > 0 and (change := np.ptp(tail) / tail.max()) > _SETTLED:
-            span = "display period" if survey.period else "run"
-            falls = (np.diff(tail) <= 0).all()
-            longer = "displayPeriod" if survey.period else "stopTime"
+        span, longer = ("display period", "displayPeriod") if survey.period else ("run", "stopTime")
+        change, falls = np.ptp(tail) / tail.max() if tail.max() > 0 else 0, (np.diff(tail) <= 0).all()
+        if change > _SETTLED:
             yield Symptom(
                 "Not converged",
                 f"{name} still {'falls' if falls else 'moves'} by {change:.1%} in the last tenth of the {span}. "
@@ -105,6 +109,31 @@ def _unsettled(survey: Survey) -> Iterator[Symptom]:
                     else "The steps may be too long: lengthen timeConstantTau, or lower the time-scale probe's steps."
                 ),
             )
+        elif (
+            survey.steps_to_codes
+            and falls
+            and change > _STILL_FALLING
+            and (rest := _yet_to_fall(last)) > _FAR
+        ):
+            yield Symptom(
+                "Not converged",
+                f"At the end of the {span}, {name} is on course to fall by another {rest:.1%} or more, so the codes "
+                f"may be far from the best ones. That can be enough to learn from. For the codes themselves, lengthen "
+                f"{longer} several times, or solve for them with a SparseCodeLayer.",
+            )
+
+
+def _yet_to_fall(period: ProbeRecords) -> float:
+    """As a fraction of the energy, if its fall in the last two quarters goes on shrinking by one factor.
+
+    A descent slows down ever less, so this is too low rather than too high.
+    """
+    times = period.times[0] + np.ptp(period.times) * np.array([0.5, 0.75, 1])
+    half, later, end = np.interp(times, period.times, mean_of_batch(period.values))
+    if not half > later > end > 0:
+        return 0
+    factor = min((later - end) / (half - later), 0.5)
+    return (later - end) * factor / (1 - factor) / end
 
 
 def _unused(survey: Survey) -> Iterator[Symptom]:
@@ -128,9 +157,9 @@ def blind_spots(survey: Survey) -> Iterator[str]:
     if network is None:
         yield "The folder has no pv.params, so the network, its energy and its reconstructions are unknown."
         return
-    if any(layer.is_sparse_code for layer in network.layers.values()) and not survey.energy_probes:
+    if survey.steps_to_codes and not survey.energy_probes:
         yield "No energy is recorded, so convergence is not judged. Give a ColumnEnergyProbe a probeOutputFile."
-    for name in survey.energy_probes:
+    for name in [] if survey.only_solves else survey.energy_probes:
         if len(survey.energy(name).last) < 2:
             yield f"{name} has too few lines in a display period to judge convergence."
     for pair in network.reconstructions:

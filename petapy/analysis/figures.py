@@ -87,10 +87,11 @@ def _plot(axes: Axes, times: np.ndarray, values: np.ndarray, **options: Any) -> 
 
 
 def draw_energy(figure: Figure, energy: Energy, period: float) -> None:
-    has_periods = len(energy.settled) > 1
+    has_periods = min(len(energy.settled), len(energy.last)) > 1
     panels = _panels(figure, 1 + has_periods)
     if not has_periods:
-        _plot(panels[0], energy.last.times, mean_of_batch(energy.last.values))
+        records = max(energy.last, energy.settled, key=len)
+        _plot(panels[0], records.times, mean_of_batch(records.values))
         panels[0].set(xlabel="time", ylabel="energy")
         return
     for label, records, colour in [("first", energy.first, _FAINT), ("last", energy.last, _MAIN)]:

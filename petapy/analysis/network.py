@@ -15,6 +15,7 @@ from petapy.core.schema import Derived, Fixed, Param, TwoDefaults
 from petapy.core.settings import ColumnSettings
 from petapy.engine.keywords import built_in_keywords
 from petapy.layers.lca import DescendingLayer
+from petapy.layers.sparse_code import ReconstructionLayer, SparseCodeLayer
 from petapy.layers.spiking.neuron import Neuron
 from petapy.layers.spiking.retina import Retina
 from petapy.modelfile.document import Document, Group
@@ -70,7 +71,7 @@ class RecordedGroup:
 
     @property
     def is_sparse_code(self) -> bool:
-        return self.is_a(DescendingLayer)
+        return self.is_a(DescendingLayer) or self.is_a(SparseCodeLayer)
 
     @property
     def is_written(self) -> bool:
@@ -170,6 +171,9 @@ class Network:
                 found += [
                     Reconstruction(target, copy) for target in targets for copy in self._copies(subtracted)
                 ]
+        for name, layer in self.layers.items():
+            if layer.is_a(ReconstructionLayer) and (code := self.layers.get(layer.get("originalLayerName"))):
+                found.append(Reconstruction(code.get("inputLayerName"), name))
         return list(dict.fromkeys(found))
 
     def _copies(self, subtracted: Link) -> Iterator[str]:

@@ -22,6 +22,8 @@ from petapy.analysis.sampling import (
     probe_sample,
 )
 from petapy.analysis.spikes import MS_PER_SECOND
+from petapy.layers.lca import DescendingLayer
+from petapy.layers.sparse_code import SparseCodeLayer
 from petapy.storage.inventory import read_inventory
 from petapy.storage.record import find_record
 
@@ -155,6 +157,18 @@ class Survey:
             first, last = (probe_sample(probe, start + dt, start + period, dt) for start in starts[[0, -1]])
             self._energies[name] = Energy(first, last, probe.at(starts + period + dt / 2))
         return self._energies[name]
+
+    def _has(self, kind: type) -> bool:
+        return bool(self.network and any(layer.is_a(kind) for layer in self.network.layers.values()))
+
+    @property
+    def steps_to_codes(self) -> bool:
+        return self._has(DescendingLayer)
+
+    @property
+    def only_solves(self) -> bool:
+        """Whether each code is found within one step, so that an energy has nothing to settle."""
+        return self._has(SparseCodeLayer) and not self.steps_to_codes
 
     @cached_property
     def sparse_codes(self) -> list[str]:

@@ -1,6 +1,6 @@
 """Small programs that between them reach every GPU kernel, at shapes that fill no tile evenly."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,11 +9,14 @@ import numpy as np
 from petapy.backends.base import Backend
 from petapy.gpu_check.release_cases import RELEASE_OPS
 from petapy.gpu_check.samples import Samples, holding, relative_error, results
+from petapy.gpu_check.solving_cases import solving
 from petapy.gpu_check.sparse_samples import SPARSE_OPS
 from petapy.gpu_check.window_cases import WINDOW_OPS
 from petapy.ir.expressions import UFUNCS, cast, load, take
 from petapy.ir.fields import Field, Shape
 from petapy.ir.ops import Map, Op, Output, assign
+from petapy.ir.rewrites import optimized
+from petapy.ir.solving import SolveCode
 
 # Of the largest value of a result.
 TOLERANCES = {"float32": 1e-5, "tf32": 2e-3}
@@ -30,6 +33,11 @@ class Case:
 
     def ops(self) -> Sequence[Op]:
         return self.build(Samples(self.activity))
+
+    def kernel_ops(self) -> Iterator[Op]:
+        """The same, with those that a solve is made of in its place."""
+        for op in self.ops():
+            yield from op.descent.first + op.descent.ops if isinstance(op, SolveCode) else [op]
 
     def run(self, backend: Backend) -> dict[str, np.ndarray]:
         return results(backend, self.ops(), self.steps)
@@ -143,6 +151,8 @@ CASES = [
     *(case for name, make in WINDOW_OPS.items() for case in _delivery(name, make)),
     *(Case(name, make, steps=2) for name, make in RELEASE_OPS.items()),
     *(Case(name, make) for name, make in SPARSE_OPS.items()),
+    Case("solving for a signed code", lambda s: solving(s, positive=False)),
+    Case("solving for a positive code, fused", lambda s: optimized(solving(s, positive=True)), steps=2),
     Case("gradient", lambda s: [s.gradient((2, 23, 25, 70), (2, 46, 50, 3), 6)]),
     Case("strided gradient", lambda s: [s.gradient((3, 12, 4, 1), (3, 3, 8, 1), 4, rounded=False)]),
     Case("patch gradient", lambda s: [s.patch_gradient((3, 6, 4, 3), (3, 3, 8, 2), 4)]),

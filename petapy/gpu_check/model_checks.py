@@ -16,6 +16,7 @@ from petapy.backends.choice import BackendChoice
 from petapy.engine.launch import launch
 from petapy.engine.options import RunOptions
 from petapy.engine.simulation import Simulation
+from petapy.errors import Findings
 from petapy.gpu_check.outcome import ROOT, Check, Outcome, Setup, judged
 from petapy.io.pvp import read_pvp
 from petapy.modelfile.reading import read_model
@@ -26,6 +27,7 @@ SEED = 1234567890
 # A value agrees if it is within this part of its array's largest. Rounding may tip a few neurons over a
 # threshold, so a small share of each array may disagree.
 TOLERANCE, MOST_DISAGREEING = 1e-3, 0.01
+SOLVING_TOL = 1e-4
 MPI_SECONDS = 45
 
 
@@ -47,6 +49,14 @@ def _steps(setup: Setup) -> int:
     return SMALL_STEPS if setup.small else STEPS
 
 
+def _solving_settings(model: Path, setup: Setup) -> dict[str, str]:
+    """Back ends solve by different methods, which agree only on a tight code. Learning magnifies what is left."""
+    solvers = [x.name for x in read_model(model, Findings()).groups if x.keyword == "SparseCodeLayer"]
+    smaller = {"column.nx": "8", "column.ny": "8"} if setup.small else {}
+    tight = {f"{name}.tol": str(SOLVING_TOL) for name in solvers}
+    return {**tight, **smaller, "column.stopTime": "1"} if solvers else {}
+
+
 def _saved_state(checkpoint: Path) -> dict[str, np.ndarray]:
     return {path.stem: np.asarray(read_pvp(path).values) for path in sorted(checkpoint.glob("*.pvp"))}
 
@@ -54,7 +64,8 @@ def _saved_state(checkpoint: Path) -> dict[str, np.ndarray]:
 def _state_after_steps(
     model: Path, choice: BackendChoice, setup: Setup, folder: Path
 ) -> dict[str, np.ndarray]:
-    with closing(started_simulation(model, choice, settings_for(setup, folder))) as simulation:
+    settings = settings_for(setup, folder) | _solving_settings(model, setup)
+    with closing(started_simulation(model, choice, settings)) as simulation:
         simulation.step(min(_steps(setup), simulation.steps_left))
         simulation.checkpoint(folder / "last")
     return _saved_state(folder / "last")

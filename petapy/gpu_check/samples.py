@@ -22,6 +22,7 @@ from petapy.ir.delivery import (
 from petapy.ir.expressions import cast, load
 from petapy.ir.fields import Field, Shape, View
 from petapy.ir.ops import Map, Op, Output
+from petapy.ir.solving import SolveCode
 
 GRADIENT_SCALE = 2.0**20
 
@@ -113,11 +114,16 @@ class Samples:
         return replace(op, epilogue=Map(shape, outputs))
 
 
+def _results_of(op: Op) -> list[View]:
+    if isinstance(op, SolveCode):
+        return op.problem.results()
+    return (op.epilogue if isinstance(op, Delivery) and op.epilogue else op).writes()
+
+
 def results(backend: Backend, ops: Sequence[Op], steps: int = 1) -> dict[str, np.ndarray]:
     """Run ops, and return all slots of each field that they must have written."""
-    backend.compile(ops)(0, steps)
-    kept = [op.epilogue if isinstance(op, Delivery) and op.epilogue else op for op in ops]
-    fields = dict.fromkeys(view.field for op in kept for view in op.writes())
+    backend.bind(ops)(0, steps)
+    fields = dict.fromkeys(view.field for op in ops for view in _results_of(op))
     return {
         f"{number}: {field.name}": backend.read_steps(field, 0, field.slots)
         for number, field in enumerate(fields)

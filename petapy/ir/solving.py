@@ -79,6 +79,9 @@ class CodingProblem:
     iterations: View
     finished: View
 
+    def results(self) -> list[View]:
+        return [self.code, self.residual, self.excess, self.iterations, self.finished]
+
     def clearing_ops(self) -> list[Op]:
         return [assign(view, 0) for view in (self.code, self.iterations, self.finished)]
 

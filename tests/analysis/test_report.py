@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import petapy
-from petapy.analysis.diagnosis import failures
+from petapy import shipped
+from petapy.analysis.diagnosis import blind_spots, failures
 from petapy.analysis.survey import Survey
 from tests.support import running
 from tests.support.small_runs import CODE, PERIOD, TARGET, WEIGHTS, coding_model, finished, spiking_model
@@ -117,3 +118,40 @@ def test_no_plugin_runs_unless_asked(tmp_path, capsys):
 def test_the_report_replaces_no_data(tmp_path, coding_run, capsys):
     assert running.petapy(tmp_path, "report", coding_run, "-o", coding_run / "pv.params") == 1
     assert "must end in .html" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("period", "is_far"), [(150, True), (1500, False)])
+def test_codes_that_stop_far_from_the_minimiser_draw_a_warning(tmp_path, period, is_far):
+    small = {"column.nbatch": 2, "vars.features": 48}
+    with petapy.load(shipped.models()["lca"], set=small) as young:
+        young.step(150 * 12)
+        weights = young["Dictionary"].weights.data
+    settings = small | {
+        "vars.period": period,
+        "vars.updates": 2,
+        "Dictionary.dWMax": 0,
+        "column.savePictures": False,
+    }
+    with petapy.load(shipped.models()["lca"], set=settings, output=tmp_path) as column:
+        column["Dictionary"].weights.data = weights
+        column.run()
+        coder = petapy.SparseCoder.from_dictionary(weights, threshold=0.45, normalize=None, tol=0.002)
+        best = coder.transform(column["Input"].activity)
+        assert (np.linalg.norm(column["V1"].activity - best) > 0.2 * np.linalg.norm(best)) == is_far
+    assert titles(tmp_path) == ["Not converged"] * is_far
+
+
+@pytest.mark.slow
+def test_the_report_of_a_model_that_solves(tmp_path):
+    smaller = running.sets(vars__updates=3, vars__features=8, column__nbatch=2)
+    assert running.petapy(tmp_path, "run", shipped.models()["dictionary"], "-o", "out", *smaller) == 0
+    survey = Survey(petapy.open_run(tmp_path / "out"))
+    assert (failures(survey), list(blind_spots(survey))) == ([], [])
+    assert (tmp_path / "out/reconstruction_Recon.png").exists()
+    assert running.petapy(tmp_path, "report", "out") == 0
+    page = Page(tmp_path / "out/report.html")
+    assert {"Weights over time", "Inputs and reconstructions", "Sparsity and unused features"} <= set(
+        page.texts
+    )
+    assert sum(tag == "path" for tag, _ in page.tags) == 4

@@ -1,7 +1,10 @@
 import copy
+import multiprocessing
 import pickle
 import subprocess
 import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,6 +19,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import petapy
 from petapy import DataError, SparseCoder
+from petapy.api.coding import keeping
 from tests.api import lasso
 from tests.api.foreign import DeviceArray, HostArray
 from tests.support.running import ENVIRONMENT
@@ -331,3 +335,51 @@ def test_mismatches_with_the_dictionary_are_refused(coder, images):
         coder.inverse_transform(images)
     with pytest.raises(DataError, match="20 x 20"):
         coder.inverse_transform(np.zeros((1, 3, 3, 6)), size=20)
+
+
+def test_a_column_serves_many_calls_and_goes_with_its_coder(images, monkeypatch):
+    loaded = []
+
+    def load(*arguments, **options):
+        column = petapy.load(*arguments, **options)
+        loaded.append(weakref.ref(column))
+        return column
+
+    monkeypatch.setattr(keeping, "load", load)
+    coder = SparseCoder.from_dictionary(unit_features(4, 4, 4, 3), threshold=0.61)
+    first = coder.transform(images)
+    coder.components_ = coder.components_[::-1]
+    assert not np.array_equal(coder.transform(images), first)
+    coder.components_ = coder.components_[::-1]
+    np.testing.assert_array_equal(coder.transform(images), first)
+    assert len(loaded) == 1
+    del coder
+    assert loaded[0]() is None
+
+
+def test_threads_may_share_a_coder(coder, images):
+    with ThreadPoolExecutor(3) as pool:
+        codes = list(pool.map(coder.transform, images[:, None]))
+    np.testing.assert_array_equal(np.concatenate(codes), coder.transform(images))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_encodes_too(coder, images):
+    busy = copy.deepcopy(coder).set_params(threads=2)
+    expected = busy.transform(images)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        np.testing.assert_array_equal(pool.apply_async(busy.transform, [images]).get(60), expected)
+    np.testing.assert_array_equal(busy.transform(images), expected)
+
+
+def test_unused_features_of_a_given_dictionary_are_replaced():
+    images = np.random.default_rng(0).normal(size=(8, 12, 12, 2)) * [1, 0]
+    features = (
+        unit_features(4, 4, 4, 1)
+        * np.eye(2)[[0, 0, 1, 1], None, None]
+        * np.reshape([1, 1, 1, 0], (4, 1, 1, 1))
+    )
+    coder = SparseCoder.from_dictionary(features, normalize=None, n_updates=2)
+    assert list(coder.fit_transform(images).any(axis=(0, 1, 2))) == [True, True, False, True]
+    assert coder.set_params(n_updates=22).fit_transform(images).any(axis=(0, 1, 2)).all()

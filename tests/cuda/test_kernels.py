@@ -16,5 +16,5 @@ def test_both_thread_orders_give_the_same_bits_and_match_numpy(case):
 
 
 def test_the_cases_reach_every_kernel():
-    reached = {select(op, "cuda").name for case in CASES for op in case.ops()}
+    reached = {select(op, "cuda").name for case in CASES for op in case.kernel_ops()}
     assert reached == {kernel.name for kernel in kernels("cuda")}

@@ -20,7 +20,7 @@ ARCHITECTURES = ["sm_80", "sm_90"]
 
 def launches_of(case):
     context = LoweringContext(case.precision)
-    return [launch for op in case.ops() for launch in context.lower(op)]
+    return [launch for op in case.kernel_ops() for launch in context.lower(op)]
 
 
 def check(launch, architecture):

@@ -1,10 +1,12 @@
 """The network as SVG: layers from top to bottom by phase, forward connections right, and the others left."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from petapy.analysis.network import Link, Network
 from petapy.analysis.report.markup import tag
+from petapy.layers.sparse_code import CodeFollower, SparseCodeLayer
 
 # In pixels. The font has a fixed width.
 _CHARACTER, _LINE, _LANE, _GAP = 7.3, 18, 12, 14
@@ -24,9 +26,22 @@ def _label(text: str) -> str:
     return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
 
 
+def _readings(network: Network) -> Iterator[Link]:
+    """A solving layer and its followers read other layers directly. The reader stands for the connection."""
+    for name, layer in network.layers.items():
+        if layer.is_a(SparseCodeLayer) or layer.is_a(CodeFollower):
+            sources = map(layer.get, ("inputLayerName", "maskLayerName", "originalLayerName"))
+            yield from (Link(layer, source, name, 1) for source in sources if source in network.layers)
+
+
+def _name(link: Link) -> str:
+    return link.connection.name if link.connection.section == "connections" else ""
+
+
 class _Diagram:
     def __init__(self, network: Network) -> None:
         self.network = network
+        self.links = [*network.links, *_readings(network)]
         order = sorted(network.layers, key=lambda name: network.layers[name].get("phase", 0))
         self.rows = {name: row for row, name in enumerate(order)}
         self.lanes = self._choose_lanes()
@@ -37,7 +52,7 @@ class _Diagram:
             self.boxes[name] = _Box(self.height, _LINE * (max(2, *map(len, ports)) + 0.5), ports)
             self.height += self.boxes[name].height + _GAP
         self.box_width = 20 + _CHARACTER * max(len(line) for name in order for line in self._lines(name))
-        names = [len(_label(link.connection.name)) for link in network.links]
+        names = [len(_label(_name(link))) for link in self.links]
         self.label_width = 20 + _CHARACTER * max(names, default=0)
         self.left = self.label_width + _LANE * (max(self.lanes.values(), default=0) + 1)
 
@@ -52,7 +67,7 @@ class _Diagram:
         """Short connections run nearest to the boxes."""
         lanes: dict[Link, int] = {}
         taken: set[tuple[int, int, int]] = set()
-        for link in sorted(self.network.links, key=lambda link: len(self._span(link))):
+        for link in sorted(self.links, key=lambda link: len(self._span(link))):
             lane = 0
             while taken & (cells := {(self._side(link), lane, row) for row in self._span(link)}):
                 lane += 1
@@ -68,7 +83,7 @@ class _Diagram:
             leads_down = self.rows[link.pre if arrives else link.post] > self.rows[layer]
             return leads_down, -self.lanes[link] if leads_down else self.lanes[link]
 
-        links = [link for link in self.network.links if self._side(link) == side]
+        links = [link for link in self.links if self._side(link) == side]
         leaving = [(link, False) for link in links if link.pre == layer]
         return sorted(leaving + [(link, True) for link in links if link.post == layer], key=place)
 
@@ -97,21 +112,25 @@ class _Diagram:
         )
         lane = edge + outward * (self.label_width + _LANE * self.lanes[link])
         connection, anchor = link.connection, "start" if side else "end"
+        channel = connection.get("channelCode")
         return tag(
             "g",
-            tag("title", f"{connection.name}: {connection.keyword}, channel {connection.get('channelCode')}"),
+            tag(
+                "title",
+                f"{connection.name}: {connection.keyword}{'' if channel is None else f', channel {channel}'}",
+            ),
             tag("path", d=f"M{edge},{start} H{lane} V{end} H{edge}", fill="none"),
             tag(
                 "polygon",
                 points=f"{edge},{end} {edge + 9 * outward},{end - 4} {edge + 9 * outward},{end + 4}",
             ),
-            tag("text", _label(connection.name), x=edge + 12 * outward, y=start - 4, text_anchor=anchor),
+            tag("text", _label(_name(link)), x=edge + 12 * outward, y=start - 4, text_anchor=anchor),
             class_=style,
         )
 
     def svg(self) -> Element:
         width = 2 * self.left + self.box_width
-        parts = [*map(self._layer, self.boxes), *map(self._connection, self.network.links)]
+        parts = [*map(self._layer, self.boxes), *map(self._connection, self.links)]
         size = {"width": width, "viewBox": f"0 0 {width} {self.height}"}
         return tag("svg", *parts, role="img", aria_label="The layers and their connections", **size)
 

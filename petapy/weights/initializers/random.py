@@ -68,7 +68,8 @@ class GaussianRandomWeight(RandomWeight):
     wGaussStdev = Real(1.0, "The standard deviation.")
 
     def link(self) -> None:
-        if not (self.given("wGaussMean") and self.given("wGaussStdev")):
+        is_chosen = self.given("weightInitType")  # and not the default of a keyword that PetaVision lacks
+        if is_chosen and not (self.given("wGaussMean") and self.given("wGaussStdev")):
             self.warn("wGaussMean and wGaussStdev have no defaults in PetaVision; here they have 0 and 1")
 
     def draw(self, generators: Generators) -> np.ndarray:
