@@ -14,8 +14,8 @@ DIVERGING = "Diverging"
 # An energy has settled if it changes by less than this fraction in the last tenth of a display period.
 _SETTLED = 0.01
 # A code is far from its minimiser if the energy has this fraction yet to lose. Similar features stand in for one
-# another at little cost, so half a percent of the energy means a quarter of the code or more.
-_FAR = 0.004
+# another at little cost, so in a learned dictionary that is about a quarter of the code.
+_FAR = 0.0025
 # That is believed only while the energy loses this fraction in the last tenth.
 _STILL_FALLING = 0.001
 # It diverges if it ends this many times above its lowest value in the period, or above its first period's highest.
@@ -99,6 +99,7 @@ def _unsettled(survey: Survey) -> Iterator[Symptom]:
         tail = mean_of_batch(last.values)[-max(len(last) // 10 + 1, 2) :]
         span, longer = ("display period", "displayPeriod") if survey.period else ("run", "stopTime")
         change, falls = np.ptp(tail) / tail.max() if tail.max() > 0 else 0, (np.diff(tail) <= 0).all()
+        is_sinking = tail[0] > (1 + _STILL_FALLING) * tail[-1]
         if change > _SETTLED:
             yield Symptom(
                 "Not converged",
@@ -109,12 +110,7 @@ def _unsettled(survey: Survey) -> Iterator[Symptom]:
                     else "The steps may be too long: lengthen timeConstantTau, or lower the time-scale probe's steps."
                 ),
             )
-        elif (
-            survey.steps_to_codes
-            and falls
-            and change > _STILL_FALLING
-            and (rest := _yet_to_fall(last)) > _FAR
-        ):
+        elif survey.steps_to_codes and is_sinking and (rest := _yet_to_fall(last)) > _FAR:
             yield Symptom(
                 "Not converged",
                 f"At the end of the {span}, {name} is on course to fall by another {rest:.1%} or more, so the codes "

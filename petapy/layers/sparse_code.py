@@ -106,7 +106,7 @@ class SparseCodeLayer(Layer):
         weights: Filter = self.dictionary.filters[0]
         return CodingProblem(
             input=self.live_activity(self.input, starting=False).view,
-            mask=self.mask and self.live_activity(self.mask, starting=False).view,
+            mask=self.live_activity(self.mask, starting=False).view if self.mask else None,
             weights=weights,
             y=geometry.y.taps,
             x=geometry.x.taps,

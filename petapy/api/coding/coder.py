@@ -17,7 +17,7 @@ from petapy.api.coding.images import Images, batched, batches_of_one_shape, fini
 from petapy.api.coding.models import SolverSettings
 from petapy.api.coding.solver import Solver
 from petapy.api.coding.tiling import Pair, Tiling
-from petapy.connections.rules.turning import PATIENCE, RATE_FROM_DICTIONARY, RATE_FROM_NOISE, Progress
+from petapy.connections.rules.turning import PATIENCE, RATE_FROM_DICTIONARY, RATE_FROM_NOISE, TurningState
 from petapy.errors import DataError
 
 log = logging.getLogger("petapy")
@@ -216,7 +216,7 @@ class SparseCoder(Transformer):
             self._heading, self._patience = np.zeros_like(features), np.full(len(features), PATIENCE)
         # A pickle of 0.1.0 has no patience.
         patience = getattr(self, "_patience", np.full(len(features), PATIENCE))
-        progress = Progress(self._heading, patience, self.n_updates_)
+        progress = TurningState(self._heading, patience, self.n_updates_)
         self.components_, progress = Solver(settings, features, self).learn(crops, rate, progress)
         self._heading, self._patience, self.n_updates_ = progress
 

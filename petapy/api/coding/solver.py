@@ -9,7 +9,7 @@ import numpy as np
 from petapy.api.coding.keeping import column_of
 from petapy.api.coding.models import CoderModel, SolverSettings
 from petapy.api.column import HyPerCol
-from petapy.connections.rules.turning import Progress
+from petapy.connections.rules.turning import TurningState
 from petapy.errors import DataError
 
 
@@ -30,8 +30,8 @@ class Solver:
             return Solution(_own(column["Code"].activity), excess <= np.float32(self._settings.tol))
 
     def learn(
-        self, images: Sequence[np.ndarray], rate: float, progress: Progress
-    ) -> tuple[np.ndarray, Progress]:
+        self, images: Sequence[np.ndarray], rate: float, progress: TurningState
+    ) -> tuple[np.ndarray, TurningState]:
         """The features after one update, and what the rule then remembers."""
         with self._showing(images, job="learn", learning_rate=rate) as column:
             rule = column["Dictionary"].rule

@@ -34,7 +34,7 @@ def _is_given(connection: Any) -> bool:
     return bool(from_file or connection.initializeFromCheckpointFlag)
 
 
-class Progress(NamedTuple):
+class TurningState(NamedTuple):
     """All that the rule remembers. The first is shaped like the features, and the second has a number for each."""
 
     heading: np.ndarray
@@ -112,15 +112,15 @@ class Turning(LearningRule):
         yield small_field(f"{self.owner.name}_patience", self.context, self.patience)
 
     @property
-    def progress(self) -> Progress:
+    def progress(self) -> TurningState:
         """For a program that carries learning from one column to another."""
         read = self.context.read
-        return Progress(
+        return TurningState(
             self.heading.data[0].copy(), read(self.patience).ravel(), int(read(self.updates).item())
         )
 
     @progress.setter
-    def progress(self, progress: Progress) -> None:
+    def progress(self, progress: TurningState) -> None:
         self.heading.data = progress.heading
         self.context.write(self.patience, progress.patience.reshape(self._each))
         self.context.write(self.updates, progress.updates)
