@@ -4,7 +4,7 @@
 # so as to explain what those codes left over.
 
 vars:
-  updates: 300      # batches, and so dictionary updates
+  updates: 400      # batches, and so dictionary updates
   threshold: 0.45   # higher gives a sparser code
   features: 96
 
