@@ -8,7 +8,7 @@ vars:
   threshold: 0.45   # higher gives a sparser code
   features: 96
 
-column: {nx: 32, ny: 32, nbatch: 8, stopTime: "${updates}", randomSeed: 1, outputPath: output/dictionary, savePictures: true}
+column: {nx: 32, ny: 32, nbatch: 8, stopTime: "${updates}", randomSeed: 3, outputPath: output/dictionary, savePictures: true}
 
 layers:
   Input: {type: ImageLayer, nf: 3, inputPath: data/photos32, displayPeriod: 1, batchMethod: random,

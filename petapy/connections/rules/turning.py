@@ -17,6 +17,7 @@ from petapy.ir.expressions import load
 from petapy.ir.fields import Field, View, table
 from petapy.ir.ops import Op, assign, reduce, trace
 from petapy.layers.activity import Window
+from petapy.weights.entries import WeightFrame
 from petapy.weights.initializers.simple import FileWeight
 from petapy.weights.weights import Weights
 
@@ -107,7 +108,8 @@ class Turning(LearningRule):
         return [self.heading]
 
     def state(self) -> Iterator[StateEntry]:
-        yield from self.owner.own_weights.entries("heading", self.heading)
+        """None of it is borrowed, so the weights may come from the checkpoint of any connection."""
+        yield WeightFrame(f"{self.owner.name}_heading", self.heading)
         yield small_field(f"{self.owner.name}_updates", self.context, self.updates)
         yield small_field(f"{self.owner.name}_patience", self.context, self.patience)
 
