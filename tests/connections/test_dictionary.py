@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import petapy
+from tests.support.running import open_column, write_model
 from tests.support.sheets import assert_close, layer, link, random_sheet, running
+from tests.support.small_runs import CODE, COPY, ERROR, PERIOD, WEIGHTS, coding_model
 
 PATCH, STRIDE, OVERHANG = 5, 3, 2
 
@@ -72,3 +74,23 @@ def test_unused_features_may_stay(code, replace_after, tmp_path):
         learned, column["Code"].activity = column["Features"].weights.data[0], code
         column.step(6)
         assert np.einsum("frsc,frsc->f", column["Features"].weights.data[0], learned)[1:].min() > 0.98
+
+
+def test_it_learns_from_an_lca_layer_too(tmp_path):
+    description = coding_model()
+    old = description["connections"][WEIGHTS]
+    kept = ("pre", "nxp", "nyp", "triggerLayerName", "triggerOffset")
+    description["connections"][WEIGHTS] = {
+        "type": "DictionaryConn",
+        "post": ERROR,
+        **{x: old[x] for x in kept},
+    }
+    description["connections"]["d"] = link("CloneConn", CODE, COPY, originalConnName=WEIGHTS)
+    image = np.random.default_rng(0).normal(size=(1, 6, 8, 1))
+    petapy.write_pvp(tmp_path / "input.pvp", image, kind="dense")
+    with open_column(write_model(tmp_path, description)) as column:
+        energies = []
+        for _ in range(6):
+            column.step(PERIOD)
+            energies.append(np.square(column[ERROR].activity).sum() / 2 + 0.2 * column[CODE].activity.sum())
+    assert energies[-1] < 0.8 * energies[0]
