@@ -10,4 +10,5 @@ OPS_BY_MODULE = {
     "release": ["ReleaseBySource", "ReleaseByTarget"],
     "shifting": ["CopyShifted", "DeliverShifted"],
     "sparse": ["DeliverSparse", "PairSparse"],
+    "working_set": ["SolveCode", "WorkingSetRound", "WriteMembers"],
 }

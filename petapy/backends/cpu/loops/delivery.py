@@ -61,8 +61,11 @@ def direct_block(
         )
 
 
+BLOCK_METHODS = {"direct": direct_block, "winograd": winograd_block}
+
+
 @inlined
-def _unfold(blocks: Blocks, rows: int, run: int) -> Pointer:
+def unfold(blocks: Blocks, rows: int, run: int) -> Pointer:
     """The block's targets in dense rows. Each position has `run` values for each of its target rows."""
     if blocks.width == run and blocks.y.group == 1:
         return blocks.products
@@ -81,7 +84,7 @@ def _receive_block(
 ) -> None:
     """Hand over the targets of the block that begins at this position, as far as they lie in the area."""
     y, x = blocks.y, blocks.x
-    values, width = _unfold(blocks, rows, x.group * pixel), blocks.columns * x.group
+    values, width = unfold(blocks, rows, x.group * pixel), blocks.columns * x.group
     block_top, block_left = row * y.group - y.shift, column * x.group - x.shift
     top, left = max(area.top, block_top), max(area.left, block_left)
     ny = min(area.bottom, block_top + rows * y.group) - top
@@ -132,7 +135,7 @@ def _scatter_on_canvas(source: Plane, plan: Events, area: Area, pixel: int) -> N
 
 
 def deliver(method: str) -> Any:
-    compute_block = {"direct": direct_block, "winograd": winograd_block}[method]
+    compute_block = BLOCK_METHODS[method]
 
     @compiled
     def deliver_area(

@@ -225,6 +225,12 @@ class Code:
     def smaller(self, first: LoopValue, second: LoopValue) -> LoopValue:
         return LoopValue(self, self.builder.select(first.compare("<", second).llvm, first.llvm, second.llvm))
 
+    def larger(self, first: LoopValue, second: LoopValue) -> LoopValue:
+        return LoopValue(self, self.builder.select(first.compare(">", second).llvm, first.llvm, second.llvm))
+
+    def magnitude(self, value: LoopValue) -> LoopValue:
+        return self.call(f"llvm.fabs.{_suffix(value.llvm.type)}", value.llvm.type, value.llvm)
+
     def count_bits(self, bits: LoopValue) -> LoopValue:
         return LoopValue(self, self.builder.ctpop(bits.llvm))
 
@@ -253,10 +259,24 @@ def routine(body: Callable[..., LoopValue | None]) -> Any:
         function = builder.module.globals.get(name) or define(builder.module, signature, kinds)
         return builder.call(function, arguments)
 
+    return _typed(body, types.int64, emit)
+
+
+def float_routine(body: Callable[..., LoopValue]) -> Any:
+    """Like `routine`, for a short body that returns a float. It is emitted within its caller."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        code = Code(builder)
+        return body(code, *map(code.argument, signature.args, arguments)).llvm
+
+    return _typed(body, types.float32, emit)
+
+
+def _typed(body: Callable[..., Any], result: Any, emit: Callable[..., Any]) -> Any:
     @functools.wraps(body)
     def typed(_: Any, *given: Any) -> Any:
         whole = types.Integer | types.Boolean
-        return types.int64(*(types.int64 if isinstance(kind, whole) else kind for kind in given)), emit
+        return result(*(types.int64 if isinstance(kind, whole) else kind for kind in given)), emit
 
     return intrinsic(typed)
 
