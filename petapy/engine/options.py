@@ -28,7 +28,7 @@ class RunOptions:
     world: World = field(default_factory=World)
     layout: LayoutRequest = field(default_factory=LayoutRequest)
     extra_keywords: Mapping[str, type[Component]] = field(default_factory=dict)
-    # Names of `rewrites.REWRITES`, or "stretches".
+    # Names of `rewrites.REWRITES`, "stretches", or "working set".
     switched_off: frozenset[str] = frozenset()
     # For saying that files were moved. Python shows nothing below a warning unless it is asked to.
     notice_level: int = logging.WARNING

@@ -7,6 +7,7 @@ from petapy.ir.delivery import Delivery
 from petapy.ir.expressions import Apply, Expression, Load, Take, in_order, rewrite
 from petapy.ir.fields import Field, View
 from petapy.ir.ops import Map, Op, Output, assign
+from petapy.ir.solving import SolveCode
 
 _COSTLY = {"exp", "log", "log1p", "power", "sin", "cos", "tanh"}
 
@@ -165,6 +166,8 @@ REWRITES: dict[str, Callable[[list[Op]], list[Op]]] = {
 
 
 def optimized(ops: Iterable[Op], switched_off: Collection[str] = ()) -> list[Op]:
+    if "working set" in switched_off:
+        ops = [x for op in ops for x in (op.generic_ops() if isinstance(op, SolveCode) else [op])]
     result = [op.rewritten(lambda inner: optimized(inner, switched_off)) for op in ops if op.writes()]
     for name, apply in REWRITES.items():
         if name not in switched_off:
