@@ -7,7 +7,6 @@ pixel, so the even ones are swept at once, and then the odd ones. All of this fo
 A field of type `Any` in these tuples is a view or a scratch here, and a Plane or a pointer in the loops.
 """
 
-import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -25,7 +24,9 @@ from petapy.ir.delivery import Deliver, TapAxis
 from petapy.ir.fields import Field, View
 from petapy.ir.solving import CodingProblem
 
-SWEEPS = 16
+_SWEEPS = 16
+# The residual is built afresh after so many rounds, since each move of a member rounds it.
+ROUNDS_OF_A_RESIDUAL = 24
 # A round's first sweep moves each member to its own best value. Later ones overshoot more and more, up to a limit.
 _RELAXATION_GROWTH, _MOST_RELAXATION = 0.1, 1.5
 # After the first sweep, a plot rests while all violations around it are below this fraction of the scan's largest.
@@ -191,7 +192,31 @@ class WorkingSet:
         judging = Stage(
             Loop("scanning", "judge"), known | limits, self.batch, work=4 * self.plots.counts.shape[3]
         )
-        return [packing, *self._scanning_stages(known), judging, *self._sweeping_stages(known, features)]
+        return [
+            packing,
+            *self._rebuilding_stages(features),
+            *self._scanning_stages(known),
+            judging,
+            *self._sweeping_stages(features),
+        ]
+
+    def _member_stages(
+        self, function: str, features: WholeFeatures, work: float, **more: Any
+    ) -> Iterator[Stage]:
+        """A pass over all members, which may change the residual."""
+        arguments = {"residual": self.residual, "visible": self.visible, "features": features, **more}
+        arguments |= {"plots": self.plots, "members": self.members, "standing": self.standing}
+        for parity in range(2):
+            bands = len(range(parity, self.plots.bands, 2))
+            yield Stage(Loop("sweeping", function), arguments | {"parity": parity}, self.batch, bands, work)
+
+    def _rebuilding_stages(self, features: WholeFeatures) -> Iterator[Stage]:
+        image, rows = self.problem.input, ceil_divide(self.problem.input.shape[1], self.plots.bands)
+        pixels = {"residual": self.pixels_of(self.residual), "visible": self.pixels_of(self.visible)}
+        arguments = {"image": image, "rows": rows, "standing": self.standing, **pixels}
+        work = math.prod(image.shape[1:]) / LANES
+        yield Stage(Loop("sweeping", "copy_image"), arguments, self.batch, self.plots.bands, work)
+        yield from self._member_stages("subtract_members", features, work)
 
     def _scanning_stages(self, known: dict[str, Any]) -> list[Stage]:
         is_winograd, room = self._method is winograd, 2 * (self.plots.capacity + 1)
@@ -208,14 +233,16 @@ class WorkingSet:
         loop = Loop("scanning", "scan", ("winograd" if is_winograd else "direct",))
         return [packing, Stage(loop, arguments, self.batch, self.plots.bands, self._blocking.cycles)]
 
-    def _sweeping_stages(self, known: dict[str, Any], features: WholeFeatures) -> Iterator[Stage]:
-        pixels = {"residual": self.residual, "visible": self.visible}
-        for number, parity in itertools.product(range(SWEEPS), range(2)):
-            arguments = {"features": features, "members": self.members, "parity": parity, **pixels, **known}
-            arguments["relaxation"] = min(_MOST_RELAXATION, 1 + _RELAXATION_GROWTH * number)
-            arguments["enough"] = _ENOUGH_FOR_A_ROUND if number else 0.0
-            bands = len(range(parity, self.plots.bands, 2))
-            yield Stage(Loop("sweeping", "sweep"), arguments, self.batch, bands, self._blocking.cycles / 8)
+    def _sweeping_stages(self, features: WholeFeatures) -> Iterator[Stage]:
+        for number in range(_SWEEPS):
+            yield from self._member_stages(
+                "sweep",
+                features,
+                self._blocking.cycles / 8,
+                goal=self.goal,
+                relaxation=min(_MOST_RELAXATION, 1 + _RELAXATION_GROWTH * number),
+                enough=_ENOUGH_FOR_A_ROUND if number else 0.0,
+            )
 
     def writing_stage(self) -> Stage:
         arguments = {

@@ -27,6 +27,7 @@ class WorkingSetRound(Op):
         return [
             *self.writes(),
             self.state.visible,
+            problem.input,
             problem.threshold,
             problem.tol,
             problem.weights.field.view(),
@@ -78,7 +79,6 @@ def working_set(op: SolveCode) -> list[Op]:
         *problem.clearing_ops(),
         *(assign(view, 0) for view in cleared),
         assign(visible, load(problem.mask) != 0 if problem.mask else 1),
-        assign(residual, np.where(load(visible) != 0, load(problem.input), 0)),
         Repeat((WorkingSetRound(state),), state.standing.stopped, every=1),
         WriteMembers(state),
         assign(problem.residual, np.where(load(visible) != 0, load(residual), 0)),

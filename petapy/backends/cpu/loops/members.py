@@ -1,4 +1,4 @@
-"""The lists of a working set's members."""
+"""What the loops of coordinate descent share: the lists of members, and the state of plots."""
 
 from typing import Any
 
@@ -7,9 +7,15 @@ import numpy as np
 from petapy.backends.cpu.loops.calling import inlined
 from petapy.backends.cpu.loops.vectors import at
 from petapy.backends.cpu.stages import Pointer
-from petapy.backends.cpu.working_set import Members, Plots
+from petapy.backends.cpu.working_set import ROUNDS_OF_A_RESIDUAL, Members, Plots, Standing
 
 ZERO = np.float32(0)
+
+
+@inlined
+def begins_afresh(standing: Standing) -> bool:
+    """Whether this round builds its residual anew, as the first does."""
+    return not standing.stopped.data[0] and standing.iterations.data[0] % ROUNDS_OF_A_RESIDUAL == 0
 
 
 @inlined

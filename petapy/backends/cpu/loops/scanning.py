@@ -1,4 +1,4 @@
-"""The first half of a round of coordinate descent: find all slopes, admit violators, and test the code."""
+"""The scan of a round of coordinate descent: find all slopes, admit violators, and test the code."""
 
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from petapy.backends.cpu.loops.delivery import BLOCK_METHODS, unfold
 from petapy.backends.cpu.loops.members import (
     ZERO,
     active_violation,
+    begins_afresh,
     get_member,
     largest_around,
     members_of,
@@ -150,7 +151,8 @@ def scan(method: str) -> Any:
         bottom = min(sites.ny, (task + 1) * plots.rows)
         for across in range(plots.across):
             plot, right = task * plots.across + across, min(sites.nx, (across + 1) * plots.columns)
-            if largest_around(plots.moved.data, plots, task, across) < plots.scanned.data[plot]:
+            is_unchanged = largest_around(plots.moved.data, plots, task, across) < plots.scanned.data[plot]
+            if is_unchanged and not begins_afresh(standing):
                 continue
             own = members_of(members, plots, plot)
             search = Search(0, 0, plots.capacity - _keep_active(own, plots.counts.data[plot], kept), ZERO)

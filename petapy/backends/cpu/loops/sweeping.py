@@ -1,4 +1,4 @@
-"""The second half of a round of coordinate descent: move each member of the working set in turn."""
+"""The loops of coordinate descent that change the residual or the code. A sweep moves each member in turn."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +9,7 @@ from petapy.backends.cpu.loops.calling import compiled, inlined
 from petapy.backends.cpu.loops.members import (
     ZERO,
     active_violation,
+    begins_afresh,
     get_member,
     largest_around,
     members_of,
@@ -136,6 +137,44 @@ def sweep(
         plots.counts.data[plot], plots.unrest.data[plot] = count, unrest
         if has_moved:
             plots.moved.data[plot] = standing.iterations.data[0]
+
+
+@compiled
+def copy_image(
+    task: int, rows: int, image: Plane, visible: Plane, residual: Plane, standing: Standing
+) -> None:
+    if not begins_afresh(standing):
+        return
+    for y in range(task * rows, min(image.ny, (task + 1) * rows)):
+        pixels, seen = at(image.data, y * image.y_stride), at(visible.data, y * visible.y_stride)
+        out = at(residual.data, y * residual.y_stride)
+        for index in range(image.nx * image.nf):
+            pixel = pixels[index]
+            out[index] = pixel if seen[index] != 0 else ZERO
+
+
+@compiled
+def subtract_members(
+    task: int,
+    parity: int,
+    residual: Plane,
+    visible: Plane,
+    features: WholeFeatures,
+    plots: Plots,
+    members: Members,
+    standing: Standing,
+) -> None:
+    if not begins_afresh(standing):
+        return
+    first = (2 * task + parity) * plots.across
+    for plot in range(first, first + plots.across):
+        own = members_of(members, plots, plot)
+        for number in range(plots.counts.data[plot]):
+            place, feature, value, reach = get_member(own, number)
+            weights = at(features.weights, feature * features.vectors * LANES)
+            _add_feature(
+                features, weights, -value, at(residual.data, place), at(visible.data, place), reach < 0
+            )
 
 
 @compiled
