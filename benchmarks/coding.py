@@ -28,6 +28,8 @@ import petapy
 PHOTOGRAPHS = Path(__file__).parent / "models" / "data" / "photos128"
 CLOSE_ENOUGH = 1.001
 MOST_GROWTH = 12
+# The fastest counts, so the first may compile.
+REPEATS = 3
 
 
 class Problem(NamedTuple):
@@ -109,10 +111,12 @@ def photographs(count: int, side: int, channels: int) -> np.ndarray:
 
 def measure(problem: Problem) -> dict[str, float]:
     coder, images = problem.coder(), problem.images()
-    coder.transform(0 * images)
-    began = time.process_time()
-    codes = coder.transform(images)
-    seconds, memory = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    seconds = np.inf
+    for _ in range(REPEATS):
+        began = time.process_time()
+        codes = coder.transform(images)
+        seconds = min(seconds, time.process_time() - began)
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     errors = images - coder.inverse_transform(codes, problem.side)
     energy = np.square(errors).sum(dtype=float) / 2 + problem.threshold * np.abs(codes).sum(dtype=float)
     return {"seconds": seconds, "energy": energy, "active": float(np.mean(codes != 0)), "KiB": memory}

@@ -160,7 +160,7 @@ class WorkingSet:
         grid = ceil_divide(sites.ny, rows), ceil_divide(sites.nx, columns)
         # A minimiser needs no more active neurons than there are pixels. The way there takes some more.
         each = min(sites.nf, 3 * y.source_step * x.source_step * self.problem.input.shape[3] + 13)
-        capacity = min(rows, sites.ny) * min(columns, sites.nx) * each
+        capacity = spread_stride(2 * min(rows, sites.ny) * min(columns, sites.nx) * each) // 2
         counters = [self._field(name, math.prod(grid), np.int32) for name in ("counts", "scanned", "moved")]
         violations = [self._field(name, math.prod(grid)) for name in ("plot worst", "unrest")]
         return Plots(*grid, rows, columns, capacity, *counters, *violations)
