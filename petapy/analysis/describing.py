@@ -17,6 +17,7 @@ from petapy.connections.pooling import WindowedConnection
 from petapy.connections.sparse import SparseConn
 from petapy.connections.sparse_wiring import read_matrix
 from petapy.connections.weighted import WeightedConnection
+from petapy.core.checking import varying_parameters
 from petapy.core.schema import Unavailable
 from petapy.engine.building import BuiltModel
 from petapy.engine.memory import needed_bytes, shortage
@@ -112,6 +113,7 @@ def describe_run(run: Run) -> Iterator[str]:
     yield from describe_outputs(run.outputs)
     yield from _table(["Probe", "Files"], ([name, len(probe.paths)] for name, probe in run.probes.items()))
     yield from _table(["Checkpoint", "Time"], ([x.path, f"{x.time:.10g}"] for x in run.checkpoints))
+    yield from _table(["Parameter", "Between steps"], run.set_values.items())
     for title, explanation in failures(survey):
         yield f"\n{title}. {explanation}"
 
@@ -178,6 +180,10 @@ def describe_model(model: BuiltModel) -> Iterator[str]:
         ["Connection", "Type", "Layers", "Channel", "Patch", "Synapses", "Weights"], connections
     )
     yield from _table(["Probe", "Type"], ([name, probe.keyword] for name, probe in network.probes.items()))
+    varying = (x for component in model.components for x in varying_parameters(component))
+    yield from _table(
+        ["Parameter", "Varies as"], ([f"{x.target.group.name}.{x.name}", repr(x)] for x in varying)
+    )
     if not model.is_whole:
         yield f"\n{neurons:,} neurons. Synapses and memory depend on the plugins, which --plugins would run."
         return

@@ -3,7 +3,8 @@
 The model is not built: a record must stay readable without its data and plugins.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from petapy.connections.identity import IdentConn
+from petapy.core.distributions import Distribution
+from petapy.core.forms import Course, ValuesFile, parse_form
 from petapy.core.schema import Derived, Fixed, Param, TwoDefaults
 from petapy.core.settings import ColumnSettings
 from petapy.engine.keywords import built_in_keywords
@@ -18,6 +21,7 @@ from petapy.layers.lca import DescendingLayer
 from petapy.layers.spiking.neuron import Neuron
 from petapy.layers.spiking.retina import Retina
 from petapy.modelfile.document import Document, Group
+from petapy.modelfile.form_text import may_be_form
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,16 +50,26 @@ class RecordedGroup:
         return issubclass(self._class, kind)
 
     def get(self, parameter: str, otherwise: Any = None) -> Any:
-        """The recorded value, or else a plain default, or else `otherwise`."""
+        """The recorded value, or else a plain default, or else `otherwise`. A form is a dictionary."""
         declared, entry = getattr(self._class, parameter, None), self.group.entries.get(parameter)
         if not isinstance(declared, Param):
-            return otherwise if entry is None or entry.value is None else entry.value
+            return otherwise if entry is None or entry.value is None else self._undeclared(entry.value)
         try:
             value = declared.convert(entry) if entry and not isinstance(declared, Fixed) else declared.default
         except ValueError:
             value = declared.default
+        if isinstance(value, Course | Distribution | ValuesFile):
+            return value.pairs
         value = value.petavision if isinstance(value, TwoDefaults) else value
         return otherwise if value is None or isinstance(value, Derived) else value
+
+    @staticmethod
+    def _undeclared(value: Any) -> Any:
+        """Of a variant or a plugin."""
+        with suppress(ValueError):
+            if may_be_form(value) and not isinstance(form := parse_form(value), str):
+                return form.pairs
+        return value
 
     @property
     def section(self) -> str:
@@ -94,7 +108,8 @@ class Reconstruction(NamedTuple):
 
 
 class Network:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, were_set: Collection[str] = ()) -> None:
+        self._were_set = were_set
         self.column, *members = map(RecordedGroup, document.groups)
         self.members = {member.name: member for member in members}
         self.layers, self.connections, self.probes = (
@@ -192,7 +207,11 @@ class Network:
             if self.layers[link.pre].is_sparse_code
         }
         owners = (x for x in self.connections.values() if "weightInitType" in x.group.entries)
-        return [x for x in owners if x in coding or x.get("plasticityFlag")]
+        return [x for x in owners if x in coding or self.learns(x)]
+
+    def learns(self, connection: RecordedGroup) -> bool:
+        """From the start, or since a program switched it on."""
+        return bool(connection.get("plasticityFlag")) or f"{connection.name}.plasticityFlag" in self._were_set
 
 
 def _coefficients(layer: RecordedGroup) -> dict[float, float]:

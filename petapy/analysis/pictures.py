@@ -47,7 +47,7 @@ def dictionaries(survey: Survey) -> Iterator[Picture]:
 
 def dictionaries_over_time(survey: Survey) -> Iterator[Picture]:
     for name in survey.dictionaries:
-        is_fixed = survey.network and not survey.network.members[name].get("plasticityFlag")
+        is_fixed = survey.network and not survey.network.learns(survey.network.members[name])
         if len(history := survey.history(name)) > 1 and not is_fixed:
             yield weights_picture("learning", name, list(history.sample(_STAGES)), most=64)
 

@@ -19,6 +19,7 @@ from petapy.storage.checkpoints.folders import is_complete, numbered, parts
 from petapy.storage.holdings import checkpoints_of, run_in
 from petapy.storage.inventory import name_in, read_inventory
 from petapy.storage.record import RECORD, find_record
+from petapy.storage.set_values import SetValues, read_set_values
 
 log = logging.getLogger("petapy")
 
@@ -61,6 +62,11 @@ class Run:
             member.name: {"type": member.keyword} | {name: member.get(name) for name in member.group.entries}
             for member in members
         }
+
+    @property
+    def set_values(self) -> SetValues:
+        """What a program changed between steps, by GROUP.parameter."""
+        return read_set_values(self.model_path)
 
     @property
     def outputs(self) -> Catalogue[Output]:
@@ -125,7 +131,9 @@ def _record_of(folder: Path) -> Path | None:
 
 
 def recorded_network(record: Path | None) -> Network | None:
-    return Network(read_model(record, Findings(), runs_commands=False)) if record else None
+    if not record:
+        return None
+    return Network(read_model(record, Findings(), runs_commands=False), read_set_values(record))
 
 
 def open_run(folder: str | os.PathLike[str], model: str | os.PathLike[str] | None = None) -> Run:

@@ -1,6 +1,7 @@
 """Checks and conversions for what a program passes in."""
 
 import numbers
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,16 @@ def pair(name: str, value: Any) -> tuple[int, int]:
     if len(both) != 2:
         raise ValueError(f"{name} must be a whole number or a (height, width) pair, not {value!r}")
     return whole_number(name, both[0], 1), whole_number(name, both[1], 1)
+
+
+def require_dictionary(name: str, value: Any, example: str) -> None:
+    if not (isinstance(value, Mapping) and all(isinstance(key, str) for key in value)):
+        raise TypeError(f"{name} must be a dictionary, such as {{{example}}}")
+
+
+def parameter_changes(changes: Any) -> dict[str, Any]:
+    require_dictionary("set", changes, '"V1.VThresh": 0.4')
+    return {target: on_host(value) for target, value in changes.items()}
 
 
 def on_host(data: Any) -> Any:

@@ -4,11 +4,11 @@ import logging
 import os
 import signal
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple, Self
 
-from petapy.api.arguments import whole_number
+from petapy.api.arguments import parameter_changes, whole_number
 from petapy.api.custody import Custody
 from petapy.api.interrupts import deferring_interrupts
 from petapy.api.members import Member
@@ -95,6 +95,14 @@ class HyPerCol:
         if not self._engine.settings.given("stopTime"):
             raise PetapyError("the model has no stopTime to run to: set column.stopTime, or use step(count)")
         self._advance(None)
+
+    def set(self, changes: Mapping[str, object]) -> None:
+        """Change parameters from the next step on, as in {"V1.VThresh": 0.5} or {"vars.threshold": 0.5}.
+
+        If one of them cannot take its value, none changes.
+        """
+        with self._custody.changing():
+            self._custody.open.set(parameter_changes(changes))
 
     def checkpoint(self, folder: str | os.PathLike[str]) -> None:
         """Write the present state to a folder, from which `load(..., restart=folder)` goes on."""

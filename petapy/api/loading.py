@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from petapy.api.arguments import whole_number
+from petapy.api.arguments import parameter_changes, require_dictionary, whole_number
 from petapy.api.column import HyPerCol
 from petapy.api.members import feed_layer
 from petapy.api.model import Model, contents_of, keyword_of
@@ -56,7 +56,8 @@ def load(
         mpi: share the model among the ranks of an MPI job. Every rank must then make the same calls.
         script_arguments: arguments for a Lua model.
     """
-    _check_arguments(model, set, feed, output, restart, resume)
+    set = None if set is None else parameter_changes(set)
+    _check_arguments(model, feed, output, restart, resume)
     if isinstance(script_arguments, str) or (script_arguments and isinstance(model, Model)):
         raise TypeError("script_arguments must be a list, and is only for a Lua model")
     world = join_world() if mpi else World()
@@ -89,19 +90,18 @@ def load(
         overwrite=overwrite,
         world=world,
         extra_keywords=classes,
+        is_steered=True,
     )
     return HyPerCol(launch(read, options, prepare))
 
 
-def _check_arguments(model: Any, changes: Any, feed: Any, output: Any, restart: Any, resume: bool) -> None:
+def _check_arguments(model: Any, feed: Any, output: Any, restart: Any, resume: bool) -> None:
     if not isinstance(model, str | os.PathLike | Model):
         raise TypeError(
             f"load takes the path of a model file or a petapy.Model, not a {type(model).__name__}"
         )
-    for name, mapping, example in [("set", changes, '"V1.VThresh": 0.4'), ("feed", feed, '"Input": images')]:
-        is_mapping = isinstance(mapping, Mapping) and all(isinstance(key, str) for key in mapping)
-        if mapping is not None and not is_mapping:
-            raise TypeError(f"{name} must be a dictionary, such as {{{example}}}")
+    if feed is not None:
+        require_dictionary("feed", feed, '"Input": images')
     if not isinstance(output, str | os.PathLike | bool | None) or output == "":
         raise TypeError(f"output must be a folder, or True for the model's outputPath, not {output!r}")
     if not isinstance(restart, str | os.PathLike | None) or restart == "":

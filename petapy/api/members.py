@@ -7,16 +7,21 @@ import numpy as np
 
 from petapy.api.arguments import on_host, unwrapped
 from petapy.api.custody import Custody
-from petapy.core.schema import declared
+from petapy.core.checking import declarations_of
+from petapy.core.component import Component, Part
+from petapy.core.quantities import Quantity
 from petapy.errors import suggestion
 from petapy.layers.inputs.base import InputLayer
 from petapy.weights.weights import Weights
 
 _STATE = ("activity", "V")
+# What it shows of an object that has it, besides parameters, variables and what a user's own class adds.
+_SHOWN = (*_STATE, "weights", "matrix", "values", "feed")
+_KEYWORD_PACKAGES = ("petapy.core.", "petapy.layers.", "petapy.connections.", "petapy.probes.")
 
 
 class Member:
-    """What `column[name]` gives. Parameters can be read, and state can be read and set.
+    """What `column[name]` gives. Its parameters and its state can be read and set.
 
     It keeps its column alive, and refuses an assignment that would have no effect.
     """
@@ -43,8 +48,15 @@ class Member:
 
     def __dir__(self) -> list[str]:
         component = self._component
-        offered = [name for name in (*_STATE, "weights", "values", "feed") if hasattr(type(component), name)]
-        return sorted({"name", *offered, *self._variables(), *declared(type(component))})
+        offered = [name for name in _SHOWN if hasattr(type(component), name)]
+        own_classes = (x for x in type(component).__mro__ if not x.__module__.startswith(_KEYWORD_PACKAGES))
+        added = (name for kind in own_classes for name in vars(kind) if not name.startswith("_"))
+        offered += [name for name in added if not hasattr(Component, name)]
+        return sorted({"name", *offered, *self._variables(), *self._parameters()})
+
+    def _parameters(self) -> dict[str, Any]:
+        """For each, the object that has it."""
+        return {parameter.name: target for target, parameter in declarations_of(self._component)}
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -56,10 +68,12 @@ class Member:
         component = self._component
         if name in self._variables():
             return component.snapshot(component.variables[name])
-        try:
-            value = getattr(component, name)
-        except AttributeError:
-            raise AttributeError(f"{component.subject} has no {name}{suggestion(name, dir(self))}") from None
+        if not (name in _SHOWN and hasattr(type(component), name)):
+            if target := self._parameters().get(name):
+                return _shown_value(getattr(target, name), component.context.time)
+            if name not in dir(self):
+                raise AttributeError(f"{component.subject} has no {name}{suggestion(name, dir(self))}")
+        value = getattr(component, name)
         if isinstance(value, Weights):
             self._custody.lend(value)
         return value
@@ -75,16 +89,13 @@ class Member:
             self._custody.unfed.discard(self.name)
         elif name in self._variables():
             component.overwrite(component.variables[name], on_host(value))
-        elif name in declared(type(component)):
-            raise AttributeError(
-                f"parameters are fixed once a model is loaded. Load it with set={{'{self.name}.{name}': ...}}, "
-                "and with restart= a checkpoint to keep its state"
-            )
+        elif name in self._parameters():
+            self._custody.open.set({f"{self.name}.{name}": on_host(value)})
         elif name == "weights":
             raise AttributeError("assign to weights.data instead")
         else:
             raise AttributeError(
-                f"{component.subject} has no state named {name}{suggestion(name, dir(self))}"
+                f"{component.subject} has no state or parameter named {name}{suggestion(name, dir(self))}"
             )
 
     def _variables(self) -> Iterable[str]:
@@ -99,6 +110,15 @@ class Member:
         with self._custody.changing():
             feed_layer(self._component, data, resume)
             self._custody.unfed.discard(self.name)
+
+
+def _shown_value(value: Any, time: float) -> Any:
+    """A parameter as it is now: a number, or a read-only array for the whole layer. A variant is its name."""
+    if isinstance(value, Part):
+        return vars(type(value)).get("known_as", type(value).__name__)
+    if not isinstance(value, Quantity):
+        return value
+    return value.at(time)[0] if value.by_neuron else float(value.at(time))
 
 
 def feed_layer(layer: Any, data: Any, resume: bool = False) -> None:

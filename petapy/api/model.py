@@ -7,23 +7,30 @@ import math
 import numbers
 import os
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from petapy.api.arguments import on_host
+from petapy.core.checking import declarations_of
 from petapy.core.component import Component
-from petapy.core.schema import InputPath, declared
-from petapy.datasets.moving import moved_input
+from petapy.core.schema import NumberList
+from petapy.datasets.moving import moved_entry
 from petapy.engine.building import build_model
 from petapy.engine.keywords import built_in_keywords
 from petapy.errors import Findings, Location
 from petapy.io.replacing import replacing
 from petapy.modelfile.document import INFINITY, Document, Entry, Group, Value
-from petapy.modelfile.overrides import SHORT_FORMS
+from petapy.modelfile.form_text import ArrayText, is_array
+from petapy.modelfile.overrides import SHORT_FORMS, python_node
 from petapy.modelfile.reading import YAML_SUFFIXES
 from petapy.modelfile.structure import check_structure
+from petapy.modelfile.text import BadValueError
+from petapy.modelfile.yaml_values import Vars
 from petapy.modelfile.yaml_writer import yaml_text
 from petapy.paths import user_path
+from petapy.storage.record import array_files
 
 log = logging.getLogger("petapy")
 
@@ -57,23 +64,30 @@ class Model:
         return name
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Check the model, and write it as YAML. The files that define your own classes become its plugins."""
+        """Check the model, and write it as YAML. The files that define your own classes become its plugins.
+
+        Each array that is a parameter's value goes into a .npy file beside it.
+        """
         path, findings = user_path(path), Findings()
         if path.suffix.lower() not in YAML_SUFFIXES:
             raise ValueError(f"{path}: a model is saved as a .yaml file")
         document, classes = contents_of(self, findings)
-        build_model(document, findings, writes_output=False, extra_keywords=classes)
+        built = build_model(document, findings, writes_output=False, is_steered=True, extra_keywords=classes)
         there = replace(document, folder=path.absolute().parent)
         for group in document.groups:
-            kind = {**built_in_keywords(), **classes}.get(group.keyword)
             for name, entry in group.entries.items():
-                if name == "initializeFromCheckpointDir" or _is_input_path(kind, name):
-                    group.entries[name] = moved_input(entry, document, there, findings)
+                own = [x for _, x in declarations_of(built.readers[group.name].owner) if x.name == name]
+                if isinstance(entry.value, ArrayText) and any(isinstance(x, NumberList) for x in own):
+                    entry = Entry(own[0].convert(entry), entry.location)
+                group.entries[name] = moved_entry(entry, own, document, there, findings)
         files = dict.fromkeys(filter(None, map(_plugin_file, classes.values())))
         there.plugins = [Entry(os.path.relpath(file, there.folder.resolve()), there.source) for file in files]
         for warning in findings.warnings:
             log.warning("%s", warning)
         there.folder.mkdir(parents=True, exist_ok=True)
+        for name, content in array_files(there.groups).items():
+            with replacing(there.folder / name) as draft:
+                draft.write_bytes(content)
         with replacing(path) as draft:
             draft.write_text(yaml_text(there), encoding="utf-8")
 
@@ -94,10 +108,6 @@ def keyword_of(kind: Any) -> str:
     if built_in_keywords().get(keyword, kind) is not kind:
         raise ValueError(f"the keyword {keyword} exists already: give your class another name")
     return keyword
-
-
-def _is_input_path(kind: type | None, parameter: str) -> bool:
-    return kind is not None and isinstance(declared(kind).get(parameter), InputPath)
 
 
 def _plugin_file(kind: type) -> Path | None:
@@ -126,6 +136,11 @@ def _entries(parameters: dict[str, Any], location: Location) -> dict[str, Entry]
 
 
 def _value(name: str, value: Any) -> Value:
+    if is_array(value) or isinstance(value, Mapping):
+        try:
+            return Vars({}).entry(python_node(on_host(value)), Location("")).value
+        except BadValueError as error:
+            raise TypeError(f"{name} must be a number, an array or a form: {error}") from None
     value = value.tolist() if hasattr(value, "tolist") else value
     if value is None or isinstance(value, int | str):
         return value

@@ -23,6 +23,8 @@ class Backend(ABC):
     def __init__(self) -> None:
         # Told what the user is waiting for, such as the compiler.
         self.announce: Callable[[str], None] = lambda message: None
+        # Rises whenever an AdjustableConstant has a new value, which programs must take up before they run.
+        self.adjustments = 0
 
     @property
     def description(self) -> str:

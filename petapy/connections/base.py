@@ -14,7 +14,7 @@ from petapy.core.schema import REQUIRED, Derived, Flag, Integer, NumberList, Ref
 from petapy.core.state import StateEntry
 from petapy.ir.fields import View
 from petapy.ir.ops import Op
-from petapy.layers.activity import MOST_DELAY_STEPS
+from petapy.layers.activity import MOST_DELAY_STEPS, TooLate
 from petapy.layers.base import Layer
 from petapy.layers.channels import CHANNELS, ReceivingLayer
 from petapy.weights.weights import Weights
@@ -104,6 +104,44 @@ class Connection(Component, abstract=True):
             self.post.senders.append(self)  # type: ignore[arg-type]
         for part in self.parts():
             part.link()
+        for part in (getattr(self, name) for name in self.part_names):
+            if part and part.is_idle:
+                part.reserve()
+
+    def check_values(self) -> None:
+        for part in self.parts():
+            part.check_values()
+
+    def settle_learning(self, learns: bool) -> None:
+        """Between steps, wake the parts of a connection that has never learned. False takes back a failed try."""
+        awake = list(self.parts())
+        self.clock.settle(learns)  # type: ignore[attr-defined]
+        vars(self).pop("_working_parts", None)
+        woken = [part for part in self.parts() if part not in awake]
+        if not learns:
+            self.rule.forget()  # type: ignore[attr-defined]
+        try:
+            for part in woken:
+                part.link()
+            for other in self.context.components.values() if learns else ():
+                if isinstance(other, Connection):
+                    other.note_learner(self)
+        except TooLate as error:
+            raise self.mistake(
+                f"it cannot start to learn, because {error.args[0]} does not keep the activity that it would need. "
+                "Let the model give its parameters of learning, or start with plasticityFlag true and switch it off",
+                "plasticityFlag",
+            ) from None
+        self.findings.raise_errors()
+        for part in woken:
+            part.allocate()
+        for weights in self.held():
+            weights.backend = self.context.backend
+        for part in woken:
+            part.initialize()
+
+    def note_learner(self, connection: "Connection") -> None:
+        """That connection, which may be this one, starts to learn between steps."""
 
     def allocate(self) -> None:
         for part in self.parts():

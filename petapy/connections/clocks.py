@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from petapy.connections.parts import ConnectionPart
-from petapy.core.schedules import ALWAYS, NEVER, START, Due, Periodic, Schedule
+from petapy.core.schedules import ALWAYS, NEVER, START, Constant, Due, Periodic, Schedule
 from petapy.core.schema import REQUIRED, Flag, Real, Reference, When, on
 from petapy.core.state import StateEntry, attribute
+from petapy.core.variation import SCHEDULES, SETS_CLOCK
 from petapy.layers.base import schedule_of_trigger
 
 PLASTIC = on("plasticityFlag")
@@ -24,10 +25,23 @@ class LearningClock(ConnectionPart):
 
     plasticityFlag = Flag(True, "Whether the weights learn.")
 
+    # Due while a program has switched learning off. None until it first does.
+    _pause: Constant | None = None
+
     @cached_property
     def is_idle(self) -> bool:
-        """Settled when the model is linked, since it decides what is allocated and saved."""
+        """Whether it has never learned, which decides what is allocated and saved."""
         return not self.plasticityFlag
+
+    def settle(self, learns: bool) -> None:
+        self.forget()
+        self.is_idle = not learns
+
+    def note_switch(self) -> None:
+        self._pause = self._pause or Constant(False)
+        self._pause.answer = not self.plasticityFlag
+        for part in self.owner.parts() if self._pause.answer else ():
+            part.paused()
 
     @cached_property
     def schedule(self) -> Schedule:
@@ -40,19 +54,21 @@ class LearningClock(ConnectionPart):
         _ = self.schedule
 
     def schedules(self) -> list[Schedule]:
-        return [self.schedule]
+        return [self.schedule, *filter(None, [self._pause])]
 
     def is_due(self, due: Due) -> bool:
-        return self.schedule in due and START not in due
+        return self.schedule in due and START not in due and self._pause not in due
 
 
 class UpdateClock(LearningClock):
     """Due periodically, or with a trigger layer."""
 
     triggerLayerName = Reference("", "Learn when this layer updates.", to="layers", when=PLASTIC)
-    triggerOffset = Real(0.0, "Learn this long before it does.", at_least=0, when=on("triggerLayerName"))
-    weightUpdatePeriod = Real(REQUIRED, "Time between updates.", when=_BY_PERIOD)
-    initialWeightUpdateTime = Real(0.0, "Sets the phase of the updates.", when=_BY_PERIOD)
+    triggerOffset = Real(
+        0.0, "Learn this long before it does.", at_least=0, when=on("triggerLayerName"), varies=SCHEDULES
+    )
+    weightUpdatePeriod = Real(REQUIRED, "Time between updates.", when=_BY_PERIOD, varies=SCHEDULES)
+    initialWeightUpdateTime = Real(0.0, "Sets the phase of the updates.", when=_BY_PERIOD, varies=SETS_CLOCK)
 
     def when_plastic(self) -> Schedule:
         if self.triggerLayerName:

@@ -11,6 +11,7 @@ from petapy.connections.hyper import HyPerConn
 from petapy.connections.own_weights import OwnWeights
 from petapy.connections.parts import Has
 from petapy.connections.writer import WeightWriter
+from petapy.core.quantities import planned
 from petapy.core.schedules import ALWAYS, START, Due, Schedule, WithHost
 from petapy.core.state import StateEntry, attribute
 from petapy.ir.expressions import load, take
@@ -87,7 +88,7 @@ class CopyConn(DerivedConnection):
         self._saved_is_behind: bool | None = None
         self.last_update_time = 0.0
 
-    @cached_property
+    @planned
     def _interruptions(self) -> list[Schedule]:
         """A group that rescales the original is noticed only afterwards, so its steps must run alone."""
         members = method.members if (method := self.keeper.own_weights.normalizeMethod.applied) else []

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 
+from petapy.connections.base import Connection
 from petapy.connections.hyper import HyPerConn
 from petapy.connections.layout import FOLLOWS, FollowedLayout
 from petapy.connections.parts import Has
@@ -95,6 +96,12 @@ class PlasticCloneConn(CloneConn):
         self.post.published.tie(original.post.published)
         if original.plastic:
             original.sums.add_teacher(self)
+        elif original.rule.may_wake:
+            original.sums.reserve_for(self)
+
+    def note_learner(self, connection: Connection) -> None:
+        if connection is self.original and isinstance(connection, HyPerConn):
+            connection.sums.add_teacher(self)
 
 
 class TransposeConn(DerivedConnection):

@@ -57,6 +57,10 @@ class HyPerConn(WeightedConnection):
     def may_change(self) -> bool:
         return self.own_weights.may_change
 
+    @property
+    def is_saved_whole(self) -> bool:
+        return self.may_change or not self.context.settings.suppressNonplasticCheckpoints
+
     def changes(self, due: Due) -> bool:
         return self.clock.is_due(due)
 

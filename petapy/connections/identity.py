@@ -4,9 +4,11 @@ from typing import Any
 
 from petapy.connections.base import Connection
 from petapy.core.schema import Real
+from petapy.core.variation import FREELY
 from petapy.ir.expressions import load
 from petapy.ir.fields import View
 from petapy.ir.ops import Op, assign
+from petapy.layers.base import Layer
 
 
 class IdentConn(Connection):
@@ -30,7 +32,11 @@ class IdentConn(Connection):
 class RescaleConn(IdentConn):
     """Adds the pre layer's activity times a constant."""
 
-    scale = Real(1.0, "The constant.")
+    scale = Real(1.0, "The constant.", varies=FREELY)
+
+    @property
+    def layer_of_values(self) -> Layer:
+        return self.pre
 
     def sent(self, activity: Any) -> Any:
         return self.scale * activity

@@ -6,9 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from petapy.connections.parts import ConnectionPart
+from petapy.core.quantities import planned
 from petapy.core.schedules import START, Due
 from petapy.core.schema import REQUIRED, Flag, InputPath, Integer, Variant, on
 from petapy.core.state import StateEntry
+from petapy.core.variation import initial
 from petapy.errors import DataError
 from petapy.ir.ops import Op
 from petapy.weights import files
@@ -42,6 +44,9 @@ class OwnWeights(ConnectionPart):
     def link(self) -> None:
         self.normalizeMethod.link()
 
+    def check_values(self) -> None:
+        self.normalizeMethod.check_values()
+
     def allocate(self) -> None:
         if isinstance(method := self.normalizeMethod, Method):
             for member in method.members:
@@ -60,7 +65,7 @@ class OwnWeights(ConnectionPart):
             return method.normalizeOnInitialize
         return method.normalizeOnWeightUpdate and any(member.changes(due) for member in method.members)
 
-    @cached_property
+    @planned
     def _normalization(self) -> list[Op]:
         return self.normalizeMethod.ops() if isinstance(self.normalizeMethod, Method) else []
 
@@ -98,6 +103,8 @@ class OwnWeights(ConnectionPart):
 
 class FirstWeights(ConnectionPart):
     """Fills the weights at time 0, from an initialiser or a file."""
+
+    usual_variation = initial()
 
     weightInitType = Variant(REQUIRED, "How the weights start.", of=Initializer)
     initWeightsFile = InputPath("", "A weight file to start from, whatever weightInitType says.")

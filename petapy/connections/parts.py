@@ -1,6 +1,7 @@
 """What a connection is made of, and how a keyword declares that."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from operator import attrgetter
 from typing import Any, Generic, NoReturn, Self, TypeVar, overload
 
@@ -10,6 +11,7 @@ from petapy.core.component import Part
 from petapy.core.schedules import Due, PlannedOutput, Schedule
 from petapy.core.schema import Param, declared
 from petapy.core.state import StateEntry
+from petapy.core.variation import alike_for_all
 from petapy.ir.ops import Op
 from petapy.weights.weights import Weights
 
@@ -17,12 +19,27 @@ from petapy.weights.weights import Weights
 class ConnectionPart(Part, abstract=True):
     """One job of a connection, which is its `owner`. That passes each of these calls on to its parts."""
 
+    usual_variation = alike_for_all("all synapses of the connection share it")
+
     @property
     def is_idle(self) -> bool:
         """If so, it gets no calls."""
         return False
 
+    def reserve(self) -> None:
+        """In place of `link`, for an idle part that a program may wake: ask for what cannot be had later."""
+
     def allocate(self) -> None: ...
+
+    def paused(self) -> None:
+        """A program has switched learning off."""
+
+    def forget(self) -> None:
+        """Drop all that it has worked out from its parameters."""
+        for name in [
+            name for name in vars(self) if isinstance(getattr(type(self), name, None), cached_property)
+        ]:
+            delattr(self, name)
 
     def attach(self) -> None: ...
 

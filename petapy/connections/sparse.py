@@ -24,6 +24,7 @@ from petapy.core.context import Context
 from petapy.core.schedules import Due
 from petapy.core.schema import INT32_MAX, REQUIRED, Flag, Integer, Real, off
 from petapy.core.state import Files, Numbers, StateEntry
+from petapy.core.variation import fixed
 from petapy.ir.fields import View
 from petapy.ir.ops import Op
 from petapy.ir.sparse import DeliverSparse
@@ -32,6 +33,7 @@ from petapy.parallel.resources import total_host_memory
 log = logging.getLogger("petapy")
 
 _RANDOM = off("synapseFile")
+_WIRES = fixed("the synapses are made from it once")
 # What a synapse takes at most, while the lists are made or saved.
 _BYTES_PER_SYNAPSE = 56
 _MOST_SYNAPSES = 2 * 10**9
@@ -50,11 +52,16 @@ class SparseConn(Connection):
     rule: Has[LearningRule] = Has(ListedSpikeTiming)
     files = Has(SynapseFiles)
     probability = Real(
-        REQUIRED, "That a given pre neuron reaches a given post neuron.", at_least=0, at_most=1, when=_RANDOM
+        REQUIRED,
+        "That a given pre neuron reaches a given post neuron.",
+        at_least=0,
+        at_most=1,
+        when=_RANDOM,
+        varies=_WIRES,
     )
-    weight = Real(REQUIRED, "The weight of each synapse, or their mean.", when=_RANDOM)
+    weight = Real(REQUIRED, "The weight of each synapse, or their mean.", when=_RANDOM, varies=_WIRES)
     weightSpread = Real(
-        0.0, "Weights are uniform within this distance of the mean.", at_least=0, when=_RANDOM
+        0.0, "Weights are uniform within this distance of the mean.", at_least=0, when=_RANDOM, varies=_WIRES
     )
     selfConnections = Flag(True, "Within one layer, a neuron may reach itself.", when=_RANDOM)
     seed = Integer(
@@ -102,6 +109,10 @@ class SparseConn(Connection):
             raise self.mistake(f"its layers must have fewer than {INT32_MAX} neurons each")
         if not self.files.synapseFile:
             self._refuse_too_many(self.probability * sources * targets)
+
+    def note_learner(self, connection: Connection) -> None:
+        if connection is self:
+            self.store.add_incoming_lists()
 
     def attach(self) -> None:
         super().attach()

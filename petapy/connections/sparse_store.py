@@ -64,6 +64,13 @@ class SynapseStore:
                 lists.incoming.append(Incoming.of(connection.name, sources, targets, len(self._own_neurons)))
         return lists
 
+    def add_incoming_lists(self) -> None:
+        """For a connection that starts to learn between steps."""
+        for synapses in self.lists.outgoing[len(self.lists.incoming) :]:
+            sources, targets = self._ends(synapses)
+            local, count = self._local_numbers[targets], len(self._own_neurons)
+            self.lists.incoming.append(Incoming.of(self.connection.name, sources, local, count))
+
     def _ends(self, synapses: Outgoing) -> tuple[np.ndarray, np.ndarray]:
         """The pre and post neuron of each synapse, by their numbers in the whole layers."""
         starts, targets = (

@@ -19,6 +19,9 @@ class ListedSums:
     def add_teacher(self, teacher: Connection) -> None:
         """Only the connection itself teaches, and it has claimed its delays already."""
 
+    def reserve_for(self, teacher: Connection) -> None:
+        """Nor does it need anything later."""
+
     def terms(self) -> tuple[list[Op], list[tuple[View, Any]]]:
         """The ops, and each arbor's weights with an expression for their sums."""
         connection, ops, terms = self.connection, list[Op](), []

@@ -43,6 +43,10 @@ class PatchSums:
         if teacher not in self.teachers:
             self.teachers.append(teacher)
         teacher.pre.published.require_delay(max(self.connection.delays))
+        self.reserve_for(teacher)
+
+    def reserve_for(self, teacher: WeightedConnection) -> None:
+        teacher.pre.published.reserve_delay(max(self.connection.delays))
         if self.is_divided:
             teacher.post.published.require_neighbours(self.connection.geometry.transposed().margin)
 

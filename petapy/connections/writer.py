@@ -6,13 +6,16 @@ from petapy.connections.parts import ConnectionPart
 from petapy.core.schedules import Due, PlannedOutput, Schedule, WriteClock
 from petapy.core.schema import Flag, Real
 from petapy.core.state import StateEntry, next_write
+from petapy.core.variation import SCHEDULES, SETS_CLOCK
 from petapy.layers.base import EVERY_STEP, WRITES
 from petapy.weights import files
 
 
 class WeightWriter(ConnectionPart):
-    writeStep = Real(EVERY_STEP, "Time between frames of the weight file. Negative: no file.")
-    initialWriteTime = Real(0.0, "Time of the first frame.", when=WRITES)
+    writeStep = Real(
+        EVERY_STEP, "Time between frames of the weight file. Negative: no file.", varies=SCHEDULES
+    )
+    initialWriteTime = Real(0.0, "Time of the first frame.", when=WRITES, varies=SETS_CLOCK)
     writeCompressedWeights = Flag(False, "One byte per weight in the weight file.", when=WRITES)
     writeCompressedCheckpoints = Flag(False, "One byte per weight in checkpoints.")
 

@@ -1,14 +1,18 @@
 """Give a group's entries their meaning, by the declarations of its keyword."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
+from petapy.core.forms import Form
 from petapy.core.misspellings import intended_name
+from petapy.core.quantities import Quantity
 from petapy.core.schema import (
     REQUIRED,
     Fixed,
     Param,
+    Real,
     Reference,
     Refused,
     TwoDefaults,
@@ -17,15 +21,30 @@ from petapy.core.schema import (
     WrongType,
     declared,
 )
+from petapy.core.variation import FREELY, Variation
+from petapy.core.varying import VaryingParameter
 from petapy.errors import Findings, Location, ModelError, Problem, suggestion
 from petapy.modelfile.document import OVERRIDE_LOCATION, Entry, Group
+
+# The one flag that a program can change between steps.
+SWITCH = "plasticityFlag"
 
 
 class Configured:
     """An object whose declared parameters come from one group. A parameter with a mistake stays unset."""
 
+    # Of the Reals that a class declares, unless they say otherwise.
+    usual_variation: ClassVar[Variation] = FREELY
+
     def __init__(self, group: Group, findings: Findings) -> None:
         self.group, self.findings = group, findings
+
+    def variation_of(self, parameter: Param[Any]) -> Variation:
+        """In this model, once it is linked."""
+        return parameter.variation
+
+    def check_values(self) -> None:
+        """Check what involves parameters that may vary, with `ever`. It is called again whenever one is set."""
 
     @property
     def subject(self) -> str:
@@ -49,13 +68,26 @@ class Configured:
         self.findings.warn(self.location(parameter), self.subject, message)
 
 
+def declarations_of(owner: Configured) -> Iterator[tuple[Any, Param[Any]]]:
+    """An object's declarations, and then those of the variants that it chose, each after the one that has it."""
+    own = declared(type(owner)).values()
+    yield from ((owner, parameter) for parameter in own)
+    for parameter in own:
+        if isinstance(parameter, Variant) and (variant := getattr(owner, parameter.name)) is not None:
+            yield from declarations_of(variant)
+
+
 def parameters_of(owner: Configured) -> Iterator[tuple[Param[Any], Any]]:
-    """An object's declarations with their values, and then those of the variants that it chose."""
-    own = [(parameter, getattr(owner, name)) for name, parameter in declared(type(owner)).items()]
-    yield from own
-    for parameter, value in own:
-        if isinstance(parameter, Variant) and value is not None:
-            yield from parameters_of(value)
+    """Those declarations with their values."""
+    return ((parameter, getattr(target, parameter.name)) for target, parameter in declarations_of(owner))
+
+
+def varying_parameters(owner: Configured) -> Iterator[VaryingParameter]:
+    return (
+        value
+        for parameter, value in parameters_of(owner)
+        if isinstance(value, VaryingParameter) and value.declaration is parameter
+    )
 
 
 class GroupReader:
@@ -73,11 +105,12 @@ class GroupReader:
         self._handled: set[str] = set()
         # The parameters that were read, and that the author left to a default.
         self._unset: list[str] = []
+        self._has_switched = False
 
     def read(self, target: Configured) -> None:
         for name, parameter in declared(type(target)).items():
             try:
-                setattr(target, name, self._value(target, parameter))
+                vars(target)[name] = self._value(target, parameter)
             except Unavailable:
                 self._handled.add(name)
                 if isinstance(parameter, Variant):
@@ -100,8 +133,14 @@ class GroupReader:
         value = self._given_or_default(target, parameter)
         if isinstance(parameter, Reference):
             self._check_reference(parameter, value)
+        if isinstance(
+            value, Quantity
+        ):  # a default that follows a varying parameter, as it will in the record
+            return value
         if value is not None and value != () and not isinstance(parameter, Refused):
             self.record.entries[name] = Entry(parameter.recorded(value), self.owner.location(name))
+        if isinstance(parameter, Real) and isinstance(value, Form):
+            return VaryingParameter(target, parameter, value)
         if isinstance(parameter, Variant):
             for other in _variant_parameters(parameter):
                 self._passed_over.setdefault(other, f"it is not read with {name} {value}")
@@ -141,10 +180,40 @@ class GroupReader:
     def _is_strict(self, name: str) -> bool:
         return self.strict or self.owner.location(name).file == OVERRIDE_LOCATION.file
 
-    def report_unread(self, as_errors: bool) -> None:
+    def has_read(self, name: str) -> bool:
+        return name in self._handled
+
+    def reason_unread(self, name: str) -> str:
+        return self._passed_over[name]
+
+    def switched_on(self) -> "GroupReader":
+        """A reading of the group, as it now stands, into a spare object that learns."""
+        owner: Any = self.owner
+        entries = owner.group.entries | {SWITCH: Entry(True, owner.location(SWITCH))}
+        spare = type(owner)(replace(owner.group, entries=entries), owner.context)
+        spare.findings = Findings()
+        reader = GroupReader(spare, self.sections, self.strict)
+        reader.read(spare)
+        return reader
+
+    def awaiting_switch(self) -> set[str]:
+        """The parameters that would be read if learning were switched on."""
+        if vars(self.owner).get(SWITCH, True) or self._has_switched:
+            return set()
+        return self.switched_on()._handled - self._handled
+
+    def take_over(self, awake: "GroupReader") -> Callable[[], None]:
+        """Count as read what that reading has read. Gives a function that takes this back."""
+        before = dict(vars(self))
+        self._handled, self._passed_over, self._has_switched = awake._handled, awake._passed_over, True
+        return lambda: vars(self).update(before)
+
+    def report_unread(self, as_errors: bool, may_be_switched: bool = False) -> None:
         owner = self.owner
-        for name in owner.group.entries:
-            if name in self._handled:
+        unread = [name for name in owner.group.entries if name not in self._handled]
+        awaiting = self.awaiting_switch() if unread and may_be_switched else ()
+        for name in unread:
+            if name in awaiting:
                 continue
             if name in self._passed_over:
                 message, is_error = f"{name} has no effect: {self._passed_over[name]}", as_errors

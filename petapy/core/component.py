@@ -14,9 +14,11 @@ import numpy as np
 from petapy.core.checking import Configured
 from petapy.core.context import Context
 from petapy.core.records import Steps
+from petapy.core.reserved_names import is_petapys_own, refuse_reserved_names
 from petapy.core.schedules import Due, PlannedOutput, Schedule
 from petapy.core.schema import Unavailable
 from petapy.core.state import StateEntry
+from petapy.core.variation import alike_for_all
 from petapy.modelfile.document import Group
 
 Kind = TypeVar("Kind")
@@ -55,6 +57,12 @@ class Component(Configured, Named, abstract=True):
     """The engine calls the methods below in their order here, each on all components in file order."""
 
     section: ClassVar[str]
+    usual_variation = alike_for_all("it does not belong to neurons")
+
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        super().__init_subclass__(abstract)
+        if not is_petapys_own(cls):
+            refuse_reserved_names(cls)
 
     def __init__(self, group: Group, context: Context) -> None:
         super().__init__(group, context.settings.findings)
@@ -63,6 +71,16 @@ class Component(Configured, Named, abstract=True):
 
     def __repr__(self) -> str:
         return f"<{self.subject}>"
+
+    @property
+    def layer_of_values(self) -> Any:
+        """The layer whose neurons a parameter has a value for, if it varies by neuron."""
+        raise NotImplementedError
+
+    @property
+    def is_saved_whole(self) -> bool:
+        """False if a restart makes some of its state anew from its parameters."""
+        return True
 
     def find(self, parameter: str, kind: type[Kind], description: str = "") -> Kind:
         """The object that a Reference parameter names. `description` says what it must be."""

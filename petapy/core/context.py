@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from petapy.backends.base import Backend
+from petapy.core.quantities import QuantityPool
 from petapy.core.random import SeedCounter
 from petapy.core.records import RECORD_STEPS, Alarm
 from petapy.core.settings import ColumnSettings
@@ -54,6 +55,7 @@ class Context:
         self.seeds = SeedCounter(lambda: settings.randomSeed)
         self.alarms: list[Alarm] = []
         self.per_step_inputs: list[tuple[Field, Callable[[np.ndarray], Any]]] = []
+        self.quantities = QuantityPool(self)
         self.failures: list[Failure] = []
         # NaN spreads, so only its first place is worth a warning.
         self.has_found_nan = False

@@ -8,8 +8,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar, overload
 
+from petapy.core.forms import Course, Form, parse_form, text_of
+from petapy.core.variation import FREELY, SHAPES_MODEL, Variation
 from petapy.errors import suggestion
 from petapy.modelfile.document import INFINITY, Entry, Value
+from petapy.modelfile.form_text import ArrayText, FormText, may_be_form
 
 T = TypeVar("T")
 INT32_MAX = 2**31 - 1
@@ -67,11 +70,20 @@ class Param(Generic[T]):
 
     type_name = ""
 
-    def __init__(self, default: Any, help: str, *, when: When | None = None) -> None:
-        self.default, self.help, self.when = default, help, when
+    def __init__(
+        self, default: Any, help: str, *, when: When | None = None, varies: Variation | None = None
+    ) -> None:
+        self.default, self.help, self.when, self._varies = default, help, when, varies
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
+        self._owners_variation: Variation = getattr(owner, "usual_variation", FREELY)
+
+    @property
+    def variation(self) -> Variation:
+        """Unless it is declared, only a Real varies, as is usual for its class."""
+        usual = self._owners_variation
+        return self._varies or (usual if usual.is_initial or isinstance(self, Real) else SHAPES_MODEL)
 
     @overload
     def __get__(self, instance: None, owner: type) -> Self: ...
@@ -98,6 +110,8 @@ class Param(Generic[T]):
 
 
 def _describe(value: Value) -> str:
+    if isinstance(value, FormText):
+        return "an array" if isinstance(value, ArrayText) else value
     return "NULL" if value is None else repr(list(value) if isinstance(value, tuple) else value)
 
 
@@ -121,8 +135,9 @@ class _Number(Param[T]):
         at_most: float | None = None,
         above: float | None = None,
         below: float | None = None,
+        varies: Variation | None = None,
     ) -> None:
-        super().__init__(default, help, when=when)
+        super().__init__(default, help, when=when, varies=varies)
         given = {"at least": at_least, "above": above, "at most": at_most, "below": below}
         self.limits = {word: limit for word, limit in given.items() if limit is not None}
 
@@ -152,10 +167,29 @@ class _Number(Param[T]):
 
 
 class Real(_Number[float]):
+    """Reads as a float, or as a `Quantity` if the model gives a form or a program has set it."""
+
     type_name = "number"
 
-    def convert(self, entry: Entry) -> float:
-        return self.number(entry)
+    def convert(self, entry: Entry) -> Any:
+        """A float or a `Form`."""
+        if not (isinstance(entry.value, str) and may_be_form(entry.value)):
+            return self.number(entry)
+        form, variation = parse_form(entry.value), self.variation
+        self.require_allowed(form, variation)
+        if isinstance(form, Course):
+            for _, value in form.points:
+                self.checked(value)
+        return form
+
+    @staticmethod
+    def require_allowed(form: Form, variation: Variation) -> None:
+        if not (variation.in_time if isinstance(form, Course) else variation.by_neuron):
+            how = "vary in time" if isinstance(form, Course) else "have a value for each neuron"
+            raise ValueError(f"cannot {how}, because {variation.reason}")
+
+    def recorded(self, value: Any) -> Value:
+        return text_of(value) if isinstance(value, Form) else value
 
 
 class Integer(_Number[int]):
@@ -176,7 +210,10 @@ class NumberList(_Number[tuple[float, ...]]):
     type_name = "list of numbers"
 
     def convert(self, entry: Entry) -> tuple[float, ...]:
-        return tuple(map(self.checked, entry.value if isinstance(entry.value, tuple) else [entry.value]))
+        value = entry.value
+        if isinstance(value, ArrayText) and value.values.ndim == 1:
+            value = tuple(value.values.tolist())
+        return tuple(map(self.checked, value if isinstance(value, tuple) else [value]))
 
 
 class Text(Param[str]):
@@ -185,6 +222,8 @@ class Text(Param[str]):
     type_name = "text"
 
     def convert(self, entry: Entry) -> str:
+        if isinstance(entry.value, FormText):
+            raise WrongType(f"must be text, not {_describe(entry.value)}")
         if entry.value is None or isinstance(entry.value, str):
             text = entry.value or ""
         elif entry.spelling is None:
@@ -246,7 +285,8 @@ class Variant(Param[T]):
     type_name = "choice"
 
     def __init__(self, default: Any, help: str, *, of: type[T], when: When | None = None) -> None:
-        super().__init__(default, help, when=when)
+        usual = getattr(of, "usual_variation", FREELY)
+        super().__init__(default, help, when=when, varies=usual if usual.is_initial else None)
         self.family = of
 
     @property

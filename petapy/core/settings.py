@@ -19,6 +19,7 @@ from petapy.core.schema import (
     off,
     on,
 )
+from petapy.core.variation import fixed
 from petapy.modelfile.seeds import fresh_seed
 from petapy.paths import user_path
 
@@ -41,6 +42,8 @@ def _mode(mode: str) -> When:
 
 class ColumnSettings(Configured):
     """The size of the column, its clock, and where its output and checkpoints go."""
+
+    usual_variation = fixed("the whole run is planned by it")
 
     nx = Integer(REQUIRED, "Reference width. A layer is nxScale times as wide.", at_least=1)
     ny = Integer(REQUIRED, "Reference height. A layer is nyScale times as high.", at_least=1)

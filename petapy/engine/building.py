@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from petapy.connections.base import Connection
-from petapy.core.checking import GroupReader
+from petapy.core.checking import GroupReader, varying_parameters
 from petapy.core.component import Component
 from petapy.core.context import Context
-from petapy.core.schema import Unavailable
+from petapy.core.schema import Real, Unavailable
 from petapy.core.settings import ColumnSettings
 from petapy.engine.keywords import describe_failure, keywords_for, last_line_in, plugin_keywords
-from petapy.errors import Findings, ModelError, PetapyError, suggestion
+from petapy.errors import Findings, ModelError, PetapyError, Problem, suggestion
 from petapy.layers.base import Layer
 from petapy.modelfile.document import Document, Group
 from petapy.modelfile.legacy.names import retired_keyword_message
@@ -31,9 +31,16 @@ Arrangement = Callable[[int, dict[str, tuple[int, int]]], Ranks]
 @dataclass
 class BuiltModel:
     context: Context
-    # Every parameter that was read, defaults filled in.
-    record: list[Group]
+    # By the name of the group.
+    readers: dict[str, GroupReader]
     outputs: Outputs = field(init=False)
+    # Checks run again when values are read or set, and need not repeat these.
+    first_warnings: list[Problem] = field(default_factory=list)
+
+    @cached_property
+    def record(self) -> list[Group]:
+        """Every parameter that was read, defaults filled in."""
+        return [reader.record for reader in self.readers.values()]
 
     @cached_property
     def components(self) -> list[Component]:
@@ -83,13 +90,18 @@ def build_model(
     arrange: Arrangement | None = None,
     writes_output: bool = True,
     runs_plugins: bool = True,
+    is_steered: bool = False,
     extra_keywords: Mapping[str, type[Component]] | None = None,
 ) -> BuiltModel:
     """Check a model and declare its fields. No data file is read, nothing is written and no memory is taken."""
     keywords = keywords_for(document) | dict(extra_keywords or {})
     keywords |= plugin_keywords(document, findings) if runs_plugins else {}
     model = _read_groups(
-        document, findings, keywords, may_lack_keywords=bool(document.plugins) and not runs_plugins
+        document,
+        findings,
+        keywords,
+        may_lack_keywords=bool(document.plugins) and not runs_plugins,
+        may_be_switched=is_steered or document.recorded is not None,
     )
     context = model.context
     sizes = {}
@@ -100,6 +112,9 @@ def build_model(
         context.ranks = arrange(context.settings.nbatch, sizes)
     with model.blaming_plugins():
         _each(model, findings, lambda component: component.link())
+        _each(model, findings, partial(_load_values, early=True))
+        _each(model, findings, lambda component: component.check_values())
+        model.first_warnings = list(findings.warnings)
         findings.raise_errors()
         context.is_linked = True
         context.outputs = model.outputs = _outputs(
@@ -109,6 +124,29 @@ def build_model(
             _each(model, findings, lambda component: component.allocate())
     findings.raise_errors()
     return model
+
+
+def load_values(model: BuiltModel) -> list[Problem]:
+    """Read and check the values of parameters that building has left. Gives the warnings that are new."""
+    findings = model.context.settings.findings
+    if all(x.is_known for component in model.components for x in varying_parameters(component)):
+        return []
+    known = len(findings.warnings)
+    _each(model, findings, partial(_load_values, early=False))
+    findings.raise_errors()
+    _each(model, findings, lambda component: component.check_values())
+    findings.raise_errors()
+    new, findings.warnings[known:] = findings.warnings[known:], []
+    return [warning for warning in new if warning not in model.first_warnings]
+
+
+def _load_values(component: Component, early: bool) -> None:
+    for parameter in varying_parameters(component):
+        try:
+            Real.require_allowed(parameter.form, parameter.target.variation_of(parameter.declaration))  # type: ignore[arg-type]
+        except ValueError as error:
+            raise component.mistake(f"{parameter.name} {error}", parameter.name) from None
+        parameter.load(early=early)
 
 
 def column_settings(document: Document) -> ColumnSettings | None:
@@ -145,7 +183,11 @@ def _each(model: BuiltModel, findings: Findings, action: Callable[[Component], A
 
 
 def _read_groups(
-    document: Document, findings: Findings, keywords: dict[str, type[Component]], may_lack_keywords: bool
+    document: Document,
+    findings: Findings,
+    keywords: dict[str, type[Component]],
+    may_lack_keywords: bool,
+    may_be_switched: bool,
 ) -> BuiltModel:
     first, *groups = document.groups
     sections = {
@@ -163,12 +205,12 @@ def _read_groups(
     for reader in sorted(readers, key=lambda reader: not isinstance(reader.owner, ColumnSettings | Layer)):
         with _collecting(findings):
             reader.read(reader.owner)
-        reader.report_unread(as_errors=vars(settings).get("errorOnUnusedParam", False))
+        reader.report_unread(vars(settings).get("errorOnUnusedParam", False), may_be_switched)
     with _collecting(findings):
         _check_settings(settings)
     with _collecting(findings):
         _check_borrowers(context, is_whole=len(context.components) == len(groups))
-    return BuiltModel(context, [reader.record for reader in readers])
+    return BuiltModel(context, {reader.record.name: reader for reader in readers})
 
 
 def _class_of(

@@ -9,8 +9,8 @@ from typing import Any
 
 from petapy.core.checking import parameters_of
 from petapy.core.random import effective_seed
-from petapy.core.schema import Derived, InputPath, NumberList, Param, TwoDefaults
-from petapy.datasets.moving import moved_input
+from petapy.core.schema import Derived, NumberList, Param, TwoDefaults
+from petapy.datasets.moving import moved_entry
 from petapy.engine.building import build_model
 from petapy.engine.keywords import built_in_keywords
 from petapy.errors import Findings, ModelError, PetapyError, Problem
@@ -152,8 +152,7 @@ def _moved(document: Document, meaning: _Meaning, target: Path, findings: Findin
     there = replace(document, folder=target.absolute().parent, strict=target.suffix.lower() in YAML_SUFFIXES)
 
     def moved(key: Key, entry: Entry) -> Entry:
-        is_input = any(isinstance(parameter, InputPath) for parameter in meaning.declarations[key])
-        return moved_input(entry, document, there, findings) if is_input else entry
+        return moved_entry(entry, meaning.declarations[key], document, there, findings)
 
     return _edited(document, moved)
 

@@ -30,5 +30,7 @@ class RunOptions:
     extra_keywords: Mapping[str, type[Component]] = field(default_factory=dict)
     # Names of `rewrites.REWRITES`, or "stretches".
     switched_off: frozenset[str] = frozenset()
+    # True if a program may set parameters between steps.
+    is_steered: bool = False
     # For saying that files were moved. Python shows nothing below a warning unless it is asked to.
     notice_level: int = logging.WARNING

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from petapy.core.schedules import NEVER, START, Due
+from petapy.core.schedules import ALWAYS, START, Constant, Due
 from petapy.engine.building import BuiltModel
 from petapy.ir.ops import Op
 
@@ -57,5 +57,7 @@ def _observation_ops(model: BuiltModel, phase: int, due: Due) -> Iterator[Op]:
 def busiest_step(model: BuiltModel) -> list[Op]:
     """The ops of a step in which everything is due, and of the first normalisation."""
     everything = frozenset(schedule for component in model.components for schedule in component.schedules())
+    # A constant one is never due, or marks a pause.
+    busy = frozenset(x for x in everything if x is ALWAYS or not isinstance(x, Constant))
     with model.blaming_plugins():
-        return [*weight_ops(model, frozenset([START])), *step_ops(model, everything - {NEVER})]
+        return [*weight_ops(model, frozenset([START])), *step_ops(model, busy)]

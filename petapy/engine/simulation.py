@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
@@ -14,12 +14,12 @@ from petapy.backends.host import HostBackend
 from petapy.core.records import RECORD_STEPS
 from petapy.core.schedules import START
 from petapy.core.state import Numbers, attribute
-from petapy.engine.building import BuiltModel, build_model
+from petapy.engine.building import BuiltModel, build_model, load_values
 from petapy.engine.memory import shortage, state_bytes
 from petapy.engine.options import RunOptions
 from petapy.engine.plan import weight_ops
 from petapy.engine.stepping import Stalled, Stepper, coming_times
-from petapy.errors import Findings, PetapyError, suggestion
+from petapy.errors import Findings, Location, PetapyError, Problem, suggestion
 from petapy.ir.rewrites import optimized
 from petapy.modelfile.document import Document
 from petapy.parallel.resources import total_host_memory
@@ -29,8 +29,10 @@ from petapy.storage import space
 from petapy.storage.checkpoints import store
 from petapy.storage.checkpoints.folders import is_checkpoint, read_clock
 from petapy.storage.checkpoints.schedule import CheckpointSchedule
-from petapy.storage.restarts import latest_checkpoint
+from petapy.storage.record import find_record, is_petapys
+from petapy.storage.restarts import latest_checkpoint, overridden
 from petapy.storage.run_folder import RunFolder
+from petapy.storage.set_values import read_set_values
 from petapy.storage.succession import Start
 from petapy.storage.timers import timers_text
 
@@ -48,6 +50,7 @@ class Simulation:
             arrange=partial(options.world.arrange, options.layout),
             writes_output=options.writes_output,
             extra_keywords=options.extra_keywords,
+            is_steered=options.is_steered,
         )
         self.context, self.settings = self.model.context, self.model.context.settings
         self.checkpoints = CheckpointSchedule(self.context)
@@ -67,6 +70,19 @@ class Simulation:
 
     def tell(self, message: str) -> None:
         log.log(self.options.notice_level, "%s", message)
+
+    @cached_property
+    def _setter(self) -> Any:
+        # It imports PyYAML, which most runs of a .params file never need.
+        from petapy.engine.setting import Setter
+
+        return Setter(self.model, self.stepper, self.folder.set_values)
+
+    def set(self, changes: Mapping[str, object]) -> None:
+        """Change parameters between steps: all of them, or none. Every rank must call this."""
+        self.require_whole()
+        self._setter.set(changes)
+        self._is_as_restored = False
 
     def __getitem__(self, name: str) -> Any:
         components = self.context.components
@@ -119,8 +135,13 @@ class Simulation:
             self.model, on_host if isinstance(backend, HostBackend) else backend.free_memory()
         ):
             raise self.settings.mistake(message)
+        self._warn(load_values(self.model))
         for component in self.model.components:
             component.attach()
+
+    def _warn(self, problems: Iterable[Problem]) -> None:
+        for problem in problems if self.context.ranks.everyone.leads else ():
+            log.warning("%s", problem)
 
     def _find_restart(self) -> Path | None:
         restart = self.options.restart
@@ -160,7 +181,13 @@ class Simulation:
         if self.settings.suppressNonplasticCheckpoints:
             self._settle_first_weights()
         context.time, context.step = read_clock(folder / context.ranks.cell_folder)
+        context.quantities.refresh()
+        record = find_record(folder)
+        if saved := read_set_values(record, with_arrays=True):
+            self._setter.restore(saved, Location(str(shown(folder))))
         store.load(context, self._entries(), folder)
+        if record and is_petapys(record):
+            self._warn(overridden(context, self.model.record))
         for component in self.model.components:
             component.loaded()
         for component in self.model.components:
@@ -201,8 +228,7 @@ class Simulation:
 
     def warn_of_excess(self) -> None:
         if self.options.writes_output and self.context.ranks.everyone.leads:
-            for problem in space.excess(self.context, state_bytes(self.model)):
-                log.warning("%s", problem)
+            self._warn(space.excess(self.context, state_bytes(self.model)))
 
     def require_whole(self) -> None:
         if not self.stepper.is_whole:

@@ -32,9 +32,7 @@ class Stepper:
 
     def __init__(self, model: BuiltModel, switched_off: Collection[str] = ()) -> None:
         self.model, self.context, self.switched_off = model, model.context, switched_off
-        self._schedules = list(
-            dict.fromkeys(s for component in model.components for s in component.schedules())
-        )
+        self.collect_schedules()
         self._programs: dict[Due, Program] = {}
         # The stretches whose records have not been read.
         self._unread: list[tuple[Due, np.ndarray]] = []
@@ -43,6 +41,15 @@ class Stepper:
         self.is_whole = True
         # Whether the latest steps went wrong, as by NaN, or could not be saved.
         self.has_failed = False
+
+    def collect_schedules(self) -> None:
+        self._schedules = list(dict.fromkeys(s for x in self.model.components for s in x.schedules()))
+
+    def forget_plans(self) -> None:
+        """A parameter has changed in a way that the planned steps cannot follow."""
+        self.context.quantities.forget_plans()
+        self._programs.clear()
+        self.collect_schedules()
 
     def _due_at(self, time: float) -> Due:
         return frozenset(schedule for schedule in self._schedules if schedule.due(time))
@@ -102,7 +109,7 @@ class Stepper:
         self.is_whole = False
         for component in self.model.components:
             component.before_steps(due, times)
-        for field, of_times in context.per_step_inputs:
+        for field, of_times in (*context.per_step_inputs, *context.quantities.rings):
             values = np.broadcast_to(of_times(times), times.shape).astype(field.dtype)
             context.backend.write_steps(field, context.step + 1, values.reshape(-1, *field.shape))
         program(context.step + 1, len(times))

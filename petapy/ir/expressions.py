@@ -3,6 +3,7 @@
 NumPy's own rules fix the type of every node, and each cast is a node, so all back ends round alike.
 """
 
+import copy
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from petapy.ir.fields import Shape, View
+from petapy.ir.fields import Field, Shape, View
 
 # What `Apply.function` can be: these NumPy ufuncs, "where", "rarely", "multiply_add" and "cast".
 UFUNCS = frozenset(
@@ -48,7 +49,7 @@ class Expression(np.lib.mixins.NDArrayOperatorsMixin):
             raise TypeError(f"np.{name} cannot be used in an equation; these can: {known}, where, clip")
         if name in _SPELT_OUT:
             return _SPELT_OUT[name](*inputs)
-        if name == "power" and not isinstance(inputs[1], Expression) and inputs[1] == 2:
+        if name == "power" and _is_two(inputs[1]):
             return inputs[0] * inputs[0]
         *types, result = ufunc.resolve_dtypes((*map(_type_for_promotion, inputs), None))
         return Apply(name, tuple(map(cast, inputs, types)), result)
@@ -59,8 +60,9 @@ class Expression(np.lib.mixins.NDArrayOperatorsMixin):
         if function is not np.where:
             raise TypeError(f"np.{function.__name__} cannot be used in an equation")
         condition, *choices = arguments
-        result = np.result_type(*(getattr(choice, "dtype", choice) for choice in choices))
-        if not any(hasattr(choice, "dtype") for choice in choices) and result.itemsize == 8:
+        examples = list(map(_example, choices))
+        result = np.result_type(*(getattr(example, "dtype", example) for example in examples))
+        if not any(hasattr(example, "dtype") for example in examples) and result.itemsize == 8:
             result = np.dtype(np.float32 if result.kind == "f" else np.int32)
         return Apply("where", (cast(condition, bool), *(cast(c, result) for c in choices)), result)
 
@@ -80,9 +82,52 @@ class ConstantNode(Expression):
             self.value = self.dtype.type(value)
 
 
+class AdjustableConstant(ConstantNode):
+    """A float that may change between steps. Then raise the back end's `adjustments`."""
+
+    def __init__(self, value: Any, dtype: DTypeLike) -> None:
+        self.dtype, self._shared = np.dtype(dtype), [ConstantNode(value, dtype).value]
+
+    @property
+    def value(self) -> Any:  # type: ignore[override]
+        return self._shared[0]
+
+    def twin(self) -> "AdjustableConstant":
+        """Another node, which always has the same value. With one for each use, a graph is that of plain floats."""
+        return copy.copy(self)
+
+    def adjust(self, value: Any) -> bool:
+        """False if code that was compiled for the old value does not serve the new."""
+        was_nan, self._shared[0] = np.isnan(self.value), ConstantNode(value, self.dtype).value
+        return bool(was_nan == np.isnan(self.value))
+
+
+class Deferred:
+    """Stands for a number, and becomes a node when it meets one."""
+
+    # A number of its type. A Python float takes on the type of what it meets.
+    example: Any
+
+    def as_expression(self, dtype: DTypeLike) -> Expression:
+        raise NotImplementedError
+
+    def is_surely_true(self) -> bool:
+        raise NotImplementedError
+
+
 class Load(Expression):
     def __init__(self, view: View) -> None:
         self.view, self.dtype, self.shape = view, view.dtype, view.shape
+
+
+class ArrayNode(Load):
+    """An array that an equation uses. Its last axis is the feature."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        if values.ndim > 4:
+            raise TypeError("an array in an equation has at most the axes (batch, y, x, feature)")
+        self.values = values = values.reshape((1,) * (4 - values.ndim) + values.shape)
+        super().__init__(Field("array", values.shape, values.dtype, contents=lambda: values).view())
 
 
 class Take(Expression):
@@ -114,7 +159,18 @@ class Apply(Expression):
         return Apply(self.function, operands, self.dtype)
 
 
+def _example(value: Any) -> Any:
+    return value.example if isinstance(value, Deferred) else value
+
+
+def _is_two(value: Any) -> bool:
+    if isinstance(value, Deferred):
+        return (value == 2).is_surely_true()  # type: ignore[attr-defined]
+    return not isinstance(value, Expression) and np.ndim(value) == 0 and value == 2
+
+
 def _type_for_promotion(value: Any) -> Any:
+    value = _example(value)
     return np.dtype(bool) if isinstance(value, bool) else getattr(value, "dtype", type(value))
 
 
@@ -128,9 +184,13 @@ def take(view: View, y: Any, x: Any, feature: Any) -> Any:
 
 
 def cast(value: Any, dtype: DTypeLike) -> Any:
-    """An expression of the given type, from an expression, a view or a number."""
+    """An expression of the given type, from an expression, a view, an array or a number."""
+    if isinstance(value, Deferred):
+        return value.as_expression(dtype)
     if isinstance(value, View):
         value = Load(value)
+    elif isinstance(value, np.ndarray | list | tuple) and np.ndim(value):
+        value = ArrayNode(np.array(value, np.float32 if np.dtype(dtype).kind == "b" else dtype))
     if not isinstance(value, Expression):
         return ConstantNode(value, dtype)
     return value if value.dtype == dtype else Apply("cast", (value,), dtype)

@@ -19,7 +19,7 @@ def _must_stay_in_order(a: Op, b: Op) -> bool:
     return _overlap(a.writes(), b.reads() + b.writes()) or _overlap(a.reads(), b.writes())
 
 
-def _with_nodes(op: Map, change: Callable[[Expression], Expression]) -> tuple[Output, ...]:
+def with_nodes(op: Map, change: Callable[[Expression], Expression]) -> tuple[Output, ...]:
     values = rewrite([output.value for output in op.outputs], change)
     return tuple(replace(output, value=value) for output, value in zip(op.outputs, values, strict=True))
 
@@ -47,7 +47,7 @@ def hoist(ops: list[Op]) -> list[Op]:
 
     for op in ops:
         if isinstance(op, Map) and not _is_per_element(op.shape) and any(map(_is_worth_hoisting, op.nodes)):
-            op = Map(op.shape, _with_nodes(op, hoisted))
+            op = Map(op.shape, with_nodes(op, hoisted))
         result.append(op)
     return result
 
@@ -96,7 +96,7 @@ def _merged(first: Op, second: Op) -> Map | None:
     if not (_meet_pointwise(first, second) and _meet_pointwise(second, first)):
         return None
     stored = {output.target: output.value for output in first.outputs}
-    later = _with_nodes(second, lambda node: stored.get(node.view, node) if isinstance(node, Load) else node)
+    later = with_nodes(second, lambda node: stored.get(node.view, node) if isinstance(node, Load) else node)
     return Map(first.shape, tuple({output.target: output for output in first.outputs + later}.values()))
 
 

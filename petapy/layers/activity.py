@@ -19,6 +19,10 @@ def wider(a: Margin, b: Margin) -> Margin:
     return max(a[0], b[0]), max(a[1], b[1])
 
 
+class TooLate(Exception):
+    """More is asked of a layer's activity than it was allocated with. The argument is the layer's name."""
+
+
 class Extent:
     """A layer's whole shape (batch, y, x, feature), and the block of it that this rank holds."""
 
@@ -70,7 +74,7 @@ class PublishedActivity:
     ) -> None:
         self.context, self.name, self.extent, self.mirrors = context, name, extent, mirrors
         self.stores_margin = stores_margin or mirrors or extent.is_split
-        self.levels = 1
+        self.levels = self.saved_levels = 1
         self._margin: Margin = NO_MARGIN
         self._neighbours: Margin = NO_MARGIN
         self._tied = [self]
@@ -83,9 +87,18 @@ class PublishedActivity:
     def require_neighbours(self, reach: Margin) -> None:
         """Ask for other ranks' neurons this far around the block, without changing the margin."""
         if self.extent.is_split:
+            if "halo" in vars(self) and wider(self.halo, reach) != self.halo:
+                raise TooLate(self.name)
             self._neighbours = wider(self._neighbours, reach)
 
     def require_delay(self, steps: int) -> None:
+        self.reserve_delay(steps)
+        self.saved_levels = max(self.saved_levels, steps + 1)
+
+    def reserve_delay(self, steps: int) -> None:
+        """Make room for a delay that may be required between steps. Until then, checkpoints leave it out."""
+        if "field" in vars(self) and steps >= self.levels:
+            raise TooLate(self.name)
         self.levels = max(self.levels, steps + 1)
 
     def tie(self, other: "PublishedActivity") -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from petapy.core.quantities import computed, ever, possibly
 from petapy.core.schema import Derived, NumberList, Real, off, on
 from petapy.layers.hyper import HyPerLayer
 from petapy.modelfile.document import INFINITY
@@ -12,6 +13,10 @@ from petapy.modelfile.document import INFINITY
 _THRESHOLD_FORM = off("verticesV")
 # PetaVision's parameter record rounds infinity to six digits.
 _NEARLY_INFINITE = 3.4e38
+
+
+def _start_of_ramp(threshold: Any, width: Any) -> Any:
+    return np.maximum(threshold + np.minimum(width, 0), -INFINITY).astype(np.float32)
 
 
 class ANNLayer(HyPerLayer):
@@ -30,17 +35,17 @@ class ANNLayer(HyPerLayer):
     VWidth = Real(0.0, "Width of the ramp that starts at the threshold.", when=_THRESHOLD_FORM)
 
     @property
-    def threshold(self) -> float:
+    def effective_threshold(self) -> Any:
         """VThresh as a float32. A negative VWidth puts the ramp below the VThresh that was written."""
-        return float(np.float32(max(self.VThresh + min(self.VWidth, 0), -INFINITY)))
+        return computed(_start_of_ramp, self.VThresh, self.VWidth)
 
     @property
     def has_threshold(self) -> bool:
-        return not self.verticesV and self.VThresh > -_NEARLY_INFINITE
+        return not self.verticesV and possibly(self.VThresh > -_NEARLY_INFINITE)
 
     @property
     def has_ceiling(self) -> bool:
-        return self.AMax < _NEARLY_INFINITE
+        return possibly(self.AMax < _NEARLY_INFINITE)
 
     def link(self) -> None:
         super().link()
@@ -48,18 +53,21 @@ class ANNLayer(HyPerLayer):
             raise self.mistake("verticesV and verticesA must be equally long", "verticesV")
         if any(np.diff(self.verticesV) < 0):
             raise self.mistake("verticesV must not decrease", "verticesV")
-        if self.has_threshold and self.AMin > self.VThresh + max(self.VWidth, 0) - self.AShift + 1e-6:
+
+    def check_values(self) -> None:
+        top_of_ramp = self.VThresh + computed(np.maximum, self.VWidth, 0) - self.AShift
+        if self.has_threshold and ever(self.AMin > top_of_ramp + 1e-6):
             self.warn("A falls at the threshold, because AMin is above VThresh + VWidth - AShift", "AMin")
 
     def transfer(self, s: Any) -> None:
         s.A = self._polyline(s.V) if self.verticesV else self._thresholded(s.V)
 
     def _thresholded(self, v: Any) -> Any:
-        a, threshold, width = v, self.threshold, abs(self.VWidth)
+        a, threshold, width = v, self.effective_threshold, abs(self.VWidth)
         if self.has_threshold:
             a = v - self.AShift
-            if width:
-                slope = (threshold + width - self.AShift - self.AMin) / width
+            if possibly(width):
+                slope = computed(np.divide, threshold + width - self.AShift - self.AMin, width)
                 a = np.where(v < threshold + width, self.AMin + slope * (v - threshold), a)
             a = np.where(v < threshold, self.AMin, a)
         return np.minimum(a, self.AMax) if self.has_ceiling else a

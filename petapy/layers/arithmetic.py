@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from petapy.core.quantities import computed
 from petapy.core.schema import Real, unread
 from petapy.layers.ann import ANNLayer
 from petapy.layers.hyper import HyPerLayer
@@ -19,15 +20,17 @@ class ANNErrorLayer(ANNLayer):
         s.V = self.errScale * s.G
 
 
+def _kept(dt: Any, integration_time: Any) -> Any:
+    return np.exp(-dt / integration_time)
+
+
 class LeakyIntegrator(ANNLayer):
     """An ANNLayer whose V decays, and gains the net input at each update."""
 
     integrationTime = Real(INFINITY, "The time in which V falls by a factor of e.")
 
     def dynamics(self, s: Any) -> None:
-        with np.errstate(all="ignore"):
-            kept = float(np.exp(-s.dt / np.float64(self.integrationTime)))
-        s.V = kept * s.V + s.G
+        s.V = computed(_kept, s.dt, self.integrationTime) * s.V + s.G
 
 
 class ChannelLayer(HyPerLayer, abstract=True):

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -15,11 +15,13 @@ from petapy.core.records import Steps
 from petapy.core.schedules import ALWAYS, NEVER, Due, PlannedOutput, Schedule, ahead
 from petapy.core.schema import Choice, Derived, Flag, Integer, Real, Reference, Refused, When, off, on
 from petapy.core.state import Frames, StateEntry, attribute
+from petapy.core.variation import FREELY, SCHEDULES, SETS_CLOCK, fixed
 from petapy.errors import PetapyError
 from petapy.io.pvp.layouts import MAX_FRAME_CELLS
-from petapy.ir.expressions import load
+from petapy.ir.expressions import ArrayNode, Expression, load
 from petapy.ir.fields import Field, View
 from petapy.ir.ops import Evolving, Map, Op, trace
+from petapy.ir.rewrites import with_nodes
 from petapy.layers.activity import Extent, PublishedActivity
 from petapy.layers.frame_writer import FrameWriter
 
@@ -48,22 +50,39 @@ class Layer(Component, abstract=True):
     """A subclass gives `equation`, and with `operands` whatever that reads besides A."""
 
     section = "layers"
+    usual_variation = FREELY
 
     broadcastFlag = Flag(False, "One position, whatever the column's size, held by every rank.")
-    nxScale = Real(1.0, "Width, relative to the column.", above=0, when=off("broadcastFlag"))
-    nyScale = Real(1.0, "Height, relative to the column.", above=0, when=off("broadcastFlag"))
+    nxScale = Real(
+        1.0,
+        "Width, relative to the column.",
+        above=0,
+        when=off("broadcastFlag"),
+        varies=fixed("it sets the layer's size"),
+    )
+    nyScale = Real(
+        1.0,
+        "Height, relative to the column.",
+        above=0,
+        when=off("broadcastFlag"),
+        varies=fixed("it sets the layer's size"),
+    )
     nf = Integer(1, "Features at each position.", at_least=1)
     phase = Integer(0, "Layers update phase by phase within a step.", at_least=0, at_most=MOST_PHASES)
     mirrorBCflag = Flag(False, "Fill the margin with a mirror image, not zeros.")
-    valueBC = Real(0.0, "Without effect, as in PetaVision.", when=off("mirrorBCflag"))
+    valueBC = Real(
+        0.0, "Without effect, as in PetaVision.", when=off("mirrorBCflag"), varies=fixed("it has no effect")
+    )
     sparseLayer = Flag(False, "Most activity is zero: write sparse frames.")
-    writeStep = Real(EVERY_STEP, "Time between output frames. Negative: no file.")
-    initialWriteTime = Real(0.0, "Time of the first output frame.", when=WRITES)
+    writeStep = Real(EVERY_STEP, "Time between output frames. Negative: no file.", varies=SCHEDULES)
+    initialWriteTime = Real(0.0, "Time of the first output frame.", when=WRITES, varies=SETS_CLOCK)
     initializeFromCheckpointFlag = Flag(False, "Start from the column's initializeFromCheckpointDir.")
     updateGpu = Flag(False, "Without effect: --backend chooses the device.")
     triggerFlag = Refused("remove it, and set or remove triggerLayerName")
     triggerLayerName = Reference("", "Act only when this layer updates.", to="layers")
-    triggerOffset = Real(0.0, "Act this long before the trigger updates.", when=on("triggerLayerName"))
+    triggerOffset = Real(
+        0.0, "Act this long before the trigger updates.", when=on("triggerLayerName"), varies=SCHEDULES
+    )
     triggerBehavior = Choice(
         "updateOnlyOnTrigger",
         "What the trigger does.",
@@ -98,6 +117,10 @@ class Layer(Component, abstract=True):
     @cached_property
     def extent(self) -> Extent:
         return Extent(self.context, self.size, self.broadcastFlag)
+
+    @property
+    def layer_of_values(self) -> "Layer":
+        return self
 
     @cached_property
     def published(self) -> PublishedActivity:
@@ -200,7 +223,26 @@ class Layer(Component, abstract=True):
         return []
 
     def traced_equation(self) -> Map:
-        return trace(self.equation, **self.operands(starting=False))
+        return self._trace(self.equation, starting=False)
+
+    def _trace(self, equation: Callable[[Any], None], starting: bool) -> Map:
+        op = trace(equation, **self.operands(starting))
+        has_arrays = any(isinstance(node, ArrayNode) for node in op.nodes)
+        return Map(op.shape, with_nodes(op, self._own_part)) if has_arrays else op
+
+    def _own_part(self, node: Expression) -> Expression:
+        """An array in an equation is for the whole layer."""
+        if not isinstance(node, ArrayNode):
+            return node
+        whole = self.extent.whole
+        if any(length not in (1, wanted) for length, wanted in zip(node.shape, whole, strict=True)):
+            message = f"its equation uses an array of shape {node.shape}, which does not broadcast to"
+            raise self.mistake(f"{message} (batch, y, x, feature) = {whole}")
+        parts = (
+            part if length > 1 else slice(None)
+            for part, length in zip(self.extent.block, node.shape, strict=False)
+        )
+        return ArrayNode(node.values[tuple(parts)])
 
     def update_ops(self, due: Due) -> list[Op]:
         update = self.traced_equation()
@@ -227,7 +269,7 @@ class Layer(Component, abstract=True):
         self.context.has_found_nan = True
 
     def initialize(self) -> None:
-        self.context.run([trace(self.start, **self.operands(starting=True))])
+        self.context.run([self._trace(self.start, starting=True)])
 
     def after_steps(self, due: Due, times: np.ndarray) -> None:
         if self.schedule in due:
@@ -243,7 +285,7 @@ class Layer(Component, abstract=True):
         return Frames(f"{self.name}_{suffix}", [view], self.extent.spread, borrowed=True)
 
     def state(self) -> Iterator[StateEntry]:
-        published, spread, levels = self.published, self.extent.spread, range(self.published.levels)
+        published, spread, levels = self.published, self.extent.spread, range(self.published.saved_levels)
         yield Frames(
             f"{self.name}_Delays", [published.interior(lag) for lag in levels], spread, borrowed=True
         )

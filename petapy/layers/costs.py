@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from petapy.core.quantities import Quantity, ever, possibly
 from petapy.core.schema import REQUIRED, Real, Reference
+from petapy.core.variation import fixed
 from petapy.layers.ann import ANNLayer
 from petapy.layers.hyper import HyPerLayer
 
 _FOLLOWS = "Follows from the original. If given, it must agree."
+_WITH_ORIGINAL = fixed("it follows the original layer's: leave it out, and change that")
 
 
-def firm_threshold_cost(a: Any, knee: float) -> Any:
+def firm_threshold_cost(a: Any, knee: Any) -> Any:
     """Grows like the magnitude near 0, and is flat from `knee` on."""
-    return np.where(abs(a) < knee, abs(a) - a * a / (2 * knee), knee / 2) if knee else a * 0
+    return np.where(abs(a) < knee, abs(a) - a * a / (2 * knee), knee / 2) if possibly(knee) else a * 0
 
 
 class FirmThresholdCostLayer(HyPerLayer):
@@ -35,8 +38,8 @@ class DependentFirmThresholdCostLayer(FirmThresholdCostLayer):
     """A FirmThresholdCostLayer with the threshold of another layer. Its input still comes by connections."""
 
     originalLayerName = Reference(REQUIRED, "The layer whose VThresh and VWidth apply.", to="layers")
-    VThresh = Real(None, _FOLLOWS)
-    VWidth = Real(None, _FOLLOWS)
+    VThresh = Real(None, _FOLLOWS, varies=_WITH_ORIGINAL)
+    VWidth = Real(None, _FOLLOWS, varies=_WITH_ORIGINAL)
 
     @cached_property
     def original(self) -> ANNLayer:
@@ -44,24 +47,23 @@ class DependentFirmThresholdCostLayer(FirmThresholdCostLayer):
 
     @property
     def knee(self) -> float:
-        return self.original.threshold + abs(self.original.VWidth)
+        return self.original.effective_threshold + abs(self.original.VWidth)
 
-    def link(self) -> None:
-        super().link()
+    def check_values(self) -> None:
         original = self.original
-        if not original.has_threshold or original.AMin or original.AShift or original.has_ceiling:
+        is_shifted = ever(original.AMin != 0) or ever(original.AShift != 0)
+        if not original.has_threshold or is_shifted or original.has_ceiling:
             raise self.mistake(
                 f"{original.subject} must have a VThresh, AMin = 0, AShift = 0 and no AMax",
                 "originalLayerName",
             )
         # A negative VWidth has two spellings.
         spellings = {
-            "VThresh": [original.VThresh, original.threshold],
+            "VThresh": [original.VThresh, original.effective_threshold],
             "VWidth": [original.VWidth, abs(original.VWidth)],
         }
         for parameter, values in spellings.items():
             own = getattr(self, parameter)
-            if own is not None and not np.isclose(own, values, rtol=1e-6, atol=0).any():
-                self.report(
-                    f"{parameter} must be {values[0]:g}, as in {original.name}, or be left out", parameter
-                )
+            if own is not None and all(ever(abs(own - value) > 1e-6 * abs(value)) for value in values):
+                wanted = values[0] if isinstance(values[0], Quantity) else f"{values[0]:g}"
+                self.report(f"{parameter} must be {wanted}, as in {original.name}, or be left out", parameter)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from petapy.core.quantities import computed
 from petapy.core.schema import REQUIRED, Flag, Real, Reference
 from petapy.ir.expressions import load
 from petapy.ir.fields import View
@@ -64,6 +65,10 @@ class CloneVLayer(DerivedLayer):
         s.A = s.V
 
 
+def _gain(alpha: Any, span: Any) -> Any:
+    return np.log(1 / alpha - 1) / (span / 2)
+
+
 class SigmoidLayer(CloneVLayer):
     """A rises from 0 to 1 with the V of another layer, and is 1/2 midway between Vrest and VthRest."""
 
@@ -76,8 +81,7 @@ class SigmoidLayer(CloneVLayer):
     @property
     def gain(self) -> float:
         """Infinite for a step."""
-        with np.errstate(all="ignore"):
-            return float(np.log(1 / np.float64(self.SigmoidAlpha) - 1) / ((self.VthRest - self.Vrest) / 2))
+        return computed(_gain, self.SigmoidAlpha, self.VthRest - self.Vrest)
 
     def start(self, s: Any) -> None:
         """A starts at 0."""

@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from petapy.core.quantities import ever
 from petapy.core.schema import Real
 from petapy.layers.lca import DescendingLayer, HyPerLCALayer
 from petapy.modelfile.document import INFINITY
@@ -25,10 +26,10 @@ class MomentumLCALayer(HyPerLCALayer):
 class ISTALayer(DescendingLayer):
     """Iterative shrinkage: V follows the net input, less VThresh times the sign of A."""
 
-    def link(self) -> None:
-        super().link()
-        if not self.has_threshold or self.VThresh >= INFINITY:
+    def check_values(self) -> None:
+        super().check_values()
+        if not self.has_threshold or ever(abs(self.VThresh) >= INFINITY):
             raise self.mistake("it needs a finite VThresh, and no verticesV", "VThresh")
 
     def dynamics(self, s: Any) -> None:
-        s.V = s.V + s.h.astype(np.float32) * (s.G - self.threshold * np.sign(s.A))
+        s.V = s.V + s.h.astype(np.float32) * (s.G - self.effective_threshold * np.sign(s.A))

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from petapy.core.quantities import present
 from petapy.core.schedules import NEVER, Due, Schedule
 from petapy.core.schema import Reference, Variant, equals, unread
 from petapy.core.state import StateEntry
@@ -86,7 +87,7 @@ class HyPerLayer(ReceivingLayer):
         self.context.write(self.potential, self.InitVType.values())
         for name, first in self.extra_state.items():
             self.context.write(
-                self.variables[name], getattr(self, first) if isinstance(first, str) else first
+                self.variables[name], present(getattr(self, first)) if isinstance(first, str) else first
             )
         super().initialize()
 

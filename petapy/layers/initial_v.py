@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from petapy.core.component import Part
+from petapy.core.quantities import present
 from petapy.core.random import Generators, uniform
 from petapy.core.schema import REQUIRED, Derived, InputPath, Integer, Real
+from petapy.core.variation import initial
 from petapy.errors import DataError
 from petapy.io.pvp import read_pvp
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 class InitialV(Part, abstract=True):
     owner: "Layer"
+    usual_variation = initial()
 
     def values(self) -> ArrayLike:
         """V for this rank's neurons."""
@@ -28,10 +31,10 @@ class InitialV(Part, abstract=True):
 class ConstantV(InitialV):
     """The same V everywhere."""
 
-    valueV = Real(-70.0, "The initial V.")
+    valueV = Real(-70.0, "The initial V.", varies=initial(by_neuron=True))
 
     def values(self) -> ArrayLike:
-        return self.valueV
+        return present(self.valueV)
 
 
 class ZeroV(ConstantV):

@@ -6,15 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from petapy.core.quantities import computed, ever
 from petapy.core.random import WORDS, Streams, next_word, threefry
 from petapy.core.schema import Real
 from petapy.core.state import RandomFrames, StateEntry
-from petapy.ir.expressions import load
+from petapy.ir.expressions import cast, load
 from petapy.ir.fields import Field, table
 from petapy.layers.ann import ANNLayer
 from petapy.layers.hyper import HyPerLayer
 
 _MOST_PERCENT = 99
+
+
+def _whole_percentage(probability: Any) -> Any:
+    return np.floor(np.clip(probability, 0, _MOST_PERCENT))
 
 
 class DropoutLayer(ANNLayer):
@@ -23,14 +28,15 @@ class DropoutLayer(ANNLayer):
     probability = Real(0.0, "The chance of a 0, as a whole percentage from 0 to 99.")
 
     @property
-    def percentage(self) -> int:
-        return int(min(max(self.probability, 0), _MOST_PERCENT))
+    def percentage(self) -> Any:
+        return computed(_whole_percentage, self.probability)
 
-    def link(self) -> None:
-        super().link()
-        if self.percentage != self.probability:
-            message = f"probability is a whole percentage from 0 to 99, and becomes {self.percentage}"
-            self.warn(message, "probability")
+    def check_values(self) -> None:
+        super().check_values()
+        if ever(self.percentage != self.probability):
+            is_plain = isinstance(self.percentage, float)
+            outcome = f"becomes {self.percentage:g}" if is_plain else "is rounded down to one"
+            self.warn(f"probability is a whole percentage from 0 to 99, and {outcome}", "probability")
 
     def allocate(self) -> None:
         super().allocate()
@@ -45,7 +51,9 @@ class DropoutLayer(ANNLayer):
 
     def transfer(self, s: Any) -> None:
         super().transfer(s)
-        s.A = np.where(next_word(s) % 100 < self.percentage, 0, s.A)
+        # It comes as a float, so that a new one compiles nothing.
+        percentage = cast(self.percentage, np.float32).astype(np.uint32)
+        s.A = np.where(next_word(s) % 100 < percentage, 0, s.A)
 
     def state(self) -> Iterator[StateEntry]:
         yield from super().state()

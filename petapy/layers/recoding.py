@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from petapy.core.quantities import ever, possibly, single
 from petapy.core.schema import Flag, Integer, Real
 from petapy.ir.expressions import load, take
 from petapy.ir.fields import Field, View, table
@@ -84,18 +85,20 @@ class BinningLayer(RecodingLayer):
         super().link()
         if self.original.nf != 1:
             self.report(f"{self.original.name} must have nf = 1, not {self.original.nf}", "originalLayerName")
-        if self.binMax <= self.binMin:
+
+    def check_values(self) -> None:
+        if ever(self.binMax <= self.binMin):
             self.report("binMax must be above binMin", "binMax")
 
     def equation(self, s: Any) -> None:
         value = np.clip(load(self.received), self.binMin, self.binMax)
         # In float32, which decides the bin of a value on an edge.
-        width = (np.float32(self.binMax) - np.float32(self.binMin)) / np.float32(self.nf)
+        width = (single(self.binMax) - single(self.binMin)) / np.float32(self.nf)
         bins, off = self.numbers_along(3).astype(np.float32), 0.0 if self.zeroNeg else -1.0
-        if self.binSigma:
+        hit = np.minimum(np.floor((value - self.binMin) / width), self.nf - 1)
+        response = np.where(bins == hit, 1.0, off)
+        if possibly(self.binSigma):
             distance = value - (self.binMin + (bins + 0.5) * width)
-            response = np.exp(-(distance**2) / (2 * (self.binSigma * width) ** 2))
-        else:
-            hit = np.minimum(np.floor((value - self.binMin) / width), self.nf - 1)
-            response = np.where(bins == hit, 1.0, off)
+            bell = np.exp(-(distance**2) / (2 * (single(self.binSigma) * width) ** 2))
+            response = np.where(self.binSigma == 0, response, bell) if possibly(self.binSigma == 0) else bell
         s.A = np.where(value == 0, off, response) if self.zeroDCR else response

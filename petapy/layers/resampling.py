@@ -3,17 +3,18 @@
 import itertools
 import math
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from petapy.core.output_names import OutputName
+from petapy.core.quantities import computed, ever, planned
 from petapy.core.random import Streams, uniform
 from petapy.core.records import RECORD_STEPS, Steps
 from petapy.core.schedules import START, Due
 from petapy.core.schema import REQUIRED, Choice, Real
 from petapy.core.state import Numbers, StateEntry
+from petapy.core.variation import alike_for_all
 from petapy.ir.expressions import load, take
 from petapy.ir.fields import Field, View, table
 from petapy.ir.ops import Op, assign, trace
@@ -21,6 +22,7 @@ from petapy.layers.activity import NO_MARGIN
 from petapy.layers.hyper import HyPerLayer
 from petapy.parallel.team import Spread
 
+_ONE_DRAW = alike_for_all("one draw serves the whole layer")
 _LEAST_SCALE = 0.01
 
 
@@ -56,17 +58,17 @@ class ResamplingLayer(HyPerLayer, abstract=True):
         raise NotImplementedError
 
     @property
-    def limits(self) -> list[float]:
-        return sorted(getattr(self, parameter) for parameter in self.limit_parameters)
+    def limits(self) -> list[Any]:
+        given = [getattr(self, parameter) for parameter in self.limit_parameters]
+        return [computed(np.minimum, *given), computed(np.maximum, *given)]
 
     @property
     def fills_margin(self) -> bool:  # type: ignore[override]
         return not self.mirrorBCflag
 
-    def link(self) -> None:
-        super().link()
+    def check_values(self) -> None:
         least, greatest = self.limit_parameters
-        if getattr(self, least) > getattr(self, greatest):
+        if ever(getattr(self, least) > getattr(self, greatest)):
             self.warn(f"{least} is above {greatest}, so they are swapped", least)
 
     def allocate(self) -> None:
@@ -95,7 +97,7 @@ class ResamplingLayer(HyPerLayer, abstract=True):
         others = self.context.combine_ops(whole, "sum", self.context.ranks.space)
         return [assign(whole, 0), own_part, *others], whole
 
-    @cached_property
+    @planned
     def _resampling(self) -> list[Op]:
         target, origin = self.published.window(0, self.published.margin if self.fills_margin else NO_MARGIN)
         centre = [(length - 1) / 2 for length in self.size[:2]]
@@ -157,8 +159,8 @@ class ResamplingLayer(HyPerLayer, abstract=True):
 class RotateLayer(ResamplingLayer):
     """V is the net input. A is V turned about the layer's centre, by a new random angle at each update."""
 
-    angleMin = Real(REQUIRED, "The least angle.")
-    angleMax = Real(REQUIRED, "The greatest angle.")
+    angleMin = Real(REQUIRED, "The least angle.", varies=_ONE_DRAW)
+    angleMax = Real(REQUIRED, "The greatest angle.", varies=_ONE_DRAW)
     angleUnits = Choice(
         REQUIRED, "Their unit.", of=["degrees", "radians"], aliases={"degree": "degrees", "radian": "radians"}
     )
@@ -168,8 +170,10 @@ class RotateLayer(ResamplingLayer):
     log_parameter = "writeAnglesFile"
 
     @property
-    def limits(self) -> list[float]:
-        return [math.radians(angle) if self.angleUnits == "degrees" else angle for angle in super().limits]
+    def limits(self) -> list[Any]:
+        return [
+            angle * math.radians(1) if self.angleUnits == "degrees" else angle for angle in super().limits
+        ]
 
     def source_of(self, y: Any, x: Any, amount: Any) -> tuple[Any, Any]:
         sine, cosine = np.sin(amount), np.cos(amount)
@@ -177,8 +181,8 @@ class RotateLayer(ResamplingLayer):
 
 
 class ScalingLayer(ResamplingLayer, abstract=True):
-    scaleFactorMin = Real(REQUIRED, "The least factor.", at_least=_LEAST_SCALE)
-    scaleFactorMax = Real(REQUIRED, "The greatest factor.", at_least=_LEAST_SCALE)
+    scaleFactorMin = Real(REQUIRED, "The least factor.", at_least=_LEAST_SCALE, varies=_ONE_DRAW)
+    scaleFactorMax = Real(REQUIRED, "The greatest factor.", at_least=_LEAST_SCALE, varies=_ONE_DRAW)
     writeScaleFactorsFile = OutputName("", "A file under outputPath that lists the factors.")
 
     limit_parameters = ("scaleFactorMin", "scaleFactorMax")

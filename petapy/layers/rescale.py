@@ -2,12 +2,12 @@
 
 import logging
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from petapy.core.component import Part
+from petapy.core.quantities import planned
 from petapy.core.records import Alarm
 from petapy.core.schedules import Due
 from petapy.core.schema import REQUIRED, Integer, Real, Variant
@@ -175,7 +175,7 @@ class RescaleLayer(DerivedLayer):
         super().allocate()
         self.rescaleMethod.allocate()
 
-    @cached_property
+    @planned
     def _update(self) -> list[Op]:
         statistics = Statistics(self, self.rescaleMethod.by_position)
         rescaled = self.rescaleMethod.rescaled(self.live_activity(self.original, starting=False), statistics)

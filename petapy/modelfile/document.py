@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from petapy.errors import Location
 from petapy.paths import user_path
@@ -24,6 +25,8 @@ class Entry:
     spelling: str | None = None
     # Not the author's, but the default that an old version of PetaVision had.
     is_default: bool = False
+    # The YAML node that it was computed from, if that uses vars.
+    formula: Any = field(default=None, compare=False, repr=False)
 
 
 @dataclass
@@ -61,6 +64,8 @@ class Document:
     lacks_commands: bool = False
     # At a restart, the parameters that the checkpoint was written with, if it has them.
     recorded: list[Group] | None = None
+    # The YAML nodes of its vars.
+    var_nodes: dict[str, Any] = field(default_factory=dict)
 
     def find(self, path: str, beside: Path | None = None) -> Path:
         """Locate an input. `beside` is the folder of the list that names it.

@@ -3,9 +3,12 @@
 import os
 from collections.abc import Iterable, Mapping
 from numbers import Real
+from typing import Any
 
 from petapy.errors import Findings, ModelError, suggestion
+from petapy.modelfile import yaml_nodes
 from petapy.modelfile.document import OVERRIDE_LOCATION, Document, Group
+from petapy.modelfile.form_text import ArrayText, FormText, is_array
 from petapy.modelfile.text import BadValueError, quoted
 from petapy.modelfile.yaml_nodes import Node, Scalar, Sequence, parse_yaml
 from petapy.modelfile.yaml_values import Vars
@@ -18,7 +21,8 @@ def override_nodes(overrides: Mapping[str, object], findings: Findings) -> dict[
     nodes = {}
     for target, value in overrides.items():
         try:
-            nodes[target] = _text_node(value, findings) if isinstance(value, str) else _python_node(value)
+            is_typed = isinstance(value, str) and not isinstance(value, FormText)
+            nodes[target] = _text_node(str(value), findings) if is_typed else python_node(value)
         except BadValueError as error:
             findings.error(OVERRIDE_LOCATION, target, str(error))
     return nodes
@@ -36,8 +40,10 @@ def _text_node(text: str, findings: Findings) -> Node:
         raise BadValueError(f"{quoted(text)} is neither a list such as [1, 2] nor quoted text") from None
 
 
-def _python_node(value: object) -> Node:
-    if hasattr(value, "tolist"):
+def python_node(value: object) -> Node:
+    if is_array(value):
+        value = ArrayText.of(value)
+    elif hasattr(value, "tolist"):
         value = value.tolist()
     if value is None:
         return Scalar(OVERRIDE_LOCATION, "null", unquoted=True)
@@ -45,11 +51,19 @@ def _python_node(value: object) -> Node:
         return Scalar(
             OVERRIDE_LOCATION, str(value if isinstance(value, int) else float(value)), unquoted=True
         )
+    if isinstance(value, Mapping):
+        keys = (str(key.tolist() if hasattr(key, "tolist") else key) for key in value)
+        nodes = ((OVERRIDE_LOCATION, python_node(_listed(x))) for x in value.values())
+        return yaml_nodes.Mapping(OVERRIDE_LOCATION, dict(zip(keys, nodes, strict=True)))
     if isinstance(value, str | os.PathLike):
         return Scalar(OVERRIDE_LOCATION, os.fspath(value), unquoted=False)
     if isinstance(value, list | tuple | range):
-        return Sequence(OVERRIDE_LOCATION, [_python_node(element) for element in value])
+        return Sequence(OVERRIDE_LOCATION, [python_node(element) for element in value])
     raise BadValueError(f"expected a number, text or a list of numbers, but found a {type(value).__name__}")
+
+
+def _listed(value: Any) -> Any:
+    return value.tolist() if is_array(value) else value
 
 
 def find_target(target: str, groups: Iterable[Group]) -> tuple[Group, str]:

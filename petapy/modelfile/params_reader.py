@@ -6,6 +6,7 @@ from pathlib import Path
 
 from petapy.errors import Findings, Location, ModelError, Problem, suggestion
 from petapy.modelfile.document import INFINITY, Document, Entry, Group, Sweep, Value
+from petapy.modelfile.form_text import may_be_form
 from petapy.modelfile.params_tokens import Token, tokenize
 from petapy.modelfile.text import BadValueError, checked_text, parse_number, quoted, value_text
 
@@ -257,4 +258,4 @@ class _Parser:
 
 
 def _is_text(value: Value) -> bool:
-    return value is None or isinstance(value, str)
+    return value is None or (isinstance(value, str) and not may_be_form(value))

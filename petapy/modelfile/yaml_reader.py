@@ -54,6 +54,7 @@ class _Reader:
     def document(self, variables: Vars) -> Document:
         groups = self.ordered(list(self.groups(variables)))
         document = Document(groups, Location(str(self.path)), self.path.absolute().parent, strict=True)
+        document.var_nodes = variables.nodes
         document.plugins = [Entry(item.text, item.location) for item in self.names("plugins")]
         document.sweeps = list(self.sweeps(groups, variables))
         on_groups = {name: node for name, node in self.overrides.items() if not name.startswith(_VAR_PREFIX)}

@@ -1,10 +1,12 @@
 """Gives YAML nodes their values: numbers, booleans, text and lists, with ``${...}`` computed from `vars`."""
 
 import re
+from typing import Any
 
 from petapy.errors import Location, suggestion
 from petapy.modelfile.document import INFINITY, Entry, Value
 from petapy.modelfile.expressions import substitute
+from petapy.modelfile.form_text import FORMS, FormText, form_text
 from petapy.modelfile.text import (
     NUMBER_PATTERN,
     BadValueError,
@@ -43,15 +45,43 @@ class Vars:
         self.nodes = nodes
         self._values: dict[str, Value] = {}
         self._in_progress: list[str] = []
+        self._lookups = 0
 
     def entry(self, node: Node, location: Location) -> Entry:
         """Raise BadValueError if the node is not a value."""
-        value = self._value(node)
+        lookups_before, value = self._lookups, self._value(node)
+        formula = node if self._lookups > lookups_before else None
         if not isinstance(node, Scalar) or not isinstance(value, int | float):
-            return Entry(value, location)
-        return Entry(value, location, number_text(value) if "${" in node.text else node.text)
+            return Entry(value, location, formula=formula)
+        return Entry(value, location, number_text(value) if "${" in node.text else node.text, formula=formula)
+
+    def used_by(self, node: Node) -> frozenset[str]:
+        """The vars that a node needs, directly or through others."""
+        self._values.clear()
+        self._value(node)
+        return frozenset(self._values)
+
+    def form_pairs(self, node: Node) -> dict[Any, Any]:
+        """Of a form such as {ramp: {0: 1, 10: 2}}."""
+        keys = list(node.items) if isinstance(node, Mapping) else []
+        if not (isinstance(node, Mapping) and set(keys) & set(FORMS)):
+            hint = next(filter(None, (suggestion(key, FORMS) for key in keys)), "")
+            raise BadValueError(
+                "expected a number, text or a list of numbers, but found name: value pairs "
+                f"with none of {', '.join(FORMS)}{hint}"
+            )
+        return self._pairs(node)
+
+    def _pairs(self, node: Mapping) -> dict[Any, Any]:
+        pairs = {}
+        for text, (location, item) in node.items.items():
+            if (key := self._value(Scalar(location, text, unquoted=True))) in pairs:
+                raise BadValueError(f"{text} is given twice")
+            pairs[key] = self._pairs(item) if isinstance(item, Mapping) else self._value(item)
+        return pairs
 
     def lookup(self, name: str) -> Value:
+        self._lookups += 1
         if name in self._values:
             return self._values[name]
         if name not in self.nodes:
@@ -69,9 +99,11 @@ class Vars:
 
     def _value(self, node: Node) -> Value:
         if isinstance(node, Mapping):
-            raise BadValueError("expected a number, text or a list of numbers, but found name: value pairs")
+            return form_text(self.form_pairs(node))
         if isinstance(node, Sequence):
             return tuple(map(self._element, node.items))
+        if isinstance(node.text, FormText):
+            return node.text
         # A block scalar ends in a line break that nobody means.
         text = checked_text(node.text.rstrip("\n"))
         if "${" in text:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from petapy.modelfile.document import GROUP_SECTIONS, Document, Group, Value
+from petapy.modelfile.form_text import FormText
 from petapy.modelfile.overrides import SHORT_FORMS
 from petapy.modelfile.text import BadValueError, escaped, value_text
 from petapy.modelfile.yaml_values import unquoted_value
@@ -93,6 +94,8 @@ def _list_lines(key: str, items: list[str], indent: str = "") -> list[str]:
 def _scalar(value: Value) -> str:
     if value is None:
         return "null"
+    if isinstance(value, FormText):
+        return value
     return _key(value.replace("${", "$${")) if isinstance(value, str) else value_text(value)
 
 

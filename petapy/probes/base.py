@@ -14,6 +14,7 @@ from petapy.core.records import RECORD_STEPS, Steps
 from petapy.core.schedules import ALWAYS, Due, PlannedOutput, Schedule
 from petapy.core.schema import Derived, Flag, Real, Reference, Text, on
 from petapy.core.state import StateEntry
+from petapy.core.variation import SCHEDULES
 from petapy.ir.fields import Field, View
 from petapy.ir.ops import Op
 from petapy.layers.base import Layer, schedule_of_trigger
@@ -44,7 +45,9 @@ class Probe(Component, abstract=True):
     )
     message = Text("", "A label for the lines of stats and quotient probes.", when=on("textOutputFlag"))
     triggerLayerName = Reference("", "Act only when this layer updates.", to="layers")
-    triggerOffset = Real(0.0, "Act this long before it does.", at_least=0, when=on("triggerLayerName"))
+    triggerOffset = Real(
+        0.0, "Act this long before it does.", at_least=0, when=on("triggerLayerName"), varies=SCHEDULES
+    )
 
     # Numbers per batch element and step.
     record_width: ClassVar[int] = 1
@@ -188,6 +191,10 @@ class LayerProbe(Probe, abstract=True):
             self.warn("targetName is the old name of targetLayer", "targetName")
         _ = self.target
         super().link()
+
+    @property
+    def layer_of_values(self) -> Layer:
+        return self.target
 
     @property
     def neurons(self) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from petapy.core.context import Failure
+from petapy.core.quantities import largest
 from petapy.core.records import Steps
 from petapy.core.schedules import START, Due
 from petapy.core.schema import REQUIRED, Reference, Refused
@@ -64,8 +65,14 @@ class ColumnEnergyProbe(ColumnProbe):
 
     @cached_property
     def _watch(self) -> ExplosionWatch:
-        neurons = sum(abs(term.weight) * term.neurons for term in self.terms)
-        return ExplosionWatch(self.context.local_batch, neurons)
+        return ExplosionWatch(self.context.local_batch, self._weighted_neurons())
+
+    def _weighted_neurons(self) -> float:
+        return sum(largest(abs(term.factor)) * term.neurons for term in self.terms)
+
+    def check_values(self) -> None:
+        if "_watch" in vars(self):
+            self._watch.neurons = max(self._watch.neurons, self._weighted_neurons())
 
     def flush(self, steps: Steps) -> None:
         super().flush(steps)

@@ -17,7 +17,7 @@ class ExplosionWatch:
     """
 
     def __init__(self, elements: int, neurons: float) -> None:
-        self._harmless, self._absurd = _HARMLESS * neurons, _ABSURD * neurons
+        self.neurons = neurons
         # The energy at each element's latest rise, and the times of its last rises.
         self._levels = np.zeros(elements)
         self._rises: list[list[float]] = [[] for _ in range(elements)]
@@ -38,8 +38,8 @@ class ExplosionWatch:
             self._levels[element] = energy
             if level:
                 rises[:] = [*rises, *[time] * (_MOST_RISES_A_STEP if energy > 100 * level else 1)][-_RISES:]
-            if energy > self._absurd or (
-                energy > self._harmless and len(rises) == _RISES and _keeps_pace(rises)
+            if energy > _ABSURD * self.neurons or (
+                energy > _HARMLESS * self.neurons and len(rises) == _RISES and _keeps_pace(rises)
             ):
                 return time, element, energy
         return None

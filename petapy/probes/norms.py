@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from petapy.core.quantities import Quantity, possibly
 from petapy.core.schedules import START, Due
 from petapy.core.schema import Real, Reference, on, unread
 from petapy.core.state import Numbers, StateEntry
+from petapy.core.variation import FREELY
 from petapy.ir.expressions import load
 from petapy.ir.ops import Op, assign, reduce
 from petapy.layers.ann import ANNLayer
@@ -36,8 +38,18 @@ class NormProbe(LayerProbe, ValueProbe, abstract=True):
         return total
 
     @property
-    def weight(self) -> float:
+    def factor(self) -> Any:
+        """What a neuron's cost counts for in an energy."""
         return self.coefficient
+
+    @property
+    def _weighs_each_neuron(self) -> bool:
+        return isinstance(self.factor, Quantity) and self.factor.by_neuron
+
+    @property
+    def weight(self) -> Any:
+        """Of its value in an energy. If each neuron has its own factor, that is part of the value."""
+        return 1.0 if self._weighs_each_neuron else self.factor
 
     @cached_property
     def mask(self) -> Layer | None:
@@ -71,6 +83,8 @@ class NormProbe(LayerProbe, ValueProbe, abstract=True):
 
     def _evaluation_ops(self, in_step: bool) -> list[Op]:
         cost, total = self.cost(load(self.target.published.interior())), self.per_element("sum", scratch=True)
+        if self._weighs_each_neuron:
+            cost = cost.astype(np.float64) * self.factor
         if mask := self.mask:
             is_published = mask.phase <= self.target.phase or not in_step
             cost = np.where(
@@ -107,7 +121,7 @@ class NormProbe(LayerProbe, ValueProbe, abstract=True):
 class L0NormProbe(NormProbe):
     """The number of active neurons."""
 
-    nnzThreshold = Real(0.0, "A neuron is active if its magnitude is greater.")
+    nnzThreshold = Real(0.0, "A neuron is active if its magnitude is greater.", varies=FREELY)
 
     def cost(self, a: Any) -> Any:
         return abs(a) > self.nnzThreshold
@@ -129,14 +143,14 @@ class L2NormProbe(NormProbe):
         return a.astype(np.float64) ** 2
 
     def finish(self, total: Any) -> Any:
-        return total if self.exponent == 2 else total ** (self.exponent / 2)
+        return total ** (self.exponent / 2) if possibly(self.exponent != 2) else total
 
 
 class FirmThresholdCostFnProbe(NormProbe):
     """The cost for which a firm threshold is the best response."""
 
-    VThresh = Real(0.0, "The threshold.")
-    VWidth = Real(0.0, "The width of its ramp.")
+    VThresh = Real(0.0, "The threshold.", varies=FREELY)
+    VWidth = Real(0.0, "The width of its ramp.", varies=FREELY)
 
     def cost(self, a: Any) -> Any:
         return firm_threshold_cost(a.astype(np.float64), self.VThresh + self.VWidth)
@@ -155,19 +169,19 @@ class LCACostProbe(NormProbe, abstract=True):
         return target
 
     @property
-    def weight(self) -> float:
-        return self.target.threshold
+    def factor(self) -> Any:
+        return self.target.effective_threshold
 
 
 class L0NormLCAProbe(LCACostProbe):
     """The number of neurons above VThresh, weighted in an energy by half its square."""
 
     def cost(self, a: Any) -> Any:
-        return abs(a) > self.target.threshold
+        return abs(a) > self.target.effective_threshold
 
     @property
-    def weight(self) -> float:
-        return self.target.threshold**2 / 2
+    def factor(self) -> Any:
+        return self.target.effective_threshold**2 / 2
 
 
 class L1NormLCAProbe(LCACostProbe):
@@ -181,4 +195,6 @@ class FirmThresholdCostFnLCAProbe(LCACostProbe):
     """The firm-threshold cost of the target's own threshold, weighted in an energy by VThresh."""
 
     def cost(self, a: Any) -> Any:
-        return firm_threshold_cost(a.astype(np.float64), self.target.threshold + abs(self.target.VWidth))
+        return firm_threshold_cost(
+            a.astype(np.float64), self.target.effective_threshold + abs(self.target.VWidth)
+        )

@@ -10,6 +10,7 @@ from petapy.core.records import Steps
 from petapy.core.schedules import Due, Schedule, WithHost
 from petapy.core.schema import Choice, Flag, Real, on
 from petapy.core.state import StateEntry, attribute
+from petapy.core.variation import FREELY
 from petapy.ir.expressions import load
 from petapy.ir.ops import Op, reduce
 from petapy.parallel.team import Combination
@@ -33,7 +34,7 @@ class StatsProbe(LayerProbe):
         of=["Activity", "V"],
         aliases={"A": "Activity", "MembranePotential": "V"},
     )
-    nnzThreshold = Real(0.0, "A value counts as non-zero if its magnitude is greater.")
+    nnzThreshold = Real(0.0, "A value counts as non-zero if its magnitude is greater.", varies=FREELY)
     immediateMPIAssembly = Flag(False, "Without effect on the file.")
 
     record_width: ClassVar = len(_STATISTICS)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from petapy.core.quantities import present
 from petapy.core.schedules import START, Due
 from petapy.core.schema import REQUIRED, Flag, Real, Reference, on
 from petapy.core.state import Numbers, StateEntry
@@ -62,7 +63,7 @@ class AdaptiveTimeScaleProbe(ValueProbe):
             self.warn("without a triggerLayerName it is reset in every step, and never adapts")
 
     def initialize(self) -> None:
-        self._set(np.array([[self.baseMin, -1, self.baseMax]]))
+        self._set(np.array([[present(self.baseMin), -1, present(self.baseMax)]]))
 
     def opening_ops(self, due: Due) -> list[Op]:
         energy = cast(-1, np.float64) if self.schedule in due else load(self.target.value)

@@ -12,6 +12,7 @@ from petapy.core.component import Component
 from petapy.core.schema import REQUIRED, Choice, Derived, Param, TwoDefaults, Variant, documented
 from petapy.core.settings import ColumnSettings
 from petapy.modelfile.document import GROUP_SECTIONS, INFINITY
+from petapy.modelfile.form_text import DISTRIBUTIONS, TIME_FORMS
 from petapy.modelfile.overrides import SHORT_FORMS
 from petapy.reference.wording import default_text, description, meaning
 
@@ -61,14 +62,40 @@ def _forms(parameter: Param[Any]) -> list[Schema]:
     ]
     if isinstance(parameter, schema.NumberList):
         forms.append({"type": "array", "items": {"anyOf": [*forms, _COMPUTED]}})
+    if isinstance(parameter, schema.Real):
+        variation = parameter.variation
+        ways = {"course": variation.in_time, "values": variation.by_neuron}
+        forms += [{"$ref": f"#/definitions/{way}"} for way, is_allowed in ways.items() if is_allowed]
     return forms
+
+
+def _varying_forms() -> dict[str, Schema]:
+    number = {"anyOf": [{"type": "number"}, _SPELT_NUMBER, _COMPUTED]}
+    points = {"type": "object", "minProperties": 1, "additionalProperties": number}
+    pair = {"type": "array", "items": number, "minItems": 2, "maxItems": 2}
+
+    def form(key: str, value: Schema, **others: Schema) -> Schema:
+        properties = {key: {"anyOf": [value, _COMPUTED]}, **others}
+        return {"type": "object", "properties": properties, "required": [key], "additionalProperties": False}
+
+    drawn = [form(kind, pair, min=number, max=number) for kind in DISTRIBUTIONS]
+    return {
+        "course": {
+            "description": "Times, each with a value.",
+            "anyOf": [form(x, points) for x in TIME_FORMS],
+        },
+        "values": {
+            "description": "A value for each neuron.",
+            "anyOf": [*drawn, form("file", {"type": "string"})],
+        },
+    }
 
 
 class _Definitions:
     """Each declaration is defined once, however many keywords inherit it."""
 
     def __init__(self) -> None:
-        self.schemas: dict[str, Schema] = {}
+        self.schemas = _varying_forms()
         self._keys: dict[Param[Any], str] = {}
 
     def refer(self, key: str, definition: Schema) -> Schema:
@@ -142,7 +169,7 @@ def json_schema(keywords: Mapping[str, type[Component]]) -> Schema:
         "title": "A petapy model",
         "type": "object",
         "properties": {
-            "vars": {"description": "Numbers, text and lists for ${...}.", "type": ["object", "null"]},
+            "vars": {"description": "Numbers, text, lists and forms for ${...}.", "type": ["object", "null"]},
             "column": column,
             **{section: definitions.section(members) for section, members in by_section.items()},
             "order": {"description": "The objects that are made first.", **_NAMES},

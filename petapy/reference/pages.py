@@ -4,12 +4,22 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from petapy.core.schema import REQUIRED, Choice, Derived, Param, Reference, TwoDefaults, Variant, documented
+from petapy.core.schema import (
+    REQUIRED,
+    Choice,
+    Derived,
+    Param,
+    Real,
+    Reference,
+    TwoDefaults,
+    Variant,
+    documented,
+)
 from petapy.core.settings import ColumnSettings
 from petapy.engine.keywords import built_in_keywords
 from petapy.modelfile.document import GROUP_SECTIONS
 from petapy.modelfile.text import value_text
-from petapy.reference.wording import default_text, description, meaning
+from petapy.reference.wording import default_text, description, meaning, variation_text
 
 COMMAND = "python -m petapy.reference docs"
 _NOTICE = f"<!-- Generated from the declarations by `{COMMAND}`. Edit those, not this page. -->"
@@ -17,7 +27,8 @@ _INTRODUCTION = """\
 A model has one [column](#hypercol), and any number of [layers](reference-layers.md),
 [connections](reference-connections.md) and [probes](reference-probes.md). Each keyword's entry
 lists its own parameters, and links to those that it shares with others. [Model files](model-files.md) describes
-the syntax, and `petapy schema` gives the same facts to [an editor](results.md#completion-in-an-editor)."""
+the syntax, and `petapy schema` gives the same facts to [an editor](results.md#completion-in-an-editor).
+A number that "varies" can be [set between steps, follow a course in time, or differ by neuron](parameters.md)."""
 
 
 def _escaped(text: str) -> str:
@@ -43,7 +54,8 @@ def _values(parameter: Param[Any]) -> str:
         return f"one of {_link(f'{parameter.name} choices')}"
     if isinstance(parameter, Reference):
         return f"a {parameter.to.removesuffix('s')}'s name"
-    return ", ".join(filter(None, [parameter.type_name, getattr(parameter, "range_text", "")]))
+    kind = ", ".join(filter(None, [parameter.type_name, getattr(parameter, "range_text", "")]))
+    return f"{kind}; {variation_text(parameter)}" if isinstance(parameter, Real) else kind
 
 
 def _default(parameter: Param[Any]) -> str:

@@ -22,3 +22,11 @@ def default_text(parameter: Param[Any]) -> str:
 
 def meaning(parameter: Param[Any]) -> str:
     return parameter.help + (f" Read only if {parameter.when.text}." if parameter.when else "")
+
+
+def variation_text(parameter: Param[Any]) -> str:
+    """How a real parameter may vary."""
+    variation = parameter.variation
+    ways = {"when set": variation.when_set, "in time": variation.in_time, "by neuron": variation.by_neuron}
+    allowed = [way for way, is_allowed in ways.items() if is_allowed]
+    return f"varies {', '.join(allowed)}" if allowed else "fixed"

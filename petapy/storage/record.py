@@ -6,21 +6,32 @@ from typing import NamedTuple
 
 from petapy.errors import Findings, ModelError
 from petapy.modelfile.document import Group, Value
+from petapy.modelfile.form_text import ArrayText
 from petapy.modelfile.reading import read_model
 from petapy.modelfile.text import petavision_bytes, value_text
 from petapy.modelfile.writers import lua_text, params_text
 from petapy.storage.checkpoints.folders import parts
+from petapy.storage.set_values import SUFFIX, SetValues, set_value_files
 from petapy.version import __version__
 
 RECORD = "pv.params"
 _OPENING = "Every parameter that petapy"
 
 
-def record_texts(groups: list[Group], name: str) -> dict[str, bytes]:
+def array_files(groups: list[Group]) -> dict[str, bytes]:
+    """The files that stand for arrays from a program, by name."""
+    values = (entry.value for group in groups for entry in group.entries.values())
+    return {x.file_name: x.file_bytes() for x in values if isinstance(x, ArrayText)}
+
+
+def record_texts(groups: list[Group], name: str, set_values: SetValues | None = None) -> dict[str, bytes]:
     """By file name. The groups keep their order, since it decides their seeds."""
     comment = f"{_OPENING} {__version__} read, with defaults filled in."
+    for target, value in sorted((set_values or {}).items()):
+        comment += f"\nA program changed this between steps: {target} was {value}. See {name}{SUFFIX}."
     texts = {name: params_text(groups, comment), f"{name}.lua": lua_text(groups)}
-    return {file: petavision_bytes(text) for file, text in texts.items()}
+    beside = array_files(groups) | set_value_files(set_values or {}, name)
+    return {file: petavision_bytes(text) for file, text in texts.items()} | beside
 
 
 def find_record(folder: Path) -> Path | None:

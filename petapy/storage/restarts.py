@@ -1,13 +1,15 @@
 """Which checkpoint a run goes on from, and what it keeps of the run that wrote it."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from petapy.core.checking import declarations_of
 from petapy.core.context import Context
 from petapy.core.random import WORDS
-from petapy.errors import Findings, Location, PetapyError
-from petapy.modelfile.document import OVERRIDE_LOCATION, Document, Entry
+from petapy.errors import Findings, Location, PetapyError, Problem
+from petapy.modelfile.document import OVERRIDE_LOCATION, Document, Entry, Group
 from petapy.modelfile.seeds import BY_CHANCE, LEAST_SEED, SEED_FLAG
 from petapy.paths import shown
 from petapy.storage.checkpoints import store
@@ -15,7 +17,7 @@ from petapy.storage.checkpoints.folders import read_clock
 from petapy.storage.checkpoints.manifest import Damaged
 from petapy.storage.holdings import Holdings
 from petapy.storage.marks import has_marks
-from petapy.storage.record import find_record, is_petapys, recorded_groups, recorded_value
+from petapy.storage.record import changes, find_record, is_petapys, recorded_groups, recorded_value
 
 log = logging.getLogger("petapy")
 
@@ -84,3 +86,18 @@ def with_inheritance(
     if its_format and (is_resumed or not given_format):
         keep("outputFormat", str(its_format), str(given_format).lower() == its_format)
     return replace(document, groups=[replace(column, entries=entries), *document.groups[1:]], recorded=groups)
+
+
+def overridden(context: Context, record: list[Group]) -> Iterator[Problem]:
+    """The changed parameters that only decide state which the checkpoint has replaced."""
+    for change in changes(context.document.recorded or [], record):
+        if not ((owner := context.components.get(change.group)) and owner.is_saved_whole):
+            continue
+        own = (target.variation_of(x) for target, x in declarations_of(owner) if x.name == change.parameter)
+        if all(variation.is_initial for variation in own):
+            message = (
+                f"{change.parameter} was {change.before} and is now {change.now}, but the checkpoint's state "
+                "replaces what it gives. To apply it, start a new run in which only the other objects "
+                "come from this checkpoint, by initializeFromCheckpointDir and initializeFromCheckpointFlag"
+            )
+            yield Problem(owner.location(change.parameter), owner.subject, message)

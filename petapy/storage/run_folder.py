@@ -22,6 +22,7 @@ from petapy.storage.making_room import Room, finish_removal
 from petapy.storage.marks import MARKS, marks_text, read_marks
 from petapy.storage.outputs import Outputs
 from petapy.storage.record import changes, find_record, is_petapys, record_texts, recorded_value
+from petapy.storage.set_values import SetValues
 from petapy.storage.sources import model_file
 from petapy.storage.succession import IS_ANOTHER, Start, Succession, foreign_file
 
@@ -67,9 +68,12 @@ class RunFolder:
         self._workshop = _workshop(self.settings)
         # On the first rank, from `begin` until `close`.
         self._inventory: Inventory | None = None
+        self.set_values: SetValues = {}
+        # The record's files as the folder has them.
+        self._recorded: dict[Path, bytes] = {}
 
     def _record_texts(self) -> dict[str, bytes]:
-        return record_texts(self._record, Path(self.settings.printParamsFilename).name)
+        return record_texts(self._record, Path(self.settings.printParamsFilename).name, self.set_values)
 
     def _record_files(self) -> dict[Path, bytes]:
         folder = (self.path / user_path(self.settings.printParamsFilename)).parent
@@ -166,6 +170,7 @@ class RunFolder:
         room.make(self._tell)
         self._inventory = room.inventory
         _write_files(superseded | start.record)
+        self._recorded = start.record
         if lost := succession.lost:
             reason = "is missing" if lost[0].fit == "missing" else IS_ANOTHER
             others = f", like {len(lost) - 1} more of the run's files" if len(lost) > 1 else ""
@@ -187,6 +192,22 @@ class RunFolder:
             return {}
         inventory.files = sorted({*inventory.files, name})
         return {path_of(self.path, name): record.read_bytes()}
+
+    def _update_record(self, inventory: Inventory) -> None:
+        """Let it tell of the values that have been set."""
+        if not self.set_values or (files := self._record_files()) == self._recorded:
+            return
+        for path in files.keys() - self._recorded.keys():
+            if path.exists() and path.read_bytes() != files[path]:
+                raise foreign_file(path)
+        before, now = ({name_in(self.path, path) for path in paths} for paths in (self._recorded, files))
+        inventory.files = sorted({*inventory.files, *now})
+        inventory.write(self.path)
+        _write_files({path: x for path, x in files.items() if self._recorded.get(path) != x})
+        for path in self._recorded.keys() - files.keys():
+            path.unlink(missing_ok=True)
+        inventory.files, self._recorded = sorted({*inventory.files} - (before - now)), files
+        inventory.write(self.path)
 
     def note_stepping(self) -> None:
         """Before the first step: from then on, resuming must not start at time 0."""
@@ -220,6 +241,7 @@ class RunFolder:
         """List a good checkpoint of the present step. If it `rotates`, it counts for deleteOlderCheckpoints."""
         if not (inventory := self._inventory):
             return
+        self._update_record(inventory)
         name = name_in(self.path, checkpoint.resolve())
         is_listed = (
             is_numbered(checkpoint) and name_in(self.path, checkpoint.resolve().parent) in inventory.numbered
@@ -250,6 +272,8 @@ class RunFolder:
         inventory, self._inventory = self._inventory, None
         try:
             self._outputs.close()
+            if inventory and self.path.is_dir():
+                self._update_record(inventory)
             if inventory and in_good_order and inventory.step < self.context.step and self.path.is_dir():
                 inventory.step = self.context.step
                 inventory.write(self.path)

@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from petapy.core.checking import Configured, parameters_of
+from petapy.core.checking import Configured, parameters_of, varying_parameters
 from petapy.core.context import Context
+from petapy.core.forms import ValuesFile
 from petapy.core.schema import InputPath
 from petapy.errors import PetapyError
 from petapy.io.recording import split_member
@@ -42,6 +43,9 @@ def files_named(context: Context) -> Iterator[ReadFile]:
             if isinstance(parameter, InputPath) and value:
                 path = document.find(split_member(value)[0]).resolve()
                 yield ReadFile(path, owner, parameter.name, is_streamed=parameter.name == "inputPath")
+        for varying in varying_parameters(owner):
+            if isinstance(varying.form, ValuesFile):
+                yield ReadFile(document.find(varying.form.path).resolve(), owner, varying.name)
 
 
 def files_read(context: Context, names_at_stake: Collection[str]) -> Iterator[ReadFile]:

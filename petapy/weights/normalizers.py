@@ -9,8 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from petapy.core.component import Component, Part
+from petapy.core.quantities import ever, possibly
 from petapy.core.records import Alarm
-from petapy.core.schema import REQUIRED, Flag, Real, Reference
+from petapy.core.schema import REQUIRED, Flag, Param, Real, Reference
+from petapy.core.variation import Variation, alike_for_all, fixed, initial, only_when_set
 from petapy.ir.expressions import load
 from petapy.ir.fields import Field, View, table
 from petapy.ir.ops import Op, Reduction, assign, reduce
@@ -18,11 +20,14 @@ from petapy.weights.weights import Weights
 
 log = logging.getLogger("petapy")
 
+_CUTS_HOLE = only_when_set("it chooses the weights of the hole")
+
 
 class Normalizer(Part, abstract=True):
     aliases: ClassVar = {"": "none"}
     # The connection.
     owner: Any
+    usual_variation = alike_for_all("it belongs to patches")
 
     @property
     def applied(self) -> "Method | None":
@@ -40,7 +45,7 @@ class NormalizeGroup(Normalizer):
     """Normalise together with another connection, by its method: equal patches share one factor."""
 
     known_as = "normalizeGroup"
-    strength = Real(1.0, "Without effect: the head's applies.")
+    strength = Real(1.0, "Without effect: the head's applies.", varies=fixed("the head's applies"))
     normalizeGroupName = Reference(REQUIRED, "The head of the group.", to="connections")
 
     def link(self) -> None:
@@ -68,6 +73,11 @@ class Method(Normalizer, abstract=True):
     @property
     def applied(self) -> "Method":
         return self
+
+    def variation_of(self, parameter: Param[Any]) -> Variation:
+        if self.normalizeOnWeightUpdate and any(member.changes_itself for member in self.members):
+            return parameter.variation
+        return initial("the weights are not normalised after time 0, unless they learn")
 
     @cached_property
     def members(self) -> list[Any]:
@@ -119,8 +129,8 @@ class Method(Normalizer, abstract=True):
 class Scaling(Method, abstract=True):
     """Clips, and then multiplies each patch by the strength over its size."""
 
-    rMinX = Real(0.0, "Half the width of a central hole of zeros.")
-    rMinY = Real(0.0, "Half its height.")
+    rMinX = Real(0.0, "Half the width of a central hole of zeros.", varies=_CUTS_HOLE)
+    rMinY = Real(0.0, "Half its height.", varies=_CUTS_HOLE)
     nonnegativeConstraintFlag = Flag(False, "Set negative weights to 0.")
     normalize_cutoff = Real(0.0, "Set weights below this fraction of the largest to 0.")
     normalizeFromPostPerspective = Flag(False, "Multiply the strength by post neurons over pre neurons.")
@@ -149,7 +159,7 @@ class Scaling(Method, abstract=True):
                 ops.append(assign(view, np.where(load(self._hole(weights)) > 0, 0, load(view))))
         if self.nonnegativeConstraintFlag:
             ops += self.change_ops(lambda w: np.maximum(w, 0))
-        if self.normalize_cutoff > 0:
+        if possibly(self.normalize_cutoff > 0):
             largest = self.statistic(ops, "max", np.absolute, overall=True).astype(np.float32)
             least = largest * self.normalize_cutoff
             ops += self.change_ops(lambda w: np.where(abs(w) < least, 0, w))
@@ -176,9 +186,9 @@ class NormalizeSum(Scaling):
     known_as = "normalizeSum"
     minSumTolerated = Real(0.0, "A patch whose sum is no larger than this is left alone.")
 
-    def link(self) -> None:
-        super().link()
-        if min(self.rMinX, self.rMinY) > 0.5 or self.nonnegativeConstraintFlag or self.normalize_cutoff:
+    def check_values(self) -> None:
+        has_cutoff = ever(self.normalize_cutoff != 0)
+        if min(self.rMinX, self.rMinY) > 0.5 or self.nonnegativeConstraintFlag or has_cutoff:
             self.warn("normalizeSum ignores rMinX, rMinY, nonnegativeConstraintFlag and normalize_cutoff")
 
     def clip_ops(self) -> list[Op]:

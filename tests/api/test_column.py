@@ -90,8 +90,8 @@ def test_state_is_fetched_once(monkeypatch):
 def test_assignments_without_effect_are_refused():
     layer = fed()["Leaky"]
     assert layer.keep == 0.25
-    with pytest.raises(AttributeError, match=r"set=\{'Leaky.keep'"):
-        layer.keep = 1
+    with pytest.raises(PetapyError, match="nf cannot change between steps, because it shapes the model"):
+        layer.nf = 7
     with pytest.raises(AttributeError, match="did you mean V"):
         layer.v = 1
     with pytest.raises(ValueError, match="read-only"):

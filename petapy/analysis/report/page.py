@@ -11,6 +11,7 @@ from petapy.analysis.diagnosis import DIVERGING, blind_spots, failures
 from petapy.analysis.report.diagram import LEGEND, diagram
 from petapy.analysis.report.markup import table, tag
 from petapy.analysis.survey import Survey
+from petapy.modelfile.form_text import form_text
 from petapy.modelfile.text import value_text
 from petapy.version import __version__
 
@@ -101,6 +102,10 @@ def _timers(survey: Survey) -> Iterator[Element]:
 
 
 def _parameters(survey: Survey) -> Iterator[Element]:
+    yield from (tag("p", f"{target} was {value}.") for target, value in survey.run.set_values.items())
     for name, parameters in survey.run.parameters.items():
         summary = tag("summary", tag("strong", name), f" {parameters.pop('type')}")
-        yield tag("details", summary, table([], ([key, value_text(x)] for key, x in parameters.items())))
+        rows = (
+            [key, form_text(x) if isinstance(x, dict) else value_text(x)] for key, x in parameters.items()
+        )
+        yield tag("details", summary, table([], rows))

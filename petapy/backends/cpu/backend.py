@@ -84,14 +84,17 @@ class CpuBackend(HostBackend):
     def _program(self, groups: Sequence[StageGroup]) -> Program:
         tables = Tables(groups, self.threads)
         run_groups = self._team.runner(tables.groups, tables.scratch_bytes, self._announce_compiling)
-        located_at = -1
+        located_at, adjusted_at = -1, 0
 
         def run(first_step: int, count: int) -> None:
-            nonlocal located_at
+            nonlocal located_at, adjusted_at
             with self._team.lock:
                 if located_at != self._adoptions:
                     tables.locate(self._addresses, self._allocate)
                     located_at = self._adoptions
+                if adjusted_at != self.adjustments:
+                    tables.adjust()
+                    adjusted_at = self.adjustments
                 run_groups(first_step, count)
 
         return run

@@ -158,6 +158,10 @@ class Tables:
         self._kept.append(np.array(rows, np.int64))
         return self._kept[-1].ctypes.data
 
+    def adjust(self) -> None:
+        for stage in self._stages:
+            stage.block.adjust()
+
     def locate(self, addresses: dict[Field, int], allocate: Callable[[Field], int]) -> None:
         for words, position, field, offset in self._places:
             words[position] = (addresses.get(field) or allocate(field)) + offset

@@ -12,6 +12,7 @@ from petapy.backends.cuda.code import KernelCode, Launch
 from petapy.backends.cuda.context import flat
 from petapy.backends.cuda.device import Device, Start
 from petapy.backends.cuda.memory import DeviceBackend
+from petapy.ir.expressions import AdjustableConstant
 from petapy.ir.fields import Field
 from petapy.ir.ops import Op
 
@@ -47,11 +48,13 @@ class CudaBackend(DeviceBackend):
         super().close()
 
     def prepare(self, kernel: Any, launch: Launch, steps_ahead: int = 0) -> Start:
-        arguments = [
-            np.uint64(self.buffer(argument).address) if isinstance(argument, Field) else argument
-            for argument in (*launch.arguments, self._clock, np.int32(steps_ahead))
-        ]
-        return self.device.prepare(kernel, launch, arguments)
+        arguments = (*launch.arguments, self._clock, np.int32(steps_ahead))
+        return self.device.prepare(kernel, launch, list(map(self._passed, arguments)))
+
+    def _passed(self, argument: Any) -> Any:
+        if isinstance(argument, Field):
+            return np.uint64(self.buffer(argument).address)
+        return argument.value if isinstance(argument, AdjustableConstant) else argument
 
     @cached_property
     def _clock_setter(self) -> tuple[Any, Launch]:
@@ -77,7 +80,7 @@ class Replay:
         self._each_step = [launch for launch in launches if not self._can_run_beforehand(launch)]
         self._beforehand = [launch for launch in launches if self._can_run_beforehand(launch)]
         self._graphs: dict[int, Start] = {}
-        self._recorded_after_adoption = -1
+        self._recorded_after = (-1, -1)
         self._has_run = False
         # Memory that runs out should do so now, not in the middle of a run.
         for field in {a for launch in launches for a in launch.arguments if isinstance(a, Field)}:
@@ -89,9 +92,9 @@ class Replay:
 
     def __call__(self, first_step: int, count: int) -> None:
         backend = self._backend
-        if self._recorded_after_adoption != backend.adoptions:
-            self._graphs.clear()  # they hold addresses
-            self._recorded_after_adoption, self._has_run = backend.adoptions, False
+        if self._recorded_after != (backend.adoptions, backend.adjustments):
+            self._graphs.clear()  # they hold addresses and constants
+            self._recorded_after, self._has_run = (backend.adoptions, backend.adjustments), False
         with backend.sharing_memory():
             self._refresh_copies()
             self._run(first_step, count)

@@ -11,6 +11,7 @@ import numpy as np
 from petapy.backends.sizes import ceil_divide
 from petapy.errors import PetapyError
 from petapy.ir.delivery import TapAxis
+from petapy.ir.expressions import AdjustableConstant
 from petapy.ir.fields import Field, Shape, View
 
 INCLUDE = Path(__file__).with_name("include")
@@ -53,7 +54,7 @@ class Launch:
     name: str
     source: str
     sizes: tuple[int, ...]
-    arguments: tuple[Field | np.generic, ...]
+    arguments: tuple[Field | np.generic | AdjustableConstant, ...]
     blocks: int
     threads: int
     # If set, the launch only refreshes a copy of this field, and is needed only after that was written.
@@ -76,7 +77,7 @@ class KernelCode:
         self.name = name
         self._headers = ["prelude.cuh", *headers]
         self._parameters: list[str] = []
-        self._arguments: list[Field | np.generic] = []
+        self._arguments: list[Field | np.generic | AdjustableConstant] = []
         self._sizes: list[int] = []
         self._declarations: list[str] = []
         self._largest_index = 0
@@ -113,7 +114,7 @@ class KernelCode:
             members = self.indices([axis.source_step, axis.target_step, axis.taps, axis.offset])
             self.declare(f"const Axis {name}{{{members}}};")
 
-    def number(self, name: str, value: np.generic) -> None:
+    def number(self, name: str, value: np.generic | AdjustableConstant) -> None:
         """An argument: another value compiles nothing."""
         self._parameters.append(f"const {c_type(value.dtype)} {name}")
         self._arguments.append(value)

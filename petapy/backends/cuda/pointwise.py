@@ -10,7 +10,7 @@ from petapy.backends.cuda.context import LoweringContext
 from petapy.backends.cuda.expressions import apply_text
 from petapy.backends.sizes import ceil_divide
 from petapy.ir.delivery import Delivery
-from petapy.ir.expressions import Apply, ConstantNode, Expression, Load, Take
+from petapy.ir.expressions import AdjustableConstant, Apply, ConstantNode, Expression, Load, Take
 from petapy.ir.fields import Shape, View
 from petapy.ir.ops import Map, Output
 
@@ -100,7 +100,8 @@ class Equation:
     def _constant(self, name: str, node: ConstantNode) -> str:
         if node.dtype.kind != "f":
             return f"({c_type(node.dtype)}){self._code.fixed(int(node.value.astype(np.int64)))}"
-        self._code.number(name, node.value.astype(np.promote_types(node.dtype, np.float32)))
+        present = node.value.astype(np.promote_types(node.dtype, np.float32))
+        self._code.number(name, node if isinstance(node, AdjustableConstant) else present)
         return f"{c_type(node.dtype)}({name})"
 
     def _fetch(self, view: View) -> str:

@@ -17,6 +17,11 @@ class LearningRule(ConnectionPart, abstract=True):
     def is_idle(self) -> bool:
         return not self.owner.plastic
 
+    @property
+    def may_wake(self) -> bool:
+        """Whether the model gives any of its parameters, as for learning that a program will switch on."""
+        return any(map(self.given, type(self.owner).rule.parameters))
+
     def learn_ops(self, due: Due) -> list[Op]:
         return self.update_ops() if self.owner.changes(due) else []
 
@@ -34,6 +39,10 @@ class CoactivityRule(LearningRule, abstract=True):
 
     def link(self) -> None:
         self.owner.sums.add_teacher(self.owner)
+
+    def reserve(self) -> None:
+        if self.may_wake:
+            self.owner.sums.reserve_for(self.owner)
 
     def update_ops(self) -> list[Op]:
         summing, terms = self.owner.sums.terms()

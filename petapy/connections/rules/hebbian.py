@@ -9,8 +9,10 @@ import numpy as np
 from petapy.connections.clocks import PLASTIC
 from petapy.connections.rules import CoactivityRule
 from petapy.connections.sums import entries_of
+from petapy.core.quantities import possibly
 from petapy.core.schema import REQUIRED, Flag, Real
 from petapy.core.state import StateEntry, small_field
+from petapy.core.variation import fixed
 from petapy.ir.expressions import load
 from petapy.ir.fields import Field, View
 from petapy.ir.ops import Op, assign, trace
@@ -25,7 +27,12 @@ class Hebbian(CoactivityRule):
     dWMax = Real(REQUIRED, "The learning rate.", when=PLASTIC)
     immediateWeightUpdate = Flag(True, "If false, a change is applied one update late.", when=PLASTIC)
     normalizeDw = Flag(True, "For shared weights, take the mean over the active pre neurons.", when=PLASTIC)
-    dWMaxDecayInterval = Real(0.0, "Updates between reductions of dWMax. 0: never.", when=PLASTIC)
+    dWMaxDecayInterval = Real(
+        0.0,
+        "Updates between reductions of dWMax. 0: never.",
+        when=PLASTIC,
+        varies=fixed("it decides whether the connection counts its updates"),
+    )
     dWMaxDecayFactor = Real(0.0, "The fraction by which it is reduced.", at_least=0, below=1, when=PLASTIC)
     combine_dW_with_W_flag = Flag(False, "Without effect.", when=PLASTIC)
     useMask = Flag(False, "Must be false: use a MaskLayer.", when=PLASTIC)
@@ -38,9 +45,9 @@ class Hebbian(CoactivityRule):
 
     def decayed(self, change: Any, weight: Any, fraction: Any) -> Any:
         """A change, less that fraction of the weight and the L1 decay."""
-        if self.weightL2Decay:
+        if possibly(self.weightL2Decay):
             change = change - fraction * weight
-        if self.weightL1Decay:
+        if possibly(self.weightL1Decay):
             change = change - np.clip(weight, -self.weightL1Decay, self.weightL1Decay)
         return change
 
@@ -62,7 +69,9 @@ class Hebbian(CoactivityRule):
 
     def rate(self) -> Any:
         """The present learning rate, in float64."""
-        return self.dWMax * load(self.rate_decay[:, :, :, :1]) if self.rate_decay else np.float64(self.dWMax)
+        if self.rate_decay:
+            return self.dWMax * load(self.rate_decay[:, :, :, :1])
+        return self.dWMax * np.float64(1)
 
     def held(self) -> list[Weights]:
         return [self.pending] if self.pending else []

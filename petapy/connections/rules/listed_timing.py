@@ -21,6 +21,9 @@ class ListedSpikeTiming(SpikeTiming):
         self._pre_traces: dict[int, View] = defaultdict(lambda: Field(f"{owner.name} pre trace", pre).view())
         self._post_trace = Field(f"{owner.name} post trace", post).view()
 
+    def traces(self) -> list[View]:
+        return [*self._pre_traces.values(), self._post_trace]
+
     def update_ops(self) -> list[Op]:
         owner, ops = self.owner, list[Op]()
         post = for_whole_batch(owner, owner.post.published.interior(0), ops)

@@ -1,15 +1,18 @@
 """Hebbian learning in which each change is blended with the last."""
 
-import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from petapy.connections.clocks import PLASTIC
 from petapy.connections.own_weights import read_named_file
 from petapy.connections.rules.hebbian import L2_DECAY, Hebbian
+from petapy.core.quantities import computed, ever, fading
 from petapy.core.schema import REQUIRED, Choice, Derived, InputPath, Integer, Real, When, on
 from petapy.core.state import StateEntry
+from petapy.core.variation import initial
 from petapy.weights.weights import Weights
 
 _DEFAULT_TAU = {"viscosity": 100.0, "simple": 0.25, "alex": 0.9}
@@ -20,7 +23,7 @@ _USES_OLD_TAU = When(
 _USES_NEW_TAU = When("plasticityFlag is set", lambda c: c.plasticityFlag and c.momentumTau is None)
 
 
-def _by_old_name(owner: Any) -> float:
+def _by_old_name(owner: Any) -> Any:
     """weightL2Decay is inherited, and so is read before momentumDecay."""
     entry = owner.group.entries.get("momentumDecay")
     try:
@@ -46,14 +49,14 @@ class Momentum(Hebbian):
         at_most=1,
         when=PLASTIC,
     )
-    initPrev_dWFile = InputPath("", "A weight file with the first momentum.", when=PLASTIC)
-    prev_dWFrameNumber = Integer(0, "Its frame.", when=on("initPrev_dWFile"))
+    initPrev_dWFile = InputPath("", "A weight file with the first momentum.", when=PLASTIC, varies=initial())
+    prev_dWFrameNumber = Integer(0, "Its frame.", when=on("initPrev_dWFile"), varies=initial())
 
     @property
     def momentum(self) -> float:
         tau = self.timeConstantTau if self.momentumTau is None else self.momentumTau
         if self.momentumMethod == "viscosity":
-            return math.exp(-1 / tau) if tau > 0 else 0.0
+            return fading(1, computed(np.maximum, tau, 0))
         return tau
 
     def change(self, s: Any) -> None:
@@ -80,7 +83,13 @@ class Momentum(Hebbian):
         super().link()
         if self.momentumTau is not None:
             self.warn("momentumTau is the old form of timeConstantTau, and learns faster", "momentumTau")
-        elif self.momentumMethod != "viscosity" and self.timeConstantTau >= 1:
+
+    def check_values(self) -> None:
+        if (
+            self.momentumTau is None
+            and self.momentumMethod != "viscosity"
+            and ever(self.timeConstantTau >= 1)
+        ):
             raise self.mistake(
                 f"with {self.momentumMethod}, timeConstantTau must be below 1", "timeConstantTau"
             )

@@ -10,6 +10,7 @@ import numpy as np
 from petapy.connections.pairing import for_whole_batch
 from petapy.connections.rules.spike_timing import SpikeTiming
 from petapy.connections.sums import PatchSums
+from petapy.core.quantities import planned
 from petapy.core.schema import INT32_MAX
 from petapy.core.state import Frames, StateEntry
 from petapy.ir.fields import Field, View
@@ -30,6 +31,14 @@ class PatchSpikeTiming(SpikeTiming):
     def link(self) -> None:
         super().link()
         self.owner.post.published.require_neighbours(self._post_reach)
+
+    def reserve(self) -> None:
+        super().reserve()
+        if self.may_wake:
+            self.owner.post.published.require_neighbours(self._post_reach)
+
+    def traces(self) -> list[View]:
+        return [memory.field.view() for memory in (*self.pre_traces, self.post_trace)]
 
     def _like_activity(self, layer: Layer, name: str) -> PublishedActivity:
         """A value for each neuron of a layer, and for each cell that the layer stores around them."""
@@ -65,7 +74,7 @@ class PatchSpikeTiming(SpikeTiming):
     def update_ops(self) -> list[Op]:
         return self._update
 
-    @cached_property
+    @planned
     def _update(self) -> list[Op]:
         pre, post = self.owner.pre.published.field, self.owner.post.published.field
         ops: list[Op] = [

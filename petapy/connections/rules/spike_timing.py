@@ -1,6 +1,5 @@
 """Pair-based spike-timing-dependent plasticity, whatever holds the weights."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,9 @@ import numpy as np
 from petapy.connections.clocks import PLASTIC
 from petapy.connections.pairing import pairing
 from petapy.connections.rules import LearningRule
+from petapy.core.quantities import fading
 from petapy.core.schema import REQUIRED, Real
+from petapy.core.variation import only_when_set
 from petapy.ir.fields import View
 from petapy.ir.ops import Map, trace
 from petapy.ir.sparse import Incoming, Outgoing, PairSparse
@@ -16,6 +17,7 @@ from petapy.modelfile.document import INFINITY
 
 # A trace ends below this, before it becomes a subnormal number, which some processors are slow with.
 _FADED = 1e-30
+_BOUND = only_when_set("only the weights that change are held to it")
 
 
 class SpikeTiming(LearningRule, abstract=True):
@@ -30,17 +32,35 @@ class SpikeTiming(LearningRule, abstract=True):
         20.0, "The rise decays with this time constant as the pair moves apart.", above=0, when=PLASTIC
     )
     tauMinus = Real(20.0, "The same for the fall.", above=0, when=PLASTIC)
-    minWeight = Real(0.0, "No change leaves a weight below this.", when=PLASTIC)
-    maxWeight = Real(INFINITY, "No change leaves a weight above this.", when=PLASTIC)
+    minWeight = Real(0.0, "No change leaves a weight below this.", when=PLASTIC, varies=_BOUND)
+    maxWeight = Real(INFINITY, "No change leaves a weight above this.", when=PLASTIC, varies=_BOUND)
+
+    @property
+    def _longest_lag(self) -> int:
+        """Learning comes after all layers have published, and must still find what was delivered."""
+        return max(map(self.owner.lag, range(self.owner.arbors)))
 
     def link(self) -> None:
+        self.owner.pre.published.require_delay(self._longest_lag)
+
+    def reserve(self) -> None:
+        if self.may_wake:
+            self.owner.pre.published.reserve_delay(self._longest_lag)
+
+    def check_values(self) -> None:
         if self.maxWeight < self.minWeight:
             raise self.mistake("maxWeight must not be below minWeight", "maxWeight")
-        # Learning comes after all layers have published, and must still find what was delivered.
-        self.owner.pre.published.require_delay(max(map(self.owner.lag, range(self.owner.arbors))))
+
+    def traces(self) -> list[View]:
+        raise NotImplementedError
+
+    def paused(self) -> None:
+        """Spikes from before a pause must not pair with those after it."""
+        for memory in self.traces():
+            self.context.write(memory, 0)
 
     def _faded(self, memory: Any, tau: float) -> Any:
-        return np.where(abs(memory) < _FADED, 0, memory * math.exp(-self.context.dt / tau))
+        return np.where(abs(memory) < _FADED, 0, memory * fading(self.context.dt, tau))
 
     def pre_trace_op(self, memory: View, arriving: View) -> Map:
         def equation(s: Any) -> None:

@@ -8,11 +8,14 @@ import numpy as np
 
 from petapy.core.schedules import Schedule
 from petapy.core.schema import REQUIRED, Derived, Flag, InputPath, Real, Reference, TwoDefaults, unread
+from petapy.core.variation import only_when_set
 from petapy.datasets.labels import WholeNames
 from petapy.datasets.lists import read_lines
 from petapy.errors import DataError
 from petapy.layers.activity import NO_MARGIN
 from petapy.layers.inputs.base import Follower, InputLayer, Shown
+
+_WITH_ITEM = only_when_set("the labels are made once for each item")
 
 
 class InputRegionLayer(Follower):
@@ -71,8 +74,8 @@ class FilenameParsingLayer(Follower):
         TwoDefaults(petapy=True, petavision=False),
         "A class is the name of a folder or a word of a file's name, not any part of the path.",
     )
-    gtClassTrueValue = Real(1.0, "The value for a class that matches.")
-    gtClassFalseValue = Real(-1.0, "The value for one that does not.")
+    gtClassTrueValue = Real(1.0, "The value for a class that matches.", varies=_WITH_ITEM)
+    gtClassFalseValue = Real(-1.0, "The value for one that does not.", varies=_WITH_ITEM)
 
     shows_at_once = False
     # With the paths that it was made for, since feeding the input layer changes them.

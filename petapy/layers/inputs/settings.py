@@ -14,6 +14,7 @@ from petapy.core.schema import (
     equals,
     on,
 )
+from petapy.core.variation import SCHEDULES, fixed
 from petapy.datasets.framing import Framing
 from petapy.datasets.jitter import JitterStream
 from petapy.datasets.playlist import Playlist
@@ -38,7 +39,7 @@ class _Period(Real):
     """A whole number stays an integer, with which a program can count steps."""
 
     def convert(self, entry: Entry) -> float:
-        value = self.checked(entry.value)
+        value = super().convert(replace(entry, spelling=None))
         return value if value % 1 else Integer(0, "").convert(replace(entry, value=value))
 
 
@@ -51,7 +52,7 @@ class _ChoiceByStart(Choice):
 
 
 class InputSettings(StagedLayer, abstract=True):
-    displayPeriod = _Period(0, "Time between items. 0: keep the first for ever.")
+    displayPeriod = _Period(0, "Time between items. 0: keep the first for ever.", varies=SCHEDULES)
     cutDisplayPeriod = Flag(
         TwoDefaults(petapy=False, petavision=True), "Drop the fraction of displayPeriod.", when=_HAS_FRACTION
     )
@@ -91,7 +92,11 @@ class InputSettings(StagedLayer, abstract=True):
     normalizeLuminanceFlag = Flag(False, "Normalise each picture.")
     normalizeStdDev = Flag(True, "To mean 0 and deviation 1, not to 0..1.", when=on("normalizeLuminanceFlag"))
     inverseFlag = Flag(False, "Swap dark and light.")
-    padValue = Real(0.0, "The value of cells that the picture does not cover.")
+    padValue = Real(
+        0.0,
+        "The value of cells that the picture does not cover.",
+        varies=fixed("it decides how items are framed, and whether the margin is stored"),
+    )
     useInputBCflag = Flag(False, "Fill the margin from the picture too.")
     jitterChangeInterval = Integer(0, "How often shifts and flips are redrawn. 0: no jitter.")
     jitterChangeIntervalUnit = Choice(

@@ -2,11 +2,11 @@
 
 import copy
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from petapy.core.quantities import planned
 from petapy.core.schedules import Due
 from petapy.core.schema import Real
 from petapy.core.state import StateEntry
@@ -48,7 +48,7 @@ class LIFGap(LIF, petavision_streams=True):
             ops += junction.stand_in(_fully_active(junction.pre)).deliver_ops(self._strength, bool(ops))
         return ops
 
-    @cached_property
+    @planned
     def _strength_may_change(self) -> bool:
         learners = [x for x in self.context.components.values() if getattr(x, "may_change", False)]
         return any(x in self._junctions or getattr(x, "weights", None) in self._weights for x in learners)

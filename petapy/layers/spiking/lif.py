@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from petapy.core.quantities import computed, ever, fading, possibly
 from petapy.core.schema import Real, Text, unread
 from petapy.ir.expressions import multiply_add, polynomial, rarely
 from petapy.layers.spiking.neuron import Neuron
@@ -22,6 +23,11 @@ _NEAR_POLE = 3e-4
 
 def _clipped(conductances: Sequence[Any]) -> list[Any]:
     return [np.minimum(conductance, LARGEST_CONDUCTANCE) for conductance in conductances]
+
+
+def _chance(hertz: Any, dt: Any) -> Any:
+    """Of a noise event in a step, rounded as in PetaVision."""
+    return np.float32(0.001) * np.float32(dt) * np.minimum(hertz, 1000 / dt).astype(np.float32)
 
 
 def _log_per_growth(a: Any, b: Any) -> Any:
@@ -79,12 +85,13 @@ class LIF(Neuron, petavision_streams=True):
     def link(self) -> None:
         super().link()
         _ = self.integration
+
+    def check_values(self) -> None:
         most = 1000 / self.context.dt
         for name in (f"noiseFreq{kind}" for kind in KINDS):
-            if getattr(self, name) > most:
-                if self.given(name) or getattr(self, name.replace("Freq", "Amp")):
-                    self.warn(f"{name} is lowered to one event in each step, {most:g} Hz", name)
-                setattr(self, name, most)
+            matters = self.given(name) or ever(getattr(self, name.replace("Freq", "Amp")) != 0)
+            if matters and ever(getattr(self, name) > most):
+                self.warn(f"{name} is lowered to one event in each step, {most:g} Hz", name)
 
     def equation(self, s: Any) -> None:
         inputs = self._inputs(s)
@@ -99,15 +106,14 @@ class LIF(Neuron, petavision_streams=True):
 
     def _inputs(self, s: Any) -> list[Any]:
         """Each channel with its noise. The numbers are drawn even if the amplitude is 0."""
-        seconds = np.float32(0.001) * np.float32(s.dt)
-        chances = [float(seconds * np.float32(getattr(self, f"noiseFreq{kind}"))) for kind in KINDS]
+        chances = [computed(_chance, getattr(self, f"noiseFreq{kind}"), s.dt) for kind in KINDS]
         return [
             with_noise(getattr(s, f"G{channel}"), size, getattr(self, f"noiseAmp{KINDS[channel]}"))
             for channel, size in enumerate(draw_events(s, chances))
         ]
 
-    def _decay(self, tau: float) -> float:
-        return math.exp(-self.context.dt / tau) if tau else 0.0
+    def _decay(self, tau: Any) -> Any:
+        return fading(self.context.dt, tau)
 
     def _decayed(self, conductances: Sequence[Any]) -> list[Any]:
         taus = (self.tauE, self.tauI, self.tauIB)
@@ -122,7 +128,7 @@ class LIF(Neuron, petavision_streams=True):
         total, current = self.resting(s)
         for conductance, reversal in zip(conductances, (self.Vexc, self.Vinh, self.VinhB), strict=True):
             total = total + conductance
-            current = multiply_add(conductance, reversal, current) if reversal else current
+            current = multiply_add(conductance, reversal, current) if possibly(reversal) else current
         return total, current
 
     # Each method advances V, and returns the new conductances.

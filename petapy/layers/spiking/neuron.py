@@ -2,13 +2,13 @@
 
 import inspect
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
+from petapy.core.quantities import planned
 from petapy.core.random import IndependentGenerators, Streams
-from petapy.core.schema import Param, declared
 from petapy.core.state import RandomFrames, StateEntry
 from petapy.ir.expressions import load
 from petapy.ir.fields import View
@@ -31,12 +31,6 @@ class Neuron(HyPerLayer, abstract=True):
         """Only a keyword of PetaVision's is seeded as there. A class that derives from it is not."""
         super().__init_subclass__(abstract)
         cls._has_petavision_streams = petavision_streams
-        parameters = declared(cls)
-        for name in parameters:
-            if name in ("name", "index", "column", "group") or not isinstance(
-                getattr(Neuron, name, parameters[name]), Param
-            ):
-                raise TypeError(f"a parameter cannot be called {name}: every layer uses that name already")
         if not isinstance(cls.extra_state, dict):
             raise TypeError('extra_state must be a dict of names and first values, as in {"w": 0}')
         for name, first in cls.extra_state.items():
@@ -69,7 +63,7 @@ class Neuron(HyPerLayer, abstract=True):
         time = np.float32(0) if starting else load(self._time)
         return {**super().operands(starting), **self._streams.operands, "t": time}
 
-    @cached_property
+    @planned
     def _traced(self) -> Map:
         return super().traced_equation()
 

@@ -1,23 +1,28 @@
 """LIF's noise. For each of three channels a number decides on an event, and if so the next one gives its size."""
 
-import bisect
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from petapy.core.quantities import computed, possibly
 from petapy.core.random import WORDS
 from petapy.ir.expressions import cast, multiply_add, rarely
 from petapy.ir.taus import COMPONENTS, coming_words
 
 
-def _limit(probability: float) -> Any:
-    """How many outputs of a generator make a uniform number below this one. Comparing words saves a conversion."""
-    count = bisect.bisect_left(
-        range(WORDS - 1), probability * WORDS, key=lambda word: float(np.float32(word))
-    )
-    # It comes as a float, so that a new rate compiles nothing.
-    return cast(count, np.float64).astype(np.uint32)
+def _words_below(probability: Any) -> Any:
+    """How many outputs of a generator make a uniform number below this one, once they are rounded to float32."""
+    exact = probability * WORDS
+    nearest = exact.astype(np.float32)
+    below = np.where(nearest < exact, nearest, np.nextafter(nearest, np.float32(-np.inf)))
+    midway = np.ceil((below.astype(np.float64) + np.nextafter(below, np.float32(np.inf))) / 2)
+    return np.clip(midway + (midway.astype(np.float32) < exact), 0, WORDS - 1)
+
+
+def _limit(probability: Any) -> Any:
+    """Comparing words saves a conversion. It comes as a float, so that a new rate compiles nothing."""
+    return cast(computed(_words_below, probability), np.float64).astype(np.uint32)
 
 
 def draw_events(s: Any, probabilities: Sequence[float]) -> list[Any]:
@@ -45,7 +50,7 @@ def draw_events(s: Any, probabilities: Sequence[float]) -> list[Any]:
 
 
 def with_noise(received: Any, size: Any, amplitude: float) -> Any:
-    if not amplitude:
+    if not possibly(amplitude):
         return received
     # A float32 has no room for the last bit, and without it the conversion is a single instruction.
     return multiply_add((size >> 1).astype(np.int32).astype(np.float32), 2 * amplitude / WORDS, received)

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from petapy.core.context import Context
+from petapy.core.quantities import at, computed, possibly, present
 from petapy.core.random import Generators, Streams, uniform
 from petapy.core.schema import Flag, Real, on, unread
 from petapy.core.state import RandomFrames, StateEntry
+from petapy.core.variation import alike_for_all
 from petapy.errors import DataError
 from petapy.io import pvp
 from petapy.layers.channels import ReceivingLayer
@@ -19,6 +21,7 @@ from petapy.modelfile.document import INFINITY
 from petapy.parallel.team import Margin
 
 _SPIKING = on("spikingFlag")
+_ONE_STIMULUS = alike_for_all("one modulation serves the whole layer")
 
 
 class Retina(ReceivingLayer):
@@ -29,34 +32,40 @@ class Retina(ReceivingLayer):
     spikingFlag = Flag(True, "Spike. Otherwise the activity is the probability of a spike.")
     foregroundRate = Real(1.0, "Hz per unit of input.")
     backgroundRate = Real(0.0, "Hz without input.")
-    beginStim = Real(0.0, "The input counts from this time on, in ms.")
-    endStim = Real(INFINITY, "It counts until just before this time. Negative: for ever.")
-    burstFreq = Real(1.0, "The frequency at which the input is modulated, in Hz.")
-    burstDuration = Real(1000.0, "The length of each burst. Not above 0: a cosine in place of bursts.")
+    beginStim = Real(0.0, "The input counts from this time on, in ms.", varies=_ONE_STIMULUS)
+    endStim = Real(
+        INFINITY, "It counts until just before this time. Negative: for ever.", varies=_ONE_STIMULUS
+    )
+    burstFreq = Real(1.0, "The frequency at which the input is modulated, in Hz.", varies=_ONE_STIMULUS)
+    burstDuration = Real(
+        1000.0, "The length of each burst. Not above 0: a cosine in place of bursts.", varies=_ONE_STIMULUS
+    )
     refractoryPeriod = Real(5.0, "The time constant of the recovery from a spike.", when=_SPIKING)
     absRefractoryPeriod = Real(3.0, "The time after a spike in which there is none.", when=_SPIKING)
 
     def modulation(self, times: np.ndarray) -> np.ndarray:
         """The phase is in float32, as in PetaVision, so that bursts begin and end in the same steps."""
-        rounded, frequency = times.astype(np.float32), np.float32(self.burstFreq)
-        if self.burstDuration <= 0 or frequency == 0:
-            level = np.cos(2 * math.pi * rounded * frequency / 1000)
-        else:
-            level = np.fmod(rounded, 1000 / frequency) < self.burstDuration
-        return level * ((times >= self.beginStim) & ((times < self.endStim) | (self.endStim < 0)))
+        rounded, frequency = times.astype(np.float32), np.float32(at(self.burstFreq, times))
+        duration, end = np.float32(at(self.burstDuration, times)), at(self.endStim, times)
+        is_smooth = (duration <= 0) | (frequency == 0)
+        level = np.fmod(rounded, 1000 / np.where(is_smooth, 1, frequency)) < duration
+        if is_smooth.any():
+            level = np.where(is_smooth, np.cos(2 * math.pi * rounded * frequency / 1000), level)
+        return level * ((times >= at(self.beginStim, times)) & ((times < end) | (end < 0)))
 
     def equation(self, s: Any) -> None:
-        background = min(1, self.backgroundRate * s.dt / 1000)
-        foreground = min(1, self.foregroundRate * s.dt / 1000)
+        background = computed(np.minimum, 1, self.backgroundRate * s.dt / 1000)
+        foreground = computed(np.minimum, 1, self.foregroundRate * s.dt / 1000)
         probability = background + s.modulation * foreground * s.G
         if not self.spikingFlag:
             s.A = probability
             return
         s.since = s.since + s.dt
         recovering = s.since - self.absRefractoryPeriod
-        recovery = (
-            1 - np.exp(-recovering / self.refractoryPeriod) if self.refractoryPeriod else recovering > 0
-        )
+        recovery, period = recovering > 0, self.refractoryPeriod
+        if possibly(period):
+            gradual = 1 - np.exp(-recovering / period)
+            recovery = np.where(period == 0, recovery, gradual) if possibly(period == 0) else gradual
         draws = recovering >= 0
         spikes = draws & (uniform(s, draws) < probability * recovery)
         s.A = spikes
@@ -82,7 +91,7 @@ class Retina(ReceivingLayer):
 
     def initialize(self) -> None:
         if self.spikingFlag:
-            self.context.write(self._since_spike, 10 * self.absRefractoryPeriod)
+            self.context.write(self._since_spike, 10 * present(self.absRefractoryPeriod))
         super().initialize()
 
     def state(self) -> Iterator[StateEntry]:

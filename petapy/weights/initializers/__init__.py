@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from petapy.core.component import Part
+from petapy.core.variation import initial
 from petapy.weights.weights import Weights
 
 
 class Initializer(Part, abstract=True):
     # The connection.
     owner: Any
+    usual_variation = initial()
 
     def fill(self, weights: Weights, data: np.ndarray) -> None:
         """Set `data`, which is (arbor, data patch, nyp, nxp, nfp) and starts as zeros."""

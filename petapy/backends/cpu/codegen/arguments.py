@@ -13,6 +13,7 @@ import numpy as np
 from petapy.backends.cpu.codegen.assembly import ADDRESS, Function, Value, Variable
 from petapy.backends.cpu.stages import Scratch
 from petapy.backends.host import CACHE_LINE
+from petapy.ir.expressions import AdjustableConstant
 from petapy.ir.fields import Field, View
 
 # The signature of every stage.
@@ -142,6 +143,7 @@ class Block:
         self._views: list[tuple[int, View]] = []
         self._whole_fields: list[tuple[int, Field]] = []
         self._callbacks: list[tuple[int, Block]] = []
+        self._adjustable: list[tuple[int, AdjustableConstant]] = []
 
     def views(self) -> list[View]:
         """The views of which a call is given its own batch element."""
@@ -182,6 +184,17 @@ class Block:
     def add_number(self, number: np.generic) -> NumberSlot:
         self._words.append(number.tobytes().ljust(8, b"\0"))
         return NumberSlot(len(self._words) - 1, number.dtype)
+
+    def add_adjustable(self, node: AdjustableConstant) -> NumberSlot:
+        self._adjustable.append((len(self._words), node))
+        return self.add_number(node.value)
+
+    def adjust(self) -> None:
+        """Take up the present values of adjustable constants."""
+        for position, node in self._adjustable:
+            self._memory[position : position + 1].view(node.dtype)[0] = node.value
+        for _, block in self._callbacks:
+            block.adjust()
 
     def _add_field(self, field: Field, lag: int) -> FieldSlot:
         slot = FieldSlot(len(self._words), field.dtype)

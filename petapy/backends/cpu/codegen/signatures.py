@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from petapy.backends.cpu.codegen.arguments import Block, NumberSlot, ViewSlot
-from petapy.ir.expressions import Apply, ConstantNode, Expression, Take
+from petapy.ir.expressions import AdjustableConstant, Apply, ConstantNode, Expression, Take
 from petapy.ir.fields import Field, View
 from petapy.ir.ops import Map, Output
 
@@ -55,7 +55,9 @@ class BoundMap:
         self.constants: dict[int, NumberSlot] = {}
         self.take_strides: dict[int, tuple[NumberSlot, ...]] = {}
         for node in op.nodes:
-            if isinstance(node, ConstantNode):
+            if isinstance(node, AdjustableConstant):
+                self.constants[id(node)] = self.block.add_adjustable(node)
+            elif isinstance(node, ConstantNode):
                 self.constants[id(node)] = self.block.add_number(node.value.astype(register_type(node.dtype)))
             elif isinstance(node, Take):
                 self.take_strides[id(node)] = self.block.add(node.view.strides[1:]).items
