@@ -4,8 +4,11 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from petapy.backends.host import HostBackend
+from petapy.core.checking import declarations_of
+from petapy.core.component import Component
 from petapy.engine.simulation import Simulation
 from petapy.errors import PetapyError
 from petapy.layers.inputs.keywords import ArrayLayer
@@ -23,6 +26,7 @@ class Custody:
         # The names of input layers that have yet to get their data.
         self.unfed = {x.name for x in simulation.model.layers if isinstance(x, ArrayLayer) and not x.source}
         self._lent_weights: set[Weights] = set()
+        self._parameters: dict[Component, dict[str, Any]] = {}
         simulation.folder.locks.hand_over = self._hand_over
         self._lock, self._process = threading.RLock(), os.getpid()
         self.is_stepping = False
@@ -38,6 +42,11 @@ class Custody:
         if self.is_closed:
             raise PetapyError("the column is closed")
         return self.simulation
+
+    def parameters_of(self, component: Component) -> dict[str, Any]:
+        if component not in self._parameters:
+            self._parameters[component] = {x.name: target for target, x in declarations_of(component)}
+        return self._parameters[component]
 
     def lend(self, weights: Weights) -> None:
         self._lent_weights.add(weights)

@@ -7,7 +7,6 @@ import numpy as np
 
 from petapy.api.arguments import on_host, unwrapped
 from petapy.api.custody import Custody
-from petapy.core.checking import declarations_of
 from petapy.core.component import Component, Part
 from petapy.core.quantities import Quantity
 from petapy.errors import suggestion
@@ -56,7 +55,7 @@ class Member:
 
     def _parameters(self) -> dict[str, Any]:
         """For each, the object that has it."""
-        return {parameter.name: target for target, parameter in declarations_of(self._component)}
+        return self._custody.parameters_of(self._component)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

@@ -124,7 +124,7 @@ class Quantity(Deferred):
 
 
 def _converted(values: Any, like: np.generic) -> Any:
-    return values.astype(like.dtype)
+    return (np.float64(values) if type(values) in (bool, int, float) else values).astype(like.dtype)
 
 
 def _applied(function: Any, operands: tuple[Any, ...], *, as_python: bool = False) -> Any:

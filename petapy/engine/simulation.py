@@ -13,7 +13,7 @@ import numpy as np
 from petapy.backends.host import HostBackend
 from petapy.core.records import RECORD_STEPS
 from petapy.core.schedules import START
-from petapy.core.state import Numbers, attribute
+from petapy.core.state import Numbers, attribute, small_field
 from petapy.engine.building import BuiltModel, build_model, load_values
 from petapy.engine.memory import shortage, state_bytes
 from petapy.engine.options import RunOptions
@@ -196,6 +196,14 @@ class Simulation:
         for probe in sorted(self.model.probes, key=lambda probe: probe.depth):
             if isinstance(probe, ValueProbe):
                 probe.reevaluate()
+        store.load(context, self._probe_values(), folder)
+
+    def _probe_values(self) -> store.Entries:
+        """If parameters were set after the last step, evaluating the probes again would not give that step's values."""
+        for probe in self.model.probes if self.folder.set_values else ():
+            if isinstance(probe, ValueProbe):
+                name = f"{probe.name}_lastValue"
+                yield probe, small_field(name, self.context, probe.value, per_element=True, optional=True)
 
     def _fill_margins(self) -> None:
         activities = [layer.published for layer in self.model.layers]
@@ -210,6 +218,7 @@ class Simulation:
         ]
         yield from ((self.settings, entry) for entry in own)
         yield from ((owner, entry) for owner in self.model.components for entry in owner.state())
+        yield from self._probe_values()
 
     def coming_times(self, most: int) -> np.ndarray:
         """The times of up to `most` further steps before stopTime."""

@@ -10,6 +10,7 @@ from petapy.core.schedules import START, Due, WriteClock
 from petapy.engine.building import BuiltModel
 from petapy.engine.plan import start_ops, step_ops
 from petapy.errors import DataError, PetapyError
+from petapy.ir.fields import Field
 from petapy.ir.rewrites import optimized
 
 
@@ -34,6 +35,7 @@ class Stepper:
         self.model, self.context, self.switched_off = model, model.context, switched_off
         self.collect_schedules()
         self._programs: dict[Due, Program] = {}
+        self._scratch: set[Field] = set()
         # The stretches whose records have not been read.
         self._unread: list[tuple[Due, np.ndarray]] = []
         self._unread_steps = 0
@@ -49,6 +51,8 @@ class Stepper:
         """A parameter has changed in a way that the planned steps cannot follow."""
         self.context.quantities.forget_plans()
         self._programs.clear()
+        while self._scratch:
+            self.context.backend.release(self._scratch.pop())
         self.collect_schedules()
 
     def _due_at(self, time: float) -> Due:
@@ -83,9 +87,9 @@ class Stepper:
     def _program(self, due: Due) -> Program:
         key = frozenset(schedule for schedule in due if not isinstance(schedule, WriteClock))
         if key not in self._programs:
-            self._programs[key] = self.context.backend.bind(
-                optimized(step_ops(self.model, key), self.switched_off)
-            )
+            ops = optimized(step_ops(self.model, key), self.switched_off)
+            self._scratch |= {view.field for op in ops for view in op.writes() if view.field.scratch}
+            self._programs[key] = self.context.backend.bind(ops)
         return self._programs[key]
 
     def _prepare(self, due: Due, times: np.ndarray) -> None:

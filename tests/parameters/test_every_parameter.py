@@ -113,11 +113,22 @@ def test_set_values_and_forms_act_as_plain_numbers_do(name, edits, tmp_path, mon
     changes = accepted_changes(column, parameters)
     assert changes.keys() == parameters.keys()
 
-    def restarted(values):
-        return state_after_steps(petapy.load(model, backend="numpy", set=always | values, restart="saved"))
+    column.checkpoint("after")
+
+    def restarted(values, folder="saved"):
+        return state_after_steps(petapy.load(model, backend="numpy", set=always | values, restart=folder))
 
     plain = restarted(changes)
-    np.testing.assert_array_equal(state_after_steps(column), plain)
+    unbroken = state_after_steps(column)
+    np.testing.assert_array_equal(restarted({}, "after"), unbroken)
+    # A restart with another model evaluates the last energy anew, and a time scale would act on that.
+    if not any(x.group.keyword.endswith("TimeScaleProbe") for x in built(name, edits).probes):
+        np.testing.assert_array_equal(unbroken, plain)
+    else:
+        petapy.load(model, backend="numpy", set=always).checkpoint("start")
+        column = petapy.load(model, backend="numpy", set=always)
+        column.set(changes)
+        np.testing.assert_array_equal(state_after_steps(column), restarted(changes, "start"))
     # With a threshold for each neuron, these probes weigh each neuron's cost.
     has_weighted_sum = any(x.group.keyword.endswith("LCAProbe") for x in built(name, edits).probes)
     for prefers_neurons in (0, 1):

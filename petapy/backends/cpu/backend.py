@@ -41,6 +41,7 @@ class CpuBackend(HostBackend):
     def release(self, field: Field) -> None:
         super().release(field)
         self._addresses.pop(field, None)
+        self._adoptions += 1
 
     def _allocate(self, field: Field) -> int:
         self._addresses[field] = self.storage(field).ctypes.data
