@@ -10,6 +10,7 @@ from petapy.core.schedules import START, Due, WriteClock
 from petapy.engine.building import BuiltModel
 from petapy.engine.plan import start_ops, step_ops
 from petapy.errors import DataError, PetapyError
+from petapy.ir.fields import Field
 from petapy.ir.rewrites import optimized
 
 
@@ -32,10 +33,9 @@ class Stepper:
 
     def __init__(self, model: BuiltModel, switched_off: Collection[str] = ()) -> None:
         self.model, self.context, self.switched_off = model, model.context, switched_off
-        self._schedules = list(
-            dict.fromkeys(s for component in model.components for s in component.schedules())
-        )
+        self.collect_schedules()
         self._programs: dict[Due, Program] = {}
+        self._scratch: set[Field] = set()
         # The stretches whose records have not been read.
         self._unread: list[tuple[Due, np.ndarray]] = []
         self._unread_steps = 0
@@ -43,6 +43,17 @@ class Stepper:
         self.is_whole = True
         # Whether the latest steps went wrong, as by NaN, or could not be saved.
         self.has_failed = False
+
+    def collect_schedules(self) -> None:
+        self._schedules = list(dict.fromkeys(s for x in self.model.components for s in x.schedules()))
+
+    def forget_plans(self) -> None:
+        """A parameter has changed in a way that the planned steps cannot follow."""
+        self.context.quantities.forget_plans()
+        self._programs.clear()
+        while self._scratch:
+            self.context.backend.release(self._scratch.pop())
+        self.collect_schedules()
 
     def _due_at(self, time: float) -> Due:
         return frozenset(schedule for schedule in self._schedules if schedule.due(time))
@@ -76,9 +87,9 @@ class Stepper:
     def _program(self, due: Due) -> Program:
         key = frozenset(schedule for schedule in due if not isinstance(schedule, WriteClock))
         if key not in self._programs:
-            self._programs[key] = self.context.backend.bind(
-                optimized(step_ops(self.model, key), self.switched_off)
-            )
+            ops = optimized(step_ops(self.model, key), self.switched_off)
+            self._scratch |= {view.field for op in ops for view in op.writes() if view.field.scratch}
+            self._programs[key] = self.context.backend.bind(ops)
         return self._programs[key]
 
     def _prepare(self, due: Due, times: np.ndarray) -> None:
@@ -102,7 +113,7 @@ class Stepper:
         self.is_whole = False
         for component in self.model.components:
             component.before_steps(due, times)
-        for field, of_times in context.per_step_inputs:
+        for field, of_times in (*context.per_step_inputs, *context.quantities.rings):
             values = np.broadcast_to(of_times(times), times.shape).astype(field.dtype)
             context.backend.write_steps(field, context.step + 1, values.reshape(-1, *field.shape))
         program(context.step + 1, len(times))
