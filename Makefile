@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 .PHONY: run test quick lint
 
 run: $(VENV)/.installed
-	$(BIN)/petapy run configs/lca.yaml $(ARGS)
+	$(BIN)/petapy run configs/dictionary.yaml $(ARGS)
 
 test: $(VENV)/.installed-for-tests
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)

@@ -6,6 +6,7 @@ from petapy.connections.layout import PatchLayout
 from petapy.connections.parts import Has
 from petapy.connections.rules.turning import Turning
 from petapy.core.schema import Integer, Real, Variant, unread
+from petapy.core.variation import SCHEDULES
 from petapy.layers.base import EVERY_STEP
 from petapy.layers.channels import CHANNELS
 from petapy.weights.initializers import Initializer
@@ -30,5 +31,5 @@ class DictionaryConn(HyPerConn):
     normalizeMethod = Variant(
         "normalizeL2", "How patches are normalised; none for not at all.", of=Normalizer
     )
-    weightUpdatePeriod = Real(EVERY_STEP, "Time between updates.", when=BY_PERIOD)
+    weightUpdatePeriod = Real(EVERY_STEP, "Time between updates.", when=BY_PERIOD, varies=SCHEDULES)
     rule = Has(Turning)

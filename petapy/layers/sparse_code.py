@@ -8,6 +8,7 @@ import numpy as np
 
 from petapy.core.schedules import Due, Schedule
 from petapy.core.schema import INT32_MAX, REQUIRED, Flag, Integer, Real, Reference, unread
+from petapy.core.variation import alike_for_all
 from petapy.ir.delivery import Deliver, Filter
 from petapy.ir.descent import SpaceSplit, descent
 from petapy.ir.expressions import load
@@ -17,6 +18,8 @@ from petapy.ir.solving import CodingProblem, SolveCode
 from petapy.layers.base import Layer, describe_size
 
 log = logging.getLogger("petapy")
+
+_ONE_NUMBER = alike_for_all("the solver takes one number for the whole layer")
 
 
 @runtime_checkable
@@ -36,9 +39,19 @@ class SparseCodeLayer(Layer):
         to="connections",
     )
     maskLayerName = Reference("", "The input counts only where this layer is not 0.", to="layers")
-    VThresh = Real(REQUIRED, "The weight of the code's L1 norm. Higher gives a sparser code.", above=0)
+    VThresh = Real(
+        REQUIRED,
+        "The weight of the code's L1 norm. Higher gives a sparser code.",
+        above=0,
+        varies=_ONE_NUMBER,
+    )
     positive = Flag(True, "Allow no negative activity.")
-    tol = Real(0.05, "A code is finished when no neuron's slope is above this fraction of VThresh.", above=0)
+    tol = Real(
+        0.05,
+        "A code is finished when no neuron's slope is above this fraction of VThresh.",
+        above=0,
+        varies=_ONE_NUMBER,
+    )
     maxIterations = Integer(5000, "The most that one code may take.", at_least=1, at_most=INT32_MAX)
     warnAtLimit = Flag(True, "Warn of the first code that maxIterations cuts short.")
     sparseLayer = Flag(True, "Most activity is zero: write sparse frames.")
@@ -46,7 +59,7 @@ class SparseCodeLayer(Layer):
     mirrorBCflag = unread(False)
 
     @property
-    def threshold(self) -> float:
+    def effective_threshold(self) -> Any:
         return self.VThresh
 
     @cached_property

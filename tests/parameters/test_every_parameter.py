@@ -21,7 +21,7 @@ CHOSEN = [
     *((f"core/{name}", {}) for name in ("lca_learn_images", "probe_energy", "probe_stats")),
     *((f"develop/{name}", {}) for name in ("input_broadcast", "layer_broadcast_post")),
     *((f"layers/{x}", {}) for x in ("adaptive_time_scale", "ann_error", "firm_threshold_cost", "sigmoid")),
-    *((f"own/{name}", {}) for name in ("random_and_derived_layers", "stdp_conn")),
+    *((f"own/{name}", {}) for name in ("random_and_derived_layers", "stdp_conn", "sparse_code")),
     *((f"probes/{name}", {}) for name in ("firm_threshold", "log_time_scale")),
     ("connections/copy", {}),
     ("spiking/gap_arma", {}),

@@ -34,7 +34,7 @@ class Solver:
     ) -> tuple[np.ndarray, TurningState]:
         """The features after one update, and what the rule then remembers."""
         with self._showing(images, job="learn", learning_rate=rate) as column:
-            rule = column["Dictionary"].rule
+            rule = column._engine["Dictionary"].rule
             rule.progress = progress
             _stepped(column)
             return column["Dictionary"].weights.data[0].copy(), rule.progress
