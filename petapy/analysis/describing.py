@@ -12,6 +12,7 @@ from petapy.analysis.folders import NotJoinable, Output, batch_size
 from petapy.analysis.network import Network
 from petapy.analysis.run import Run
 from petapy.analysis.survey import Survey
+from petapy.analysis.sweeps import Comparison, SweepRuns
 from petapy.connections.base import Connection
 from petapy.connections.pooling import WindowedConnection
 from petapy.connections.sparse import SparseConn
@@ -21,6 +22,8 @@ from petapy.core.checking import varying_parameters
 from petapy.core.schema import Unavailable
 from petapy.engine.building import BuiltModel
 from petapy.engine.memory import needed_bytes, shortage
+from petapy.modelfile.document import Document
+from petapy.modelfile.text import value_text
 from petapy.parallel.resources import total_host_memory
 from petapy.storage.checkpoints.folders import parts
 from petapy.storage.checkpoints.manifest import MANIFEST, verify
@@ -116,6 +119,22 @@ def describe_run(run: Run) -> Iterator[str]:
     yield from _table(["Parameter", "Between steps"], run.set_values.items())
     for title, explanation in failures(survey):
         yield f"\n{title}. {explanation}"
+
+
+def describe_sweep(sweep: SweepRuns) -> Iterator[str]:
+    comparison = Comparison(sweep)
+    yield comparison.summary
+    yield from _table(comparison.headings, comparison.cells())
+
+
+def describe_grid(document: Document) -> Iterator[str]:
+    """The values of each run of a model's sweep."""
+    runs = list(zip(*(sweep.entries for sweep in document.sweeps), strict=True))
+    yield f"A sweep of {len(runs)} runs."
+    yield from _table(
+        ["run", *(f"{sweep.group}.{sweep.parameter}" for sweep in document.sweeps)],
+        ([number, *(value_text(entry.value) for entry in entries)] for number, entries in enumerate(runs)),
+    )
 
 
 def _pairs(axis: AxisGeometry) -> int:

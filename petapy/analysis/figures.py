@@ -1,16 +1,19 @@
 """Drawing with Matplotlib. No window is opened, and the user's Matplotlib settings stay as they are."""
 
 import io
+import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import style
+from matplotlib import colormaps, style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import LogFormatter
 
+from petapy.analysis.measures import Measure
 from petapy.analysis.probes import ProbeRecords
 from petapy.analysis.sampling import MOST_POINTS, Activity, Energy, mean_of_batch
 from petapy.analysis.spikes import Spikes
@@ -73,6 +76,56 @@ def draw_images(figure: Figure, images: Sequence[tuple[str, np.ndarray]], column
         axes = figure.add_subplot(grid[index])
         _show(axes, image)
         axes.set_title(label)
+
+
+def draw_curves(figure: Figure, stages: Sequence[tuple[str, np.ndarray]]) -> None:
+    """Under each label a grid of (patch, position, feature). Each patch has its own scale, about a line at zero."""
+    count, length, features = stages[0][1].shape
+    columns = math.ceil(math.sqrt(count / (1.5 if len(stages) == 1 else 4)))
+    rows, columns_of = np.divmod(np.arange(count), columns)
+    x = columns_of[:, np.newaxis] + np.linspace(0, 0.88, length)
+    panels = _panels(figure, len(stages), min(0.5 + 0.7 * (rows[-1] + 1), 10))
+    for axes, (label, curves) in zip(panels, stages, strict=True):
+        is_finite = np.isfinite(curves)
+        peaks = np.abs(curves).max(axis=(1, 2), keepdims=True, where=is_finite, initial=1e-30)
+        y = 0.45 * np.where(is_finite, curves, np.nan) / peaks - rows[:, np.newaxis, np.newaxis]
+        axes.hlines(
+            -rows, x[:, 0], x[:, -1], np.where(is_finite.all(axis=(1, 2)), "#dddddd", "magenta"), lw=0.8
+        )
+        for feature in range(features):
+            axes.plot(x.T, y[..., feature].T, color=f"C{feature}", lw=1)
+        axes.set(title=label, ylim=(-rows[-1] - 0.5, 0.5))
+        axes.margins(x=0.06 if len(stages) > 1 else 0.01)
+        axes.set_axis_off()
+
+
+def draw_signals(figure: Figure, signals: Sequence[tuple[str, np.ndarray]], columns: int = 1) -> None:
+    """Each (position, feature) under its label. The signals of one row share their scale."""
+    rows = len(signals) // columns
+    figure.set_size_inches(_WIDTH, 0.4 + 1.5 * rows)
+    panels = figure.subplots(rows, columns, squeeze=False, sharex=True, sharey="row")
+    for axes, (label, signal) in zip(panels.flat, signals, strict=True):
+        axes.plot(np.where(np.isfinite(signal), signal, np.nan), lw=1)
+        axes.set_title(label)
+
+
+def draw_comparison(
+    figure: Figure, labels: Sequence[str], runs: Sequence[Mapping[str, Measure]], names: Sequence[str]
+) -> None:
+    """A panel for each measure, with a line for each run."""
+    columns = min(len(names), 3)
+    rows, legend_columns = -(-len(names) // columns), max(1, 130 // (max(map(len, labels)) + 10))
+    figure.set_size_inches(_WIDTH, 2.8 * rows + 0.2 * -(-len(labels) // legend_columns))
+    colours = (
+        colormaps["tab10"](range(10)) if len(runs) <= 10 else colormaps["turbo"](np.linspace(0, 1, len(runs)))
+    )
+    for index, name in enumerate(names):
+        axes = figure.add_subplot(rows, columns, index + 1, title=name, xlabel="time")
+        for run, colour in zip(runs, colours, strict=False):
+            if name in run:
+                _plot(axes, *run[name], color=colour, lw=1)
+    handles = [Line2D([], [], color=colour) for colour in colours[: len(runs)]]
+    figure.legend(handles, labels, loc="outside lower center", ncols=legend_columns)
 
 
 def _plot(axes: Axes, times: np.ndarray, values: np.ndarray, **options: Any) -> None:

@@ -17,6 +17,7 @@ from petapy.core.forms import Course, ValuesFile, parse_form
 from petapy.core.schema import Derived, Fixed, Param, TwoDefaults
 from petapy.core.settings import ColumnSettings
 from petapy.engine.keywords import built_in_keywords
+from petapy.layers.inputs.base import InputLayer
 from petapy.layers.lca import DescendingLayer
 from petapy.layers.sparse_code import ReconstructionLayer, SparseCodeLayer
 from petapy.layers.spiking.neuron import Neuron
@@ -121,10 +122,23 @@ class Network:
 
     def size(self, layer: RecordedGroup) -> tuple[int, int, int]:
         """(ny, nx, nf)."""
+        nf = int(layer.get("nf", layer.get("frames", 1)))
         if layer.get("broadcastFlag"):
-            return 1, 1, int(layer.get("nf", 1))
+            return 1, 1, nf
         ny, nx = (round(layer.get(f"{n}Scale", 1) * self.column.get(n, 1)) for n in ("ny", "nx"))
-        return ny, nx, int(layer.get("nf", 1))
+        return ny, nx, nf
+
+    def stacked_frames(self, member: RecordedGroup | None) -> int:
+        """How many frames the features of a layer, or of a connection's post layer, are.
+
+        A layer that has the size of such an input, as its error and its reconstruction do, is taken to be like it.
+        """
+        if member and member.name in self.connections:
+            member = self.layers.get(self._ends(member)[1])
+        if not member or member.name not in self.layers:
+            return 1
+        inputs = [x for x in self.layers.values() if x.is_a(InputLayer) and self.size(x) == self.size(member)]
+        return member.get("frames") if member in inputs else max((x.get("frames") for x in inputs), default=1)
 
     def owner_of_array(self, array: str) -> RecordedGroup | None:
         """Whose output this is, or whose array in a checkpoint, such as `V1_A`."""

@@ -8,13 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from petapy.analysis import figures, mosaics
-from petapy.analysis.run import open_run
+from petapy.analysis.run import single_run
 from petapy.analysis.sampling import Moment, evenly, last_spikes
 from petapy.analysis.survey import Survey
+from petapy.analysis.sweeps import Comparison
 
 _MOST_EXAMPLES = 8
 _MOST_WEIGHTS = 10**5
 _STAGES = 4
+_MOST_RUNS, _MOST_MEASURES = 40, 9
 
 
 class Picture(NamedTuple):
@@ -27,29 +29,44 @@ class Picture(NamedTuple):
 
 
 def weights_picture(
-    kind: str, name: str, moments: Sequence[Moment], most: int = mosaics.MOST_PATCHES
+    kind: str, name: str, moments: Sequence[Moment], most: int = mosaics.MOST_PATCHES, frames: int = 1
 ) -> Picture:
-    """Weights at these times, side by side: as patches, or as histograms if a patch has no extent."""
+    """Weights at these times, side by side: as patches, curves or histograms, by the axes that a patch has."""
     labelled = ((f"t = {moment.time:.10g}", moment.read()) for moment in moments)
-    if moments[0].output.values.shape[3:5] == (1, 1):
+    patch = moments[0].output.values.shape[3:5]
+    if patch == (1, 1) and frames == 1:
         samples = [(label, frame.flat[evenly(frame.size, _MOST_WEIGHTS)]) for label, frame in labelled]
         caption = f"the distribution of {len(samples[0][1])} weights"
         return Picture(kind, name, caption, partial(figures.draw_histograms, samples=samples))
-    stages = [(label, *mosaics.weights_image(frame, most)) for label, frame in labelled]
+    if 1 in patch and frames == 1:
+        stages = [(label, *mosaics.weights_curves(frame, most)) for label, frame in labelled]
+        return Picture(kind, name, stages[0][2], partial(figures.draw_curves, stages=[x[:2] for x in stages]))
+    stages = [(label, *mosaics.weights_image(frame, most, frames)) for label, frame in labelled]
     images = [(label, image) for label, image, _ in stages]
     return Picture(kind, name, stages[0][2], partial(figures.draw_images, images=images, columns=len(images)))
 
 
 def dictionaries(survey: Survey) -> Iterator[Picture]:
     for name in survey.dictionaries:
-        yield weights_picture("weights", name, [survey.history(name)[-1]])
+        yield weights_picture("weights", name, [survey.history(name)[-1]], frames=survey.stacked_frames(name))
 
 
 def dictionaries_over_time(survey: Survey) -> Iterator[Picture]:
     for name in survey.dictionaries:
         is_fixed = survey.network and not survey.network.learns(survey.network.members[name])
         if len(history := survey.history(name)) > 1 and not is_fixed:
-            yield weights_picture("learning", name, list(history.sample(_STAGES)), most=64)
+            yield weights_picture(
+                "learning", name, list(history.sample(_STAGES)), most=64, frames=survey.stacked_frames(name)
+            )
+
+
+def is_signal(shape: tuple[int, ...]) -> bool:
+    """Whether a layer is one row or column, of few enough features to have a line for each."""
+    return min(shape[:2]) == 1 < max(shape[:2]) and shape[2] <= mosaics.MOST_LINES
+
+
+def signal_of(frame: np.ndarray) -> np.ndarray:
+    return frame.reshape(-1, frame.shape[2])
 
 
 def reconstructions(survey: Survey) -> Iterator[Picture]:
@@ -57,18 +74,37 @@ def reconstructions(survey: Survey) -> Iterator[Picture]:
         if (time := survey.best_time(pair)) is None:
             continue
         target, copy = (survey.history(name).at(time) for name in pair)
-        ny, nx, _ = target.output.values.shape[1:]
+        ny, nx, _ = shape = target.output.values.shape[1:]
+        caption, stacked = (
+            f"reconstructs {pair.target}, at t = {time:.10g}",
+            survey.stacked_frames(pair.target),
+        )
+        if stacked == 1 and is_signal(shape):
+            signals = [
+                (name, signal_of(moment.read(element)))
+                for element in evenly(len(target.frames), _MOST_EXAMPLES // 2)
+                for name, moment in zip(pair, (target, copy), strict=True)
+            ]
+            yield Picture(
+                "reconstruction",
+                pair.copy,
+                caption,
+                partial(figures.draw_signals, signals=signals, columns=2),
+            )
+            continue
         examples = []
         for element in evenly(len(target.frames), _MOST_EXAMPLES if ny * nx <= 128**2 else 2):
             frames = target.read(element), copy.read(element)
             low, high = mosaics.finite_range(frames[0])
-            examples.append([mosaics.activity_image(frame, low, high) for frame in frames])
+            examples.append([mosaics.activity_image(frame, low, high, stacked) for frame in frames])
         images = [
-            (name, mosaics.tiled(np.stack(row), columns=len(row)))
+            (name, mosaics.tiled(np.stack(row), columns=len(row) if stacked == 1 else 1))
             for name, row in zip(pair, zip(*examples, strict=True), strict=True)
         ]
-        drawing = partial(figures.draw_images, images=images, columns=1 if len(examples) > 1 else 2)
-        yield Picture("reconstruction", pair.copy, f"reconstructs {pair.target}, at t = {time:.10g}", drawing)
+        drawing = partial(
+            figures.draw_images, images=images, columns=1 if len(examples) > 1 and stacked == 1 else 2
+        )
+        yield Picture("reconstruction", pair.copy, caption, drawing)
 
 
 def energies(survey: Survey) -> Iterator[Picture]:
@@ -106,9 +142,17 @@ def spike_trains(survey: Survey) -> Iterator[Picture]:
         yield Picture("spikes", name, f"{rates.mean():.3g} Hz on average", drawing)
 
 
+def compared(comparison: Comparison) -> Iterator[Picture]:
+    if names := comparison.measured[:_MOST_MEASURES]:
+        every, shown = comparison.labels(), evenly(len(comparison.rows), _MOST_RUNS)
+        labels, runs = [every[n] for n in shown], [comparison.measures[n] for n in shown]
+        drawing = partial(figures.draw_comparison, labels=labels, runs=runs, names=names)
+        yield Picture("sweep", "The runs", f"a line for each of {len(shown)}", drawing)
+
+
 def final_pictures(folder: Path) -> Iterator[tuple[str, bytes]]:
     """A run's dictionaries, reconstructions, energies and spikes, as PNG files with their names."""
-    survey = Survey(open_run(folder))
+    survey = Survey(single_run(folder))
     for find in (dictionaries, reconstructions, energies, spike_trains):
         for picture in find(survey):
             title = f"{picture.subject}: {picture.caption}"

@@ -136,11 +136,8 @@ def recorded_network(record: Path | None) -> Network | None:
     return Network(read_model(record, Findings(), runs_commands=False), read_set_values(record))
 
 
-def open_run(folder: str | os.PathLike[str], model: str | os.PathLike[str] | None = None) -> Run:
-    """Open the output folder of petapy or of PetaVision. Nothing large is read until it is indexed.
-
-    `model` stands in for the folder's pv.params, if that is lost.
-    """
+def single_run(folder: str | os.PathLike[str], model: str | os.PathLike[str] | None = None) -> Run:
+    """The run in the folder itself, whatever sweep lies below it."""
     path = user_path(folder)
     if not path.is_dir():
         raise DataError(f"{path} is not a folder; name a run's outputPath")

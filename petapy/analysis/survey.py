@@ -127,18 +127,24 @@ class Survey:
             if "weights" in output.kind and not x.endswith(".prevDelta")
         ]
 
+    def stacked_frames(self, name: str) -> int:
+        return self.network.stacked_frames(self.network.members.get(name)) if self.network else 1
+
     def activity(self, layer: str) -> Activity:
         if layer not in self._activities:
             self._activities[layer] = Activity.of(self.history(layer))
         return self._activities[layer]
 
-    def best_time(self, pair: Reconstruction) -> float | None:
-        """The last time at which both layers were saved: at the end of a display period, if there is one."""
+    def shared_times(self, pair: Reconstruction) -> np.ndarray:
+        """When both layers were saved: at the ends of display periods, if there are such times."""
         times = np.intersect1d(self.history(pair.target).times, self.history(pair.copy).times)
         times = times[times > 0]
         if self.period and len(settled := times[(times + self.dt / 2) % self.period < self.dt]):
-            times = settled
-        return float(times[-1]) if len(times) else None
+            return settled
+        return times
+
+    def best_time(self, pair: Reconstruction) -> float | None:
+        return float(times[-1]) if len(times := self.shared_times(pair)) else None
 
     @cached_property
     def energy_probes(self) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from petapy.cli.console import shown_findings
 from petapy.cli.model_arguments import add_plugins_argument, add_script_arguments
-from petapy.cli.run_arguments import add_set_argument
+from petapy.cli.run_arguments import add_set_argument, grid_of
 from petapy.paths import user_path
 
 log = logging.getLogger("petapy")
@@ -32,10 +32,11 @@ def main(arguments: argparse.Namespace) -> int:
             user_path(arguments.model),
             findings,
             dict(arguments.set),
+            grid=grid_of(arguments),
             script_arguments=arguments.script_arguments,
             runs_commands=arguments.plugins,
         )
-        for document in runs_of(whole):
+        for document in (runs := runs_of(whole)):
             model = build_model(document, findings, runs_plugins=arguments.plugins)
             if model.is_whole and (message := shortage(model, total_host_memory())):
                 model.context.settings.warn(f"on this machine alone, {message}")
@@ -43,6 +44,8 @@ def main(arguments: argparse.Namespace) -> int:
                 findings.warnings += excess(model.context, state_bytes(model))
     counts = {"layer": len(model.layers), "connection": len(model.connections), "probe": len(model.probes)}
     summary = ", ".join(f"{count} {kind}{'s' * (count != 1)}" for kind, count in counts.items())
+    if len(runs) > 1:
+        summary += f", in each of {len(runs)} runs"
     log.info(
         "%s is valid%s: %s", arguments.model, "" if model.is_whole else ", as far as it was checked", summary
     )

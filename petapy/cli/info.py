@@ -6,14 +6,17 @@ from pathlib import Path
 
 from petapy.cli.console import shown_findings
 from petapy.cli.model_arguments import add_plugins_argument, add_script_arguments
-from petapy.cli.run_arguments import add_set_argument
+from petapy.cli.run_arguments import add_set_argument, grid_of
 from petapy.errors import PetapyError
 from petapy.paths import user_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "path", type=Path, metavar="PATH", help="a PVP or HDF5 file, a checkpoint, a run's folder or a model"
+        "path",
+        type=Path,
+        metavar="PATH",
+        help="a PVP or HDF5 file, a checkpoint, the folder of a run or a sweep, or a model",
     )
     add_script_arguments(parser)
     add_set_argument(parser)
@@ -25,8 +28,8 @@ def main(arguments: argparse.Namespace) -> int:
 
     path = user_path(arguments.path)
     is_model = path.suffix.lower() in MODEL_SUFFIXES and not path.is_dir()
-    if not is_model and (arguments.set or arguments.plugins):
-        raise PetapyError(f"--set and --plugins apply to a model, and {path} is not one")
+    if not is_model and (arguments.set or arguments.sweep or arguments.plugins):
+        raise PetapyError(f"--sweep, --set and --plugins apply to a model, and {path} is not one")
     if not is_model and arguments.script_arguments:
         raise PetapyError(
             f"info describes one path at a time, and {arguments.script_arguments[0]} is a second"
@@ -37,7 +40,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _data(path: Path) -> Iterator[str]:
-    from petapy.analysis import describing, open_run
+    from petapy.analysis import SweepRuns, describing, open_run
     from petapy.analysis.checkpoint import Checkpoint
     from petapy.analysis.folders import arrays_of_file
     from petapy.analysis.run import recorded_network
@@ -49,12 +52,17 @@ def _data(path: Path) -> Iterator[str]:
         network = recorded_network(find_record(path)) if is_in_blocks else None
         return describing.describe_checkpoint(Checkpoint(path, network))
     if path.is_dir():
-        return describing.describe_run(open_run(path))
+        found = open_run(path)
+        return (
+            describing.describe_sweep(found)
+            if isinstance(found, SweepRuns)
+            else describing.describe_run(found)
+        )
     return describing.describe_file(arrays_of_file(str(path)))
 
 
 def _model(path: Path, arguments: argparse.Namespace) -> Iterator[str]:
-    from petapy.analysis.describing import describe_model
+    from petapy.analysis.describing import describe_grid, describe_model
     from petapy.engine.building import build_model
     from petapy.modelfile.reading import read_model
     from petapy.modelfile.runs import runs_of
@@ -64,11 +72,13 @@ def _model(path: Path, arguments: argparse.Namespace) -> Iterator[str]:
             path,
             findings,
             dict(arguments.set),
+            grid=grid_of(arguments),
             script_arguments=arguments.script_arguments,
             runs_commands=arguments.plugins,
         )
         runs = runs_of(document)
         model = build_model(runs[0], findings, runs_plugins=arguments.plugins)
     if len(runs) > 1:
-        yield f"The first of a sweep's {len(runs)} runs:"
+        yield from describe_grid(document)
+        yield f"\nThe first of a sweep's {len(runs)} runs:"
     yield from describe_model(model)

@@ -91,6 +91,7 @@ class Job:
             user_path(arguments.params),
             findings,
             dict(arguments.set),
+            grid=run_arguments.grid_of(arguments),
             script_arguments=arguments.script_arguments,
         )
         if arguments.shuffle is not None:

@@ -2,9 +2,10 @@
 
 import argparse
 import logging
+from contextlib import suppress
 from pathlib import Path
 
-from petapy.errors import PetapyError
+from petapy.errors import ModelError, PetapyError
 from petapy.paths import user_path
 
 log = logging.getLogger("petapy")
@@ -27,6 +28,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="from 0, or from -1 at the end; default: the last time, or a raster",
     )
+    parser.add_argument(
+        "--stacked",
+        type=int,
+        metavar="N",
+        help="draw the features as a strip of N frames; default: as the run's input has them",
+    )
+
+
+def _stacked_frames(file: Path, name: str) -> int:
+    """By the record beside the file, if there is one that can be read."""
+    from petapy.analysis.run import recorded_network
+    from petapy.storage.record import RECORD
+
+    record = file.with_name(RECORD)
+    with suppress(ModelError):
+        if network := recorded_network(record if record.is_file() else None):
+            return network.stacked_frames(network.owner_of_array(name))
+    return 1
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -46,7 +65,10 @@ def main(arguments: argparse.Namespace) -> int:
     if (file_format := path.suffix.lower().removeprefix(".")) not in _FORMATS:
         raise PetapyError(f"{path}: the picture's name must end in .png, .svg or .pdf")
     require_replaceable(path)
-    picture = picture_of(arrays[name], name, arguments.frame)
+    stacked = _stacked_frames(source, name) if arguments.stacked is None else arguments.stacked
+    if stacked < 1:
+        raise PetapyError("--stacked must be at least 1")
+    picture = picture_of(arrays[name], name, arguments.frame, stacked)
     with replacing(path) as draft:
         draft.write_bytes(rendered(picture.drawing, f"{name}: {picture.caption}", file_format))
     log.info("Wrote %s", path)

@@ -4,12 +4,31 @@ import sys
 import time
 from typing import Any
 
+import numpy as np
+
 from petapy.cli.console import console
 from petapy.engine.simulation import Simulation
+from petapy.layers.lca import DescendingLayer
+from petapy.layers.sparse_code import SparseCodeLayer
+from petapy.probes.column import ColumnEnergyProbe
 
 # Shorter runs show nothing, and do not pay for importing tqdm.
 _FIRST_SECONDS = 1.0
 _LINE_SECONDS = 5.0
+# Reading the energy and the sparsity takes at most this share of the time.
+_READING_SHARE = 0.005
+
+
+def _readings(simulation: Simulation) -> str:
+    """Of the first energy and the first code, as far as this rank holds them: the others are not asked."""
+    model = simulation.model
+    energies = [x for x in model.probes if isinstance(x, ColumnEnergyProbe)]
+    codes = [x for x in model.layers if isinstance(x, DescendingLayer | SparseCodeLayer)]
+    with np.errstate(all="ignore"):
+        texts = [f"energy {probe.values.mean():.4g}" for probe in energies[:1]]
+    for activity in (simulation.context.read(layer.published.interior()) for layer in codes[:1]):
+        texts.append(f"{100 * np.count_nonzero(activity) / activity.size:.3g}% active")
+    return ", ".join(texts)
 
 
 class Progress:
@@ -24,6 +43,13 @@ class Progress:
         )
         self._bar: Any = None
         self._plain_write = console().write
+        self._reading, self._next_reading = "", 0.0
+
+    def _latest_reading(self) -> str:
+        if (began := time.monotonic()) >= self._next_reading:
+            self._reading = _readings(self._simulation)
+            self._next_reading = began + (time.monotonic() - began) / _READING_SHARE
+        return self._reading
 
     def __call__(self) -> None:
         simulation, seconds = self._simulation, time.monotonic() - self._began
@@ -37,13 +63,21 @@ class Progress:
                     total=self._total, initial=simulation.steps_done, unit="step", file=self._stream
                 )
                 console().write = lambda line, stream: tqdm.write(line, stream)
+            self._bar.set_postfix_str(self._latest_reading(), refresh=False)
             self._bar.update(simulation.steps_done - self._bar.n)
         elif simulation.time >= self._next_time:
             self._next_seconds = seconds + max(_LINE_SECONDS, seconds / 20)
             self._next_time = simulation.time + simulation.settings.progressInterval
             done, label = simulation.steps_done, f"t = {simulation.time:.10g}"
             line = tqdm.format_meter(
-                done, self._total, seconds, prefix=label, ascii=True, unit="step", initial=self._first
+                done,
+                self._total,
+                seconds,
+                prefix=label,
+                ascii=True,
+                unit="step",
+                initial=self._first,
+                postfix=self._latest_reading(),
             )
             if console().file:
                 console().add_to_log(line)

@@ -1,6 +1,7 @@
 """The flags of `petapy run`, and PetaVision's configuration file, which can stand in for them."""
 
 import argparse
+import re
 from pathlib import Path
 
 from petapy.backends.names import BACKENDS, PRECISIONS
@@ -22,6 +23,31 @@ def _setting(text: str) -> tuple[str, str]:
     return name.strip(), value
 
 
+def _axis(text: str) -> tuple[str, list[str]]:
+    """A comma within brackets or double quotes belongs to its value."""
+    name, _, listed = text.partition("=")
+    values, depth = [""], 0
+    for piece in re.findall(r'"[^"]*"|.', listed, re.DOTALL):
+        depth += (piece in ("(", "[", "{")) - (piece in (")", "]", "}"))
+        if piece == "," and not depth:
+            values.append("")
+        else:
+            values[-1] += piece
+    values = [value.strip() for value in values]
+    if depth or not all(values):
+        raise argparse.ArgumentTypeError(f"{text!r} must look like vars.threshold=0.3,0.6")
+    if len(set(values)) < len(values):
+        raise argparse.ArgumentTypeError(f"{text!r} has a value twice")
+    return name.strip(), values
+
+
+def grid_of(arguments: argparse.Namespace) -> dict[str, list[str]]:
+    names = [*dict(arguments.set), *(name for name, _ in arguments.sweep)]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise PetapyError(f"{twice} is given twice: keep one --sweep for it, and no --set")
+    return dict(arguments.sweep)
+
+
 def add_set_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--set",
@@ -30,6 +56,14 @@ def add_set_argument(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="NAME=VALUE",
         help="change a parameter, as in V1.VThresh=0.4, column.stopTime=800 or vars.period=200",
+    )
+    parser.add_argument(
+        "--sweep",
+        type=_axis,
+        action="append",
+        default=[],
+        metavar="NAME=A,B",
+        help="a run for each value, as in vars.threshold=0.3,0.6; repeat it for a grid",
     )
 
 

@@ -24,7 +24,7 @@ from petapy.core.schema import (
 from petapy.core.variation import FREELY, Variation
 from petapy.core.varying import VaryingParameter
 from petapy.errors import Findings, Location, ModelError, Problem, suggestion
-from petapy.modelfile.document import OVERRIDE_LOCATION, Entry, Group
+from petapy.modelfile.document import OVERRIDING_FLAGS, Entry, Group
 
 # The one flag that a program can change between steps.
 SWITCH = "plasticityFlag"
@@ -178,7 +178,7 @@ class GroupReader:
             raise Unavailable(parameter.name)
 
     def _is_strict(self, name: str) -> bool:
-        return self.strict or self.owner.location(name).file == OVERRIDE_LOCATION.file
+        return self.strict or self.owner.location(name).file in OVERRIDING_FLAGS
 
     def has_read(self, name: str) -> bool:
         return name in self._handled

@@ -20,6 +20,7 @@ def fed_source(
     size: tuple[int, int, int],
     nbatch: int,
     source_of_frames: Callable[[LazyFrames, str], Source],
+    frames: int = 1,
 ) -> Source:
     """An array is a data set, read only as it is needed. Anything else must be an iterable of such arrays."""
 
@@ -43,20 +44,20 @@ def fed_source(
         return replace(source, is_constant=False)
     if isinstance(data, str | bytes) or not isinstance(data, Iterable):
         raise DataError(f"feed takes an array or an iterable of batches, not a {type(data).__name__}")
-    stream = _Stream(data, source_of_batch, nbatch)
+    stream = _Stream(data, source_of_batch, nbatch + frames - 1)
     return Source(INT32_MAX // nbatch * nbatch, stream.read, is_constant=False, is_stream=True)
 
 
 class _Stream:
     """The items of all batches in turn, so that batches need not have the column's size."""
 
-    def __init__(self, batches: Iterable[Any], source_of_batch: Callable[[Any], Source], nbatch: int) -> None:
+    def __init__(self, batches: Iterable[Any], source_of_batch: Callable[[Any], Source], kept: int) -> None:
         self._batches, self._source_of_batch = batches, source_of_batch
         self._pass: Iterator[Any] = iter(batches)
         self._taken = self._taken_before_pass = 0
         self._waiting: deque[RawItem] = deque()
         # The first batch is loaded twice: to be shown at once, and by the first update.
-        self._recent: deque[RawItem] = deque(maxlen=nbatch)
+        self._recent: deque[RawItem] = deque(maxlen=kept)
         self._has_failed = False
 
     def read(self, index: int) -> RawItem:

@@ -1,4 +1,4 @@
-"""From one item to a layer's values: resize, place, flip, normalise and pad."""
+"""From one item to a layer's values: resize, place, flip, filter, normalise and pad."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,10 +8,8 @@ import numpy as np
 
 from petapy.datasets.jitter import Jitter
 from petapy.datasets.pixels import Size, shrunk
+from petapy.datasets.preprocessing import FILTERS, FLAT_RANGE
 from petapy.datasets.resizing import fitted_size, resampling_taps
-
-# A picture whose range is a smaller part of its magnitude holds nothing but rounding noise.
-FLAT_RANGE = 1e-6
 
 
 class RawItem(NamedTuple):
@@ -38,6 +36,7 @@ class Framing:
     resize: str | None = None  # "crop" or "pad"
     bicubic: bool = True
     antialias: bool = False
+    preprocess: str | None = None  # one of FILTERS
     normalize: str | None = None  # "deviation" or "range"
     invert: bool = False
     pad_value: float = 0.0
@@ -54,7 +53,10 @@ class Framing:
         if not (rows and columns):
             return Framed(values, (slice(0, 0), slice(0, 0)))
 
-        shown = self._normalized(self._sample(picture, size, picture_rows, picture_columns))
+        shown = self._sample(picture, size, picture_rows, picture_columns)
+        if self.preprocess:
+            shown = FILTERS[self.preprocess](shown, None).values
+        shown = self._normalized(shown)
         if jitter.flip_y:
             shown, rows = shown[::-1], _mirrored(rows, self.window[0])
         if jitter.flip_x:

@@ -56,7 +56,9 @@ class Source:
 def array_source(frames: LazyFrames, nf: int, origin: str) -> Source:
     """Frames of (y, x, f) whose values are taken as they are."""
     if frames.shape[3] != nf:
-        raise DataError(f"{origin}: the frames have {frames.shape[3]} features, but the layer has nf = {nf}")
+        raise DataError(
+            f"{origin}: the frames have {frames.shape[3]} features, but the layer has nf = {nf} for each"
+        )
     return Source(len(frames), lambda index: plain_picture(frames[index]))
 
 

@@ -11,7 +11,8 @@ from petapy.paths import user_path
 INFINITY = 3.4028234663852886e38
 GROUP_SECTIONS = ("layers", "connections", "probes")
 # Where a value from the command line was written.
-OVERRIDE_LOCATION = Location("--set")
+OVERRIDE_LOCATION, SWEEP_LOCATION = Location("--set"), Location("--sweep")
+OVERRIDING_FLAGS = (OVERRIDE_LOCATION.file, SWEEP_LOCATION.file)
 
 # None is NULL. A number and a boolean can stand for each other.
 Value = bool | int | float | str | tuple[float, ...] | None

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
 
-from petapy.errors import Findings, ModelError, suggestion
+from petapy.errors import Findings, Location, ModelError, suggestion
 from petapy.modelfile import yaml_nodes
 from petapy.modelfile.document import OVERRIDE_LOCATION, Document, Group
 from petapy.modelfile.form_text import ArrayText, FormText, is_array
@@ -16,26 +16,28 @@ from petapy.modelfile.yaml_values import Vars
 SHORT_FORMS = {"pre": "preLayerName", "post": "postLayerName"}
 
 
-def override_nodes(overrides: Mapping[str, object], findings: Findings) -> dict[str, Node]:
+def override_nodes(
+    overrides: Mapping[str, object], findings: Findings, flag: Location = OVERRIDE_LOCATION
+) -> dict[str, Node]:
     """Read each value: text as the command line gives it, or a Python value."""
     nodes = {}
     for target, value in overrides.items():
         try:
             is_typed = isinstance(value, str) and not isinstance(value, FormText)
-            nodes[target] = _text_node(str(value), findings) if is_typed else python_node(value)
+            nodes[target] = _text_node(str(value), findings, flag) if is_typed else python_node(value)
         except BadValueError as error:
-            findings.error(OVERRIDE_LOCATION, target, str(error))
+            findings.error(flag, target, str(error))
     return nodes
 
 
-def _text_node(text: str, findings: Findings) -> Node:
+def _text_node(text: str, findings: Findings, flag: Location) -> Node:
     # Anything else is taken whole, so that a path may hold the * or # that YAML would act on.
     if not text.lstrip().startswith(("[", '"', "'")):
-        return Scalar(OVERRIDE_LOCATION, text.strip(), unquoted=bool(text))
+        return Scalar(flag, text.strip(), unquoted=bool(text))
     if text.strip() in ('""', "''"):
-        return Scalar(OVERRIDE_LOCATION, "", unquoted=False)
+        return Scalar(flag, "", unquoted=False)
     try:
-        return parse_yaml(text, OVERRIDE_LOCATION.file, findings)
+        return parse_yaml(text, flag.file, findings)
     except ModelError:
         raise BadValueError(f"{quoted(text)} is neither a list such as [1, 2] nor quoted text") from None
 
@@ -82,11 +84,12 @@ def find_target(target: str, groups: Iterable[Group]) -> tuple[Group, str]:
 
 def apply_overrides(document: Document, nodes: dict[str, Node], variables: Vars, findings: Findings) -> None:
     for target, node in nodes.items():
+        flag = Location(node.location.file)
         try:
             group, parameter = find_target(target, document.groups)
-            entry = variables.entry(node, OVERRIDE_LOCATION)
+            entry = variables.entry(node, flag)
         except BadValueError as error:
-            findings.error(OVERRIDE_LOCATION, target, str(error))
+            findings.error(flag, target, str(error))
             continue
         if parameter == "type":
             group.keyword = str(entry.value)
@@ -98,4 +101,4 @@ def apply_overrides(document: Document, nodes: dict[str, Node], variables: Vars,
         for sweep in list(document.sweeps):
             if (sweep.group, sweep.parameter) == (group.name, parameter):
                 document.sweeps.remove(sweep)
-                findings.warn(sweep.location, group.name, f"--set replaces the sweep of {parameter}")
+                findings.warn(sweep.location, group.name, f"{flag} replaces the sweep of {parameter}")

@@ -1,5 +1,6 @@
 """The way in for a model file of any format."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -20,12 +21,14 @@ def read_model(
     findings: Findings,
     overrides: Mapping[str, object] | None = None,
     *,
+    grid: Mapping[str, Sequence[str]] | None = None,
     script_arguments: Sequence[str] = (),
     runs_commands: bool = True,
 ) -> Document:
     """Read a model. Mistakes go to `findings`; ModelError means that nothing usable was read.
 
     `overrides` maps ``GROUP.parameter`` or ``vars.name`` to command-line text or a Python value.
+    `grid` maps such names to several texts, and makes a sweep of all their combinations.
     A Lua script gets `script_arguments`. Without `runs_commands` it starts no program and changes no file.
     As in PetaVision, a file of unknown suffix is in the .params language.
     """
@@ -33,15 +36,12 @@ def read_model(
         message = f"only a Lua script takes arguments, such as {quoted(script_arguments[0])}"
         raise fatal(Location(str(path)), f"{message}; --set changes a parameter")
     # PyYAML and lupa are imported only for the files that need them.
-    if path.suffix.lower() in YAML_SUFFIXES:
-        from petapy.modelfile.overrides import override_nodes
-        from petapy.modelfile.yaml_reader import read_yaml
-
-        document = read_yaml(path, findings, override_nodes(overrides or {}, findings))
+    is_yaml = path.suffix.lower() in YAML_SUFFIXES
+    parsed = None if is_yaml else _read_params_or_lua(path, findings, script_arguments, runs_commands)
+    if parsed and not (overrides or grid):
+        document = parsed
     else:
-        document = _read_params_or_lua(path, findings, script_arguments, runs_commands)
-        if overrides:
-            _override(document, overrides, findings)
+        document = _overridden(path, parsed, overrides or {}, grid, findings)
     check_structure(document, findings)
     check_sweeps(document, findings)
     if not document.strict:
@@ -59,8 +59,27 @@ def _read_params_or_lua(
     return parse_params(read_petavision_text(path), str(path), path.absolute().parent, findings)
 
 
-def _override(document: Document, overrides: Mapping[str, object], findings: Findings) -> None:
+def _overridden(
+    path: Path,
+    parsed: Document | None,
+    overrides: Mapping[str, object],
+    grid: Mapping[str, Sequence[str]] | None,
+    findings: Findings,
+) -> Document:
+    """A YAML file is not `parsed` beforehand, since overrides may change its vars."""
+    from petapy.modelfile.grids import swept_over
     from petapy.modelfile.overrides import apply_overrides, override_nodes
+    from petapy.modelfile.yaml_nodes import Node
+    from petapy.modelfile.yaml_reader import read_yaml
     from petapy.modelfile.yaml_values import Vars
 
-    apply_overrides(document, override_nodes(overrides, findings), Vars({}), findings)
+    nodes = override_nodes(overrides, findings)
+
+    def read(swept: dict[str, Node]) -> Document:
+        if not parsed:
+            return read_yaml(path, findings, nodes | swept)
+        document = copy.deepcopy(parsed) if swept else parsed
+        apply_overrides(document, nodes | swept, Vars({}), findings)
+        return document
+
+    return swept_over(grid, read, findings) if grid else read({})

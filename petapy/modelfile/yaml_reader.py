@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from petapy.errors import Findings, Location, suggestion
-from petapy.modelfile.document import GROUP_SECTIONS, OVERRIDE_LOCATION, Document, Entry, Group, Sweep
+from petapy.modelfile.document import GROUP_SECTIONS, Document, Entry, Group, Sweep
 from petapy.modelfile.overrides import SHORT_FORMS, apply_overrides, find_target
 from petapy.modelfile.sweeps import check_sweeps, collapse, one_run
 from petapy.modelfile.text import BadValueError, fatal, quoted, read_utf8_text
@@ -15,7 +15,7 @@ SECTIONS = ("vars", "column", *GROUP_SECTIONS, "order", "sweeps", "plugins")
 # Each run of such a sweep computes the whole model again.
 MAX_VAR_SWEEP_RUNS = 1000
 
-_VAR_PREFIX = "vars."
+VAR_PREFIX = "vars."
 
 
 def read_yaml(path: Path, findings: Findings, overrides: dict[str, Node]) -> Document:
@@ -39,7 +39,7 @@ class _Reader:
                 hint = suggestion(name, SECTIONS) or f"; the sections are {', '.join(SECTIONS)}"
                 self.findings.error(location, "", f"unknown section {quoted(name)}{hint}")
         for target, node in self.overrides.items():
-            if target.startswith(_VAR_PREFIX) and (var := self.var_name(target, OVERRIDE_LOCATION)):
+            if target.startswith(VAR_PREFIX) and (var := self.var_name(target, Location(node.location.file))):
                 self.var_nodes[var] = node
         variables = Vars(self.var_nodes)
         for name, location, node in self.section("vars"):
@@ -57,7 +57,7 @@ class _Reader:
         document.var_nodes = variables.nodes
         document.plugins = [Entry(item.text, item.location) for item in self.names("plugins")]
         document.sweeps = list(self.sweeps(groups, variables))
-        on_groups = {name: node for name, node in self.overrides.items() if not name.startswith(_VAR_PREFIX)}
+        on_groups = {name: node for name, node in self.overrides.items() if not name.startswith(VAR_PREFIX)}
         apply_overrides(document, on_groups, variables, self.findings)
         return document
 
@@ -108,7 +108,7 @@ class _Reader:
             try:
                 if not isinstance(node, Sequence):
                     raise BadValueError("expected a list with one value for each run")
-                if not target.startswith(_VAR_PREFIX):
+                if not target.startswith(VAR_PREFIX):
                     group, parameter = find_target(target, groups)
                     entries = tuple(variables.entry(item, item.location) for item in node.items)
                     yield Sweep(group.name, parameter, entries, location)
@@ -135,16 +135,18 @@ class _Reader:
     def swept_vars(self) -> dict[str, list[Node]]:
         swept = {}
         for target, location, node in self.section("sweeps"):
-            if not (target.startswith(_VAR_PREFIX) and isinstance(node, Sequence)):
+            if not (target.startswith(VAR_PREFIX) and isinstance(node, Sequence)):
                 continue
             if target in self.overrides:
-                self.findings.warn(location, "", f"--set replaces the sweep of {target}")
+                self.findings.warn(
+                    location, "", f"{self.overrides[target].location.file} replaces the sweep of {target}"
+                )
             elif name := self.var_name(target, location):
                 swept[name] = node.items
         return swept
 
     def var_name(self, target: str, location: Location) -> str | None:
-        name = target.removeprefix(_VAR_PREFIX)
+        name = target.removeprefix(VAR_PREFIX)
         if name in self.var_nodes:
             return name
         self.findings.error(location, target, f"there is no var {name}{suggestion(name, self.var_nodes)}")

@@ -9,7 +9,7 @@ from petapy.core.checking import declarations_of
 from petapy.core.context import Context
 from petapy.core.random import WORDS
 from petapy.errors import Findings, Location, PetapyError, Problem
-from petapy.modelfile.document import OVERRIDE_LOCATION, Document, Entry, Group
+from petapy.modelfile.document import OVERRIDING_FLAGS, Document, Entry, Group
 from petapy.modelfile.seeds import BY_CHANCE, LEAST_SEED, SEED_FLAG
 from petapy.paths import shown
 from petapy.storage.checkpoints import store
@@ -71,7 +71,7 @@ def with_inheritance(
         given = entries.get(name)
         if given and given.location != BY_CHANCE and not is_same:
             message = f"{name} is {given.value}, but a restart keeps the run's own, which is {value}"
-            if given.location.file in (SEED_FLAG.file, OVERRIDE_LOCATION.file):
+            if given.location.file in (SEED_FLAG.file, *OVERRIDING_FLAGS):
                 findings.error(given.location, "", f"{message}. Leave it out, or start a new run")
             else:
                 findings.warn(given.location, "", message)

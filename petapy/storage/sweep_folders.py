@@ -20,12 +20,16 @@ from petapy.storage.making_room import finish_removal
 _MEMBER = re.compile(r"paramsweep_\d+")
 
 
+def members_in(folder: Path) -> list[Path]:
+    found = (path for path in folder.glob("paramsweep_*") if _MEMBER.fullmatch(path.name))
+    return sorted(found, key=lambda path: (len(path.name), path.name))
+
+
 def strays(members: Sequence[ColumnSettings]) -> list[Path]:
     """Folders beside the members' own that hold runs of a sweep of another length."""
     folders = {member.output_folder for member in members}
     parents = {folder.parent for folder in folders if _MEMBER.fullmatch(folder.name)}
-    found = (path for parent in parents for path in sorted(parent.glob("paramsweep_*")))
-    return [path for path in found if _MEMBER.fullmatch(path.name) and path not in folders and run_in(path)]
+    return [path for parent in parents for path in members_in(parent) if path not in folders and run_in(path)]
 
 
 def refuse_renumbering(members: Sequence[ColumnSettings]) -> None:

@@ -167,6 +167,14 @@ def test_resuming_a_new_sweep_does_not_continue_the_old_one(flags, tmp_path, sto
     assert [sums(member) for member in sorted(tmp_path.glob("out/*"))] == [[0, 4, 8], [0, 5, 10], [0, 6, 12]]
 
 
+def test_the_printed_command_resumes_a_new_grid(tmp_path, stop_after, capsys):
+    assert count(counting_model(tmp_path), "--sweep", "Gain.scale=1,2,3", stopTime=2) == 0
+    stop_after(1, run=1)
+    assert count(tmp_path, "--sweep", "Gain.scale=4,5,6", stopTime=2) == 143
+    assert petapy(tmp_path, *printed_command(capsys)) == 0
+    assert [sums(member) for member in sorted(tmp_path.glob("out/*"))] == [[0, 4, 8], [0, 5, 10], [0, 6, 12]]
+
+
 def test_resuming_a_sweep_from_a_checkpoint_starts_every_run_there(tmp_path, stop_after, capsys):
     assert count(counting_model(tmp_path), "-o", "base", stopTime=2) == 0
     stop_after(1)

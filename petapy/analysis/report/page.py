@@ -1,7 +1,7 @@
 """The sections of the page."""
 
 import base64
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib.resources import files
 from itertools import islice
 from xml.etree.ElementTree import Element, tostring
@@ -11,6 +11,7 @@ from petapy.analysis.diagnosis import DIVERGING, blind_spots, failures
 from petapy.analysis.report.diagram import LEGEND, diagram
 from petapy.analysis.report.markup import table, tag
 from petapy.analysis.survey import Survey
+from petapy.analysis.sweeps import Comparison
 from petapy.modelfile.form_text import form_text
 from petapy.modelfile.text import value_text
 from petapy.version import __version__
@@ -30,8 +31,7 @@ _PICTURE_SECTIONS: dict[str, _Finder] = {
 }
 
 
-def report_page(survey: Survey) -> str:
-    title = f"Run in {survey.run.folder.resolve().name}"
+def _page(title: str, content: Iterable[Element]) -> str:
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -41,7 +41,22 @@ def report_page(survey: Survey) -> str:
         tag("title", title),
         tag("style", (files("petapy.analysis.report") / "style.css").read_text(encoding="utf-8")),
     )
-    body = tag("body", tag("h1", title), tag("p", survey.progress), *_verdict(survey))
+    body = tag("body", tag("h1", title), *content)
+    return "<!DOCTYPE html>\n" + tostring(tag("html", head, body, lang="en"), "unicode", method="html")
+
+
+def sweep_page(comparison: Comparison) -> str:
+    body = [
+        tag("p", comparison.summary),
+        tag("div", table(comparison.headings, comparison.cells()), class_="wide"),
+        *_pictures(pictures.compared(comparison)),
+        tag("p", "For all the pictures of one run, give its folder to petapy report.", class_="note"),
+    ]
+    return _page(f"Sweep in {comparison.sweep.folder.resolve().name}", body)
+
+
+def report_page(survey: Survey) -> str:
+    body = [tag("p", survey.progress), *_verdict(survey)]
     sections = {
         "Network": _network(survey),
         **{heading: _pictures(find(survey)) for heading, find in _PICTURE_SECTIONS.items()},
@@ -51,7 +66,7 @@ def report_page(survey: Survey) -> str:
     for heading, section in sections.items():
         if content := list(section):
             body.append(tag("section", tag("h2", heading), *content))
-    return "<!DOCTYPE html>\n" + tostring(tag("html", head, body, lang="en"), "unicode", method="html")
+    return _page(f"Run in {survey.run.folder.resolve().name}", body)
 
 
 def _verdict(survey: Survey) -> Iterator[Element]:

@@ -17,6 +17,7 @@ from petapy.datasets.jitter import Jitter
 from petapy.datasets.playlist import Playlist
 from petapy.datasets.prefetching import Prefetcher
 from petapy.datasets.sources import Fingerprint, Source, array_source
+from petapy.datasets.stacking import stacked
 from petapy.errors import DataError
 from petapy.io.frames import LazyFrames
 from petapy.ir.ops import Op
@@ -60,7 +61,7 @@ class InputLayer(InputSettings, abstract=True):
         raise NotImplementedError
 
     def source_of_frames(self, frames: LazyFrames, origin: str) -> Source:
-        return array_source(frames, self.nf, origin)
+        return array_source(frames, self.frame_features, origin)
 
     @property
     def fills_margin(self) -> bool:  # type: ignore[override]
@@ -95,7 +96,9 @@ class InputLayer(InputSettings, abstract=True):
     def initialize(self) -> None:
         self._is_initialized = True
         try:
-            self._use(self.source or self.open_source())
+            if not self.source and (opened := self.open_source()):
+                self.source = stacked(opened, self.frames)
+            self._use(self.source)
             if self.source:
                 for remark in self.source.remarks:
                     self.warn_in_run(remark, "inputPath")
@@ -342,7 +345,8 @@ class InputLayer(InputSettings, abstract=True):
         The first items show at once, and the next update begins their display period. With `resume`, the
         layer goes on instead from where the checkpoint that it was restarted from had got to in these data.
         """
-        source = fed_source(data, self.size, self.context.settings.nbatch, self.source_of_frames)
+        size, nbatch = (*self.size[:2], self.frame_features), self.context.settings.nbatch
+        source = stacked(fed_source(data, size, nbatch, self.source_of_frames, self.frames), self.frames)
         if not self._is_initialized:
             self.source = source
             return

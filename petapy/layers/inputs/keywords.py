@@ -7,6 +7,7 @@ from petapy.datasets.sources import Source, image_array_source
 from petapy.errors import DataError
 from petapy.io.frames import LazyFrames
 from petapy.layers.inputs.base import InputLayer
+from petapy.layers.inputs.settings import ONE_FOR_EACH_FRAME
 
 
 class FileInputLayer(InputLayer, abstract=True):
@@ -32,20 +33,27 @@ class ImageFileLayer(FileInputLayer, abstract=True):
 class ImageLayer(ImageFileLayer):
     """Shows images, with samples from 0 to 1."""
 
-    nf = Integer(1, "1: grey. 2: grey and alpha. 3: RGB. 4: RGBA.", at_least=1, at_most=4)
+    nf = Integer(
+        ONE_FOR_EACH_FRAME, "For each frame: 1 is grey, 2 grey and alpha, 3 RGB, 4 RGBA.", at_least=1
+    )
     inputPath = InputPath(
         REQUIRED,
         "An image, a .txt list, a folder, a pattern, a video, a TIFF stack, or a .npy or HDF5 data set.",
     )
 
+    def link(self) -> None:
+        if self.frame_features > 4:
+            self.report(f"nf must be at most 4 for each frame, not {self.frame_features}", "nf")
+        super().link()
+
     def open_source(self) -> Source:
         reader = opening.ImageReader(
             self.autoOrientFlag, self.framing.resized if self.framing.antialias else None
         )
-        return opening.image_source(self.inputPath, self.context.document, self.nf, reader)
+        return opening.image_source(self.inputPath, self.context.document, self.frame_features, reader)
 
     def source_of_frames(self, frames: LazyFrames, origin: str) -> Source:
-        return image_array_source(frames, self.nf, origin)
+        return image_array_source(frames, self.frame_features, origin)
 
 
 class ImageCollationLayer(ImageFileLayer):
@@ -55,7 +63,7 @@ class ImageCollationLayer(ImageFileLayer):
 
     def open_source(self) -> Source:
         reader = opening.ImageReader(self.autoOrientFlag)
-        return opening.collation_source(self.inputPath, self.context.document, self.nf, reader)
+        return opening.collation_source(self.inputPath, self.context.document, self.frame_features, reader)
 
 
 class PvpLayer(FileInputLayer):
@@ -64,7 +72,7 @@ class PvpLayer(FileInputLayer):
     inputPath = InputPath(REQUIRED, "A PVP file of activity, or a .npy or HDF5 data set.")
 
     def open_source(self) -> Source:
-        return opening.frame_source(self.inputPath, self.context.document, self.nf)
+        return opening.frame_source(self.inputPath, self.context.document, self.frame_features)
 
 
 class PvpListLayer(FileInputLayer):
@@ -73,7 +81,7 @@ class PvpListLayer(FileInputLayer):
     inputPath = InputPath(REQUIRED, "A list of PVP files, a folder or a pattern.")
 
     def open_source(self) -> Source:
-        return opening.pvp_list_source(self.inputPath, self.context.document, self.nf)
+        return opening.pvp_list_source(self.inputPath, self.context.document, self.frame_features)
 
 
 class ArrayLayer(InputLayer):

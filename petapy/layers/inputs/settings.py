@@ -5,6 +5,7 @@ from dataclasses import replace
 from petapy.core.schema import (
     INT32_MAX,
     Choice,
+    Derived,
     Flag,
     Integer,
     NumberList,
@@ -18,10 +19,12 @@ from petapy.core.variation import SCHEDULES, fixed
 from petapy.datasets.framing import Framing
 from petapy.datasets.jitter import JitterStream
 from petapy.datasets.playlist import Playlist
+from petapy.datasets.preprocessing import FILTERS
 from petapy.layers.activity import NO_MARGIN
 from petapy.layers.inputs.staging import StagedLayer
 from petapy.modelfile.document import Entry
 
+ONE_FOR_EACH_FRAME = Derived("frames", lambda layer: layer.frames)
 _CHANGES = When("displayPeriod is positive", lambda layer: layer.period > 0)
 _HAS_FRACTION = When("displayPeriod has a fraction", lambda layer: layer.displayPeriod % 1)
 _JITTERS = When("jitterChangeInterval is positive", lambda layer: layer.jitterChangeInterval > 0)
@@ -52,6 +55,8 @@ class _ChoiceByStart(Choice):
 
 
 class InputSettings(StagedLayer, abstract=True):
+    frames = Integer(1, "How many consecutive frames an item stacks as its features.", at_least=1)
+    nf = Integer(ONE_FOR_EACH_FRAME, "Features: those of one frame, times frames.", at_least=1)
     displayPeriod = _Period(0, "Time between items. 0: keep the first for ever.", varies=SCHEDULES)
     cutDisplayPeriod = Flag(
         TwoDefaults(petapy=False, petavision=True), "Drop the fraction of displayPeriod.", when=_HAS_FRACTION
@@ -89,6 +94,7 @@ class InputSettings(StagedLayer, abstract=True):
     antialiasFlag = Flag(
         TwoDefaults(petapy=True, petavision=False), "Filter a picture that shrinks.", when=_INTERPOLATES
     )
+    preprocess = Choice("none", "A filter for each picture, before it is normalised.", of=["none", *FILTERS])
     normalizeLuminanceFlag = Flag(False, "Normalise each picture.")
     normalizeStdDev = Flag(True, "To mean 0 and deviation 1, not to 0..1.", when=on("normalizeLuminanceFlag"))
     inverseFlag = Flag(False, "Swap dark and light.")
@@ -117,6 +123,14 @@ class InputSettings(StagedLayer, abstract=True):
             numbers = getattr(self, name)
             if len(numbers) not in (0, nbatch) or any(number % 1 for number in numbers):
                 self.report(f"{name} needs one whole number for each of the {nbatch} batch elements", name)
+        if self.nf % self.frames:
+            self.report(
+                f"nf counts the features of all {self.frames} frames, so for {self.nf} in each, "
+                f"set it to {self.nf * self.frames}",
+                "nf",
+            )
+        if self.preprocess != "none" and self.size[:2] == (1, 1):
+            self.report("it filters across positions, and the layer has only one", "preprocess")
         if not self.given("jitterChangeInterval"):
             for name in filter(self.given, _JITTER_PARAMETERS):
                 self.report(f"{name} needs jitterChangeInterval; set that, or remove {name}", name)
@@ -132,6 +146,10 @@ class InputSettings(StagedLayer, abstract=True):
                 f"dt = {dt:g} does not divide displayPeriod, so items last another time", "displayPeriod"
             )
         super().link()
+
+    @property
+    def frame_features(self) -> int:
+        return self.nf // self.frames
 
     @property
     def period(self) -> float:
@@ -157,6 +175,7 @@ class InputSettings(StagedLayer, abstract=True):
             resize=self.aspectRatioAdjustment if self.autoResizeFlag else None,
             bicubic=self.interpolationMethod == "bicubic",
             antialias=self.antialiasFlag and _INTERPOLATES.holds(self),
+            preprocess=None if self.preprocess == "none" else self.preprocess,
             normalize=normalization if self.normalizeLuminanceFlag else None,
             invert=self.inverseFlag,
             pad_value=self.padValue,

@@ -1,0 +1,64 @@
+"""Items that are made of consecutive frames."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import groupby
+
+import numpy as np
+
+from petapy.datasets.framing import RawItem
+from petapy.datasets.sources import Source, plain_picture
+from petapy.errors import DataError
+
+
+def stacked(source: Source, frames: int) -> Source:
+    """An item starts at each frame that has enough after it. Its features are each frame's in turn."""
+    if frames == 1:
+        return source
+    starts = _starts(source, frames)
+    if not starts:
+        where = (
+            "no folder has that many files in a row"
+            if source.count >= frames
+            else f"there are only {source.count}"
+        )
+        raise DataError(f"an item needs frames = {frames} frames, but {where}")
+
+    def features(index: int) -> np.ndarray:
+        samples, to_features = source.read(index)
+        return to_features(samples)
+
+    # The next item has most of the same frames, and a video is slow to go back in.
+    read_frame = lru_cache(frames)(features) if source.is_constant else features
+
+    def read(index: int) -> RawItem:
+        first = starts[index]
+        planes = [read_frame(first + step) for step in range(frames)]
+        for step, plane in enumerate(planes):
+            if plane.shape != planes[0].shape:
+                names = [source.description(n) or f"frame {n}" for n in (first, first + step)]
+                sizes = [f"{x.shape[1]} x {x.shape[0]}" for x in (planes[0], plane)]
+                raise DataError(f"{names[0]} is {sizes[0]}, but {names[1]} of the same item is {sizes[1]}")
+        return plain_picture(np.concatenate(planes, axis=2))
+
+    return replace(
+        source,
+        count=len(starts),
+        read=read,
+        entries=[source.entries[start] for start in starts] if source.entries else (),
+        describe=lambda index: source.description(starts[index]),
+        as_first_released=lambda: None,
+    )
+
+
+def _starts(source: Source, frames: int) -> Sequence[int]:
+    """Each folder of files is a clip of its own, unless every file has a folder to itself."""
+    if source.is_stream:
+        return range(source.count)
+    clips = [len(list(files)) for _, files in groupby(source.entries, os.path.dirname)]
+    if len(clips) in (0, 1, source.count):
+        return range(source.count - frames + 1)
+    ends = np.cumsum(clips).tolist()
+    return [n for end, length in zip(ends, clips, strict=True) for n in range(end - length, end - frames + 1)]
