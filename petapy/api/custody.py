@@ -45,7 +45,9 @@ class Custody:
 
     def parameters_of(self, component: Component) -> dict[str, Any]:
         if component not in self._parameters:
-            self._parameters[component] = {x.name: target for target, x in declarations_of(component)}
+            # Of an initialiser and a normaliser that share a name, the one that can be set comes last.
+            found = sorted(declarations_of(component), key=lambda pair: pair[1].variation.when_set)
+            self._parameters[component] = {x.name: target for target, x in found}
         return self._parameters[component]
 
     def lend(self, weights: Weights) -> None:

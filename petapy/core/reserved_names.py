@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from petapy.core.schema import declared
+from petapy.core.schema import Variant, declared
 
 # What every component has from its first moment.
 _ALWAYS_SET = ("name", "index", "context", "group", "findings")
@@ -26,7 +26,8 @@ def refuse_reserved_names(cls: Any) -> None:
     """Raise for a name of the class. One that petapy gives to an instance raises when that happens."""
     bases = list(filter(is_petapys_own, cls.__mro__))
     inherited = {name for base in bases for name in declared(base)}
-    own = declared(cls).keys() - inherited
+    # A variant may take the place of a part.
+    own = {name for name, x in declared(cls).items() if not isinstance(x, Variant)} - inherited
     for name in sorted(own):
         if name in _ALWAYS_SET or any(name in vars(base) for base in bases):
             raise TypeError(_refusal(cls, name))

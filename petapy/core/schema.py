@@ -12,7 +12,7 @@ from petapy.core.forms import Course, Form, parse_form, text_of
 from petapy.core.variation import FREELY, SHAPES_MODEL, Variation
 from petapy.errors import suggestion
 from petapy.modelfile.document import INFINITY, Entry, Value
-from petapy.modelfile.form_text import ArrayText, FormText, may_be_form
+from petapy.modelfile.form_text import ArrayText, FormText, as_listed, may_be_form
 
 T = TypeVar("T")
 INT32_MAX = 2**31 - 1
@@ -210,9 +210,7 @@ class NumberList(_Number[tuple[float, ...]]):
     type_name = "list of numbers"
 
     def convert(self, entry: Entry) -> tuple[float, ...]:
-        value = entry.value
-        if isinstance(value, ArrayText) and value.values.ndim == 1:
-            value = tuple(value.values.tolist())
+        value = as_listed(entry.value)
         return tuple(map(self.checked, value if isinstance(value, tuple) else [value]))
 
 

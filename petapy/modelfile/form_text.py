@@ -73,3 +73,8 @@ def _flow(value: Any, is_key: bool = False) -> str:
         return value
     # Single quotes, since a .params file cannot hold double ones.
     return "'" + value.replace("'", "''").replace("${", "$${") + "'"
+
+
+def as_listed(value: Any) -> Any:
+    """For a parameter that takes a list, an array with one axis is one."""
+    return tuple(value.values.tolist()) if isinstance(value, ArrayText) and value.values.ndim == 1 else value

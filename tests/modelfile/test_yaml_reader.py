@@ -5,6 +5,7 @@ import pytest
 
 from petapy.errors import Location
 from petapy.modelfile.document import INFINITY
+from petapy.modelfile.form_text import as_listed
 
 VARS = "vars: {period: 400, lambda: 1e-3, half: '${period / 2}', name: run, delays: [0, 1]}\n"
 MODEL = (
@@ -185,7 +186,7 @@ def test_bad_sweeps_of_vars(read, sweeps, message):
 )
 def test_overrides(read, text, suffix, given, value):
     entry = read(text, suffix, {"column.x": given}).document.groups[0].entries["x"]
-    assert (entry.value, entry.location) == (value, Location("--set"))
+    assert (as_listed(entry.value), entry.location) == (value, Location("--set"))
 
 
 def test_an_overridden_var_reaches_what_uses_it(read):
@@ -209,7 +210,7 @@ def test_an_override_replaces_a_sweep(read):
         ("ab.delay", "1", "did you mean AB?"),
         ("stopTime", "1", "column.stopTime"),
         ("A.nf", "[1,", "neither a list"),
-        ("A.nf", {}, "found a dict"),
+        ("A.nf", {}, "found name: value pairs"),
     ],
 )
 def test_bad_overrides(read, target, value, message):

@@ -14,7 +14,7 @@ from petapy.engine.building import build_model
 from petapy.engine.keywords import built_in_keywords
 from petapy.errors import Findings
 from petapy.modelfile.reading import read_model
-from tests.support.keyword_models import MODELS, copy_model
+from tests.support.keyword_models import MODELS, copy_model, keywords_of
 
 # Models that between them have every parameter that varies, each with changes to it.
 CHOSEN = [
@@ -136,3 +136,18 @@ def test_set_values_and_forms_act_as_plain_numbers_do(name, edits, tmp_path, mon
         thresholds = {x: value for x, value in changes.items() if x.endswith(("VThresh", "VWidth"))}
         got = restarted(forms | thresholds if has_weighted_sum else forms)
         np.testing.assert_allclose(got, plain, rtol=1e-4, atol=1e-5)
+
+
+LEARNERS = {"MomentumConn", "STDPConn", "SparseConn", "ShiftConn", "PlasticCloneConn", "CopyConn", "LIFGap"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in MODELS if keywords_of(name) & LEARNERS])
+def test_learning_that_is_switched_on_at_once_is_that_of_a_plastic_model(name, tmp_path, monkeypatch):
+    model, seed = copy_model(name, tmp_path / "model"), {"column.randomSeed": 1234567890}
+    monkeypatch.chdir(tmp_path / "model")
+    flags = [f"{x.name}.plasticityFlag" for x in built(name, {}).connections if vars(x).get("plasticityFlag")]
+    column = petapy.load(model, backend="numpy", set=seed | dict.fromkeys(flags, False))
+    column.set(dict.fromkeys(flags, True))
+    wanted = state_after_steps(petapy.load(model, backend="numpy", set=seed))
+    np.testing.assert_array_equal(state_after_steps(column), wanted)

@@ -61,7 +61,7 @@ def test_a_form_gives_numpys_numbers_and_the_same_bits_after_a_restart(form, bac
         np.testing.assert_array_equal(column["N"].activity, got)
 
 
-@pytest.mark.slow
+@pytest.mark.mpi
 @pytest.mark.parametrize("nbatch", [2, 1], ids=["by batch", "by space"])
 def test_ranks_agree_with_one_process(nbatch, tmp_path):
     np.save("thresholds.npy", ARRAY / 2)

@@ -133,6 +133,7 @@ def test_the_record_tells_what_was_set(tmp_path, capsys):
     assert not petapy.open_run("out").set_values
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "parameters"), LEARNERS)
 def test_learning_starts_after_a_warm_up_and_pauses(kind, parameters, backend_name, caplog):
     with petapy.load(learner(kind, plasticityFlag=True, **parameters), backend=backend_name) as column:

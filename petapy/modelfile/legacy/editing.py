@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from petapy.errors import Findings, Location
 from petapy.modelfile.document import Entry, Group, Value
+from petapy.modelfile.form_text import as_listed
 from petapy.modelfile.text import value_text
 
 
@@ -39,7 +40,7 @@ class Editor:
         self.findings = findings
 
     def get(self, name: str, default: Value = None) -> Value:
-        return self.entries[name].value if name in self.entries else default
+        return as_listed(self.entries[name].value) if name in self.entries else default
 
     def number(self, name: str, default: float) -> float:
         value = self.get(name)
