@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from petapy.ir.clips import Clips
 from petapy.ir.delivery import Deliver
 from petapy.ir.expressions import load
 from petapy.ir.fields import Field, Shape, View
@@ -34,9 +35,9 @@ class SpaceSplit(NamedTuple):
     combine_ops: Callable[[View, Literal["sum", "max"]], list[Op]]
 
 
-def descent(problem: CodingProblem, split: SpaceSplit | None = None) -> Repeat:
-    """With a `split`, the problem's views are this rank's blocks."""
-    parts = _Descent(problem, split)
+def descent(problem: CodingProblem, split: SpaceSplit | None = None, clips: Clips | None = None) -> Repeat:
+    """With a `split`, the problem's views are this rank's blocks. With `clips`, its elements are parts of those."""
+    parts = _Descent(problem, split, clips)
     ops = (*parts.trying_ops(), *parts.judging_ops(), *parts.moving_ops(), parts.testing_op())
     return Repeat(ops, problem.finished, _PASSES_BETWEEN_LOOKS, first=tuple(parts.first_ops()))
 
@@ -50,8 +51,8 @@ class _Shared(NamedTuple):
 
 
 class _Descent:
-    def __init__(self, problem: CodingProblem, split: SpaceSplit | None) -> None:
-        self.problem, self.split = problem, split
+    def __init__(self, problem: CodingProblem, split: SpaceSplit | None, clips: Clips | None) -> None:
+        self.problem, self.split, self.clips = problem, split, clips
         code, pixels, y, x = problem.code.shape, problem.input.shape, problem.y, problem.x
         reach = (y.overhang, x.overhang) if split else (0, 0)
         cells = (y.cells_beyond, x.cells_beyond) if split else (0, 0)
@@ -76,7 +77,8 @@ class _Descent:
         return _Shared(whole, whole[:, top : top + ny, left : left + nx], margin)
 
     def _combined(self, view: View, how: Literal["sum", "max"]) -> list[Op]:
-        return self.split.combine_ops(view, how) if self.split else []
+        sharing = self.split or self.clips
+        return sharing.combine_ops(view, how) if sharing else []
 
     def _delivery_ops(self, source: _Shared, target: View, backwards: bool) -> list[Op]:
         weights, y, x = self.problem.weights, self.problem.y, self.problem.x
@@ -106,16 +108,23 @@ class _Descent:
         """Find the trial's residual."""
         problem, bend, power = self.problem, self.sums["bend"], self.sums["power"]
         reconstruction = self._field("reconstruction", problem.input.shape, scratch=True)
+        ops = self._delivery_ops(self.trial, reconstruction, backwards=False)
+        if self.clips:
+            parts, reconstruction = reconstruction, self._field("overlaid", problem.input.shape, scratch=True)
+            ops += self.clips.overlaying_ops(parts, reconstruction)
         residual = load(problem.input) - load(reconstruction)
         if problem.mask:
             residual = np.where(load(problem.mask) != 0, residual, 0)
+        change = (residual - load(self.residual_ahead)) ** 2
+        if self.clips:
+            change = change * load(self.clips.shares(problem.input.shape))
         outputs = (
             Output(self.trial_residual.inner, residual),
-            *reduce("sum", bend, (residual - load(self.residual_ahead)) ** 2).outputs,
+            *reduce("sum", bend, change).outputs,
             *reduce("sum", power, load(reconstruction) ** 2).outputs,
         )
         return [
-            *self._delivery_ops(self.trial, reconstruction, backwards=False),
+            *ops,
             Map(problem.input.shape, outputs),
             *self._combined(bend, "sum"),
             *self._combined(power, "sum"),

@@ -16,7 +16,8 @@ from petapy.api.coding.estimator import NotFittedError, Transformer
 from petapy.api.coding.images import Images, batched, batches_of_one_shape, finite, numeric
 from petapy.api.coding.models import SolverSettings
 from petapy.api.coding.solver import Solver
-from petapy.api.coding.tiling import Pair, Tiling
+from petapy.api.coding.tiling import Shape as Pair
+from petapy.api.coding.tiling import Tiling
 from petapy.connections.rules.turning import PATIENCE, RATE_FROM_DICTIONARY, RATE_FROM_NOISE, TurningState
 from petapy.errors import DataError
 
@@ -263,7 +264,7 @@ class SparseCoder(Transformer):
         count = self._batch_size(math.prod(codes.shape[1:]))
         solver = Solver(settings, features, self)
         for first in range(0, len(codes), count):
-            decoded = solver.decode(finite(codes[first : first + count], "codes"))
+            decoded = solver.decode(finite(codes[first : first + count], "codes"), (height, width))
             images[first : first + count] = decoded[:, :height, :width] * scale + mean
         return images[..., 0] if len(fitted_shape) == 2 else images
 
@@ -271,7 +272,7 @@ class SparseCoder(Transformer):
         """Minus the mean energy of the images' codes: at one threshold, a better dictionary scores higher."""
         energy, count = 0.0, 0
         for images, codes, solver in self._encoded(X):
-            errors = images - solver.decode(codes)[:, : images.shape[1], : images.shape[2]]
+            errors = images - solver.decode(codes, images.shape[1:-1])
             energy += np.square(errors).sum() / 2 + self.threshold * np.abs(codes).sum(dtype=np.float64)
             count += len(images)
         if not count:

@@ -4,6 +4,7 @@ They are kept here and not in the coder, which thus pickles and copies as plain 
 table, so no two threads share one. There is no lock, which a fork could leave held: each step is one dict operation.
 """
 
+import math
 import os
 import weakref
 from collections.abc import Iterator
@@ -32,7 +33,7 @@ def column_of(model: CoderModel, owner: object) -> Iterator[HyPerCol]:
     except BaseException:
         column.close()
         raise
-    if model.batch * model.grid[0] * model.grid[1] * model.features > _MOST_NEURONS:
+    if model.batch * math.prod(model.settings.tiling.grid(model.size)) * model.features > _MOST_NEURONS:
         column.close()
         return
     idle = _idle  # the callback may outlive this module's names

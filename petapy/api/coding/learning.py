@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from petapy.api.arguments import whole_number
-from petapy.api.coding.tiling import Pair, Tiling
+from petapy.api.coding.tiling import Shape as Pair
+from petapy.api.coding.tiling import Tiling
 
 _LEAST_CROP = 32
 _PATCHES_PER_CROP = 4

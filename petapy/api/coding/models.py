@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from petapy.api.coding.tiling import Pair, Tiling
+from petapy.api.coding.groups import ClipCodeLayer, MatchLayer, PlacedConn
+from petapy.api.coding.planes import solid
+from petapy.api.coding.tiling import Shape, Tiling
 from petapy.api.model import Model
-from petapy.connections.dictionary import DictionaryConn
 from petapy.layers.hyper import ConstantLayer, HyPerLayer
 from petapy.layers.sparse_code import ResidualLayer, SparseCodeLayer
 from petapy.modelfile.seeds import LEAST_SEED
@@ -15,32 +16,35 @@ from petapy.modelfile.seeds import LEAST_SEED
 class SolverSettings:
     tiling: Tiling
     threshold: float
-    positive: bool
-    tol: float
-    max_steps: int
-    backend: str
-    threads: int | None
+    positive: bool = True
+    tol: float = 0.05
+    max_steps: int = 5000
+    backend: str = "auto"
+    threads: int | None = None
 
 
 @dataclass(frozen=True)
 class CoderModel:
     """All that decides a column, so that one serves again for an equal description."""
 
-    job: Literal["encode", "learn", "decode"]
+    job: Literal["encode", "learn", "decode", "correlate"]
     settings: SolverSettings
     features: int
+    # Of the data as the caller sees them, before they are laid out as planes.
     channels: int
     batch: int
-    grid: Pair
-    # Whether some images end within their last stride, or are smaller than others.
+    size: Shape
     is_masked: bool = False
     learning_rate: float = 0.0
 
     def build(self) -> Model:
-        settings, (rows, columns) = self.settings, self.grid
-        (nyp, nxp), (y_stride, x_stride) = settings.tiling
-        model = Model(ny=rows, nx=columns, nbatch=self.batch, randomSeed=LEAST_SEED, errorOnNotANumber=False)
-        image = {"nyScale": y_stride, "nxScale": x_stride, "nf": self.channels}
+        tiling = self.settings.tiling
+        (windows, rows, columns), (frames, nyp, nxp) = solid(tiling.grid(self.size)), solid(tiling.patch)
+        (_, height, width), stride, offsets = solid(self.size), solid(tiling.stride), solid(tiling.offsets)
+        model = Model(
+            ny=rows, nx=columns, nbatch=self.batch * windows, randomSeed=LEAST_SEED, errorOnNotANumber=False
+        )
+        image = {"nyScale": height / rows, "nxScale": width / columns, "nf": frames * self.channels}
         dictionary: dict[str, Any] = {"post": "Image", "plasticityFlag": False}
         if self.job == "decode":
             model.add(ConstantLayer, "Code", nf=self.features, sparseLayer=True, InitVType="ZeroV")
@@ -48,31 +52,48 @@ class CoderModel:
             dictionary["channelCode"] = 0
         else:
             model.add(ConstantLayer, "Image", **image)
-            model.add(
-                SparseCodeLayer,
-                "Code",
-                phase=1,
-                nf=self.features,
-                inputLayerName="Image",
-                maskLayerName=model.add(ConstantLayer, "Mask", **image) if self.is_masked else "",
-                dictionaryName="Dictionary",
-                VThresh=settings.threshold,
-                positive=settings.positive,
-                tol=settings.tol,
-                maxIterations=settings.max_steps,
-                warnAtLimit=False,
-            )
+            mask = model.add(ConstantLayer, "Mask", **image) if self.is_masked else ""
+            self._add_code(model, mask, windows)
         if self.job == "learn":
             model.add(ResidualLayer, "Residual", phase=2, originalLayerName="Code", **image)
             dictionary = {"post": "Residual", "learningRate": self.learning_rate}
         model.add(
-            DictionaryConn,
+            PlacedConn,
             "Dictionary",
             pre="Code",
             nyp=nyp,
             nxp=nxp,
+            yStride=stride[1],
+            xStride=stride[2],
+            yOffset=offsets[1] if tiling.axes > 1 else 0,
+            xOffset=offsets[2],
             weightInitType="UniformWeight",
             normalizeMethod="none",
             **dictionary,
         )
         return model
+
+    def _add_code(self, model: Model, mask: Any, windows: int) -> None:
+        settings = self.settings
+        frames, hop = solid(settings.tiling.patch)[0], solid(settings.tiling.stride)[0]
+        kind: type[SparseCodeLayer] = SparseCodeLayer
+        more: dict[str, Any] = {}
+        if self.job == "correlate":
+            kind = MatchLayer
+        elif windows > 1 and hop < frames:
+            kind, more = ClipCodeLayer, {"windows": windows, "frames": frames, "hop": hop}
+        model.add(
+            kind,
+            "Code",
+            phase=1,
+            nf=self.features,
+            inputLayerName="Image",
+            maskLayerName=mask,
+            dictionaryName="Dictionary",
+            VThresh=settings.threshold,
+            positive=settings.positive,
+            tol=settings.tol,
+            maxIterations=settings.max_steps,
+            warnAtLimit=False,
+            **more,
+        )

@@ -6,11 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from petapy.api.coding import planes
 from petapy.api.coding.keeping import column_of
 from petapy.api.coding.models import CoderModel, SolverSettings
+from petapy.api.coding.tiling import Shape
 from petapy.api.column import HyPerCol
 from petapy.connections.rules.turning import TurningState
 from petapy.errors import DataError
+
+# Each item is (*size, channels). A masked array's hidden values have no effect.
+Batch = np.ndarray | Sequence[np.ndarray]
 
 
 class Solution(NamedTuple):
@@ -19,58 +24,80 @@ class Solution(NamedTuple):
 
 
 class Solver:
-    """`features` are (feature, height, width, channel). The columns are kept while `owner` lives."""
+    """Codes data of one to three axes as they are, and applies the dictionary and its transpose.
+
+    `features` are (feature, *patch, channel), data (n, *size, channel), and codes (n, *grid, feature).
+    The columns are kept while `owner` lives.
+    """
 
     def __init__(self, settings: SolverSettings, features: np.ndarray, owner: object) -> None:
-        self._settings, self._features, self._owner = settings, features, owner
+        self._settings, self._tiling, self._owner = settings, settings.tiling, owner
+        self._shape, self._weights = features.shape, planes.stacked(features)
 
-    def encode(self, images: Sequence[np.ndarray]) -> Solution:
-        with self._showing(images, job="encode") as column:
-            excess = _stepped(column)
-            return Solution(_own(column["Code"].activity), excess <= np.float32(self._settings.tol))
+    def encode(self, data: Batch) -> Solution:
+        with self._showing(data, job="encode") as column:
+            excess = _stepped(column).reshape(len(data), -1).max(axis=1)
+            return Solution(self._codes(column, len(data)), excess <= np.float32(self._settings.tol))
 
-    def learn(
-        self, images: Sequence[np.ndarray], rate: float, progress: TurningState
-    ) -> tuple[np.ndarray, TurningState]:
+    def learn(self, data: Batch, rate: float, progress: TurningState) -> tuple[np.ndarray, TurningState]:
         """The features after one update, and what the rule then remembers."""
-        with self._showing(images, job="learn", learning_rate=rate) as column:
-            rule = column._engine["Dictionary"].rule
-            rule.progress = progress
+        with self._showing(data, job="learn", learning_rate=rate) as column:
+            rule, patch = column._engine["Dictionary"].rule, self._tiling.patch
+            rule.progress = progress._replace(heading=planes.stacked(progress.heading))
             _stepped(column)
-            return column["Dictionary"].weights.data[0].copy(), rule.progress
+            features, progress = column["Dictionary"].weights.data[0].copy(), rule.progress
+        heading = planes.unstacked(progress.heading, patch)
+        return planes.unstacked(features, patch), progress._replace(heading=heading)
 
-    def decode(self, codes: np.ndarray) -> np.ndarray:
-        """The largest images that the codes cover."""
-        with self._column(job="decode", batch=len(codes), grid=codes.shape[1:3]) as column:
-            column["Code"].activity = codes
+    def decode(self, codes: np.ndarray, size: Shape) -> np.ndarray:
+        """The data of that size that the codes describe."""
+        with self._column(job="decode", batch=len(codes), size=tuple(size)) as column:
+            column["Code"].activity = codes.reshape(-1, *planes.solid(codes.shape[1:-1])[1:], codes.shape[-1])
             column.step()
-            return column["Image"].activity
+            return planes.sum_of_planes(_own(column["Image"].activity), self._tiling, tuple(size))
+
+    def correlate(self, data: Batch) -> np.ndarray:
+        """The transpose of `decode`."""
+        with self._showing(data, job="correlate") as column:
+            column.step()
+            return self._codes(column, len(data))
+
+    def _codes(self, column: HyPerCol, count: int) -> np.ndarray:
+        codes = _own(column["Code"].activity)
+        by_time = codes.reshape(count, -1, *codes.shape[1:])
+        return by_time.reshape(count, *by_time.shape[-1 - self._tiling.axes :])
 
     @contextmanager
-    def _showing(self, images: Sequence[np.ndarray], **job: Any) -> Iterator[HyPerCol]:
-        tiling = self._settings.tiling
-        grid = tiling.grid((max(x.shape[0] for x in images), max(x.shape[1] for x in images)))
-        shape = (len(images), *tiling.covered(grid), self._features.shape[3])
-        pixels, inside = np.zeros(shape, np.float32), np.zeros((*shape[:3], 1), bool)
-        for index, image in enumerate(images):
-            region = (index, slice(image.shape[0]), slice(image.shape[1]))
-            pixels[region], inside[region] = image, True
-        is_masked = not inside.all()
-        with self._column(batch=len(images), grid=grid, is_masked=is_masked, **job) as column:
-            column["Image"].activity = pixels
+    def _showing(self, data: Batch, **job: Any) -> Iterator[HyPerCol]:
+        values, known = _side_by_side(data)
+        size = values.shape[1:-1]
+        if 0 in self._tiling.grid(size):
+            raise DataError(f"data of the size {size} are too small for patches of {self._tiling.patch}")
+        is_masked = not known.all() or planes.reaches_outside(self._tiling, size)
+        with self._column(batch=len(data), size=size, is_masked=is_masked, **job) as column:
+            column["Image"].activity = planes.to_planes(values, self._tiling)
             if is_masked:
-                column["Mask"].activity = inside
+                column["Mask"].activity = planes.to_planes(known, self._tiling)
             yield column
 
     @contextmanager
     def _column(self, **job: Any) -> Iterator[HyPerCol]:
-        features = self._features
-        model = CoderModel(settings=self._settings, features=len(features), channels=features.shape[3], **job)
+        model = CoderModel(settings=self._settings, features=self._shape[0], channels=self._shape[-1], **job)
         with column_of(model, self._owner) as column:
             weights = column["Dictionary"].weights
-            if not np.array_equal(weights.borrow()[0], features):
-                weights.data = features
+            if not np.array_equal(weights.borrow()[0], self._weights):
+                weights.data = self._weights
             yield column
+
+
+def _side_by_side(data: Batch) -> tuple[np.ndarray, np.ndarray]:
+    """One array of the largest size, and where it is known. Elsewhere it is 0."""
+    shape = (len(data), *map(int, np.max([item.shape for item in data], axis=0)))
+    values, known = np.zeros(shape, np.float32), np.zeros(shape, bool)
+    for index, item in enumerate(data):
+        region = (index, *map(slice, item.shape))
+        values[region], known[region] = np.ma.filled(item, 0), ~np.ma.getmask(item)
+    return values, known
 
 
 def _stepped(column: HyPerCol) -> np.ndarray:
