@@ -27,14 +27,6 @@ def positive_number(name: str, value: Any) -> float:
     return float(value)
 
 
-def pair(name: str, value: Any) -> tuple[int, int]:
-    """A size, given as one number or as (height, width)."""
-    both = value if isinstance(value, tuple | list) else (value, value)
-    if len(both) != 2:
-        raise ValueError(f"{name} must be a whole number or a (height, width) pair, not {value!r}")
-    return whole_number(name, both[0], 1), whole_number(name, both[1], 1)
-
-
 def require_dictionary(name: str, value: Any, example: str) -> None:
     if not (isinstance(value, Mapping) and all(isinstance(key, str) for key in value)):
         raise TypeError(f"{name} must be a dictionary, such as {{{example}}}")

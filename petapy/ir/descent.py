@@ -37,9 +37,7 @@ class SpaceSplit(NamedTuple):
 
 def descent(problem: CodingProblem, split: SpaceSplit | None = None, clips: Clips | None = None) -> Repeat:
     """With a `split`, the problem's views are this rank's blocks. With `clips`, its elements are parts of those."""
-    parts = _Descent(problem, split, clips)
-    ops = (*parts.trying_ops(), *parts.judging_ops(), *parts.moving_ops(), parts.testing_op())
-    return Repeat(ops, problem.finished, _PASSES_BETWEEN_LOOKS, first=tuple(parts.first_ops()))
+    return Descent(problem, split, clips).repeat()
 
 
 class _Shared(NamedTuple):
@@ -50,7 +48,7 @@ class _Shared(NamedTuple):
     margin: tuple[int, int]
 
 
-class _Descent:
+class Descent:
     def __init__(self, problem: CodingProblem, split: SpaceSplit | None, clips: Clips | None) -> None:
         self.problem, self.split, self.clips = problem, split, clips
         code, pixels, y, x = problem.code.shape, problem.input.shape, problem.y, problem.x
@@ -91,6 +89,10 @@ class _Descent:
                 source=source.whole, target=target, weights=weights, y=y, x=x, expect_sparse=not backwards
             ),
         ]
+
+    def repeat(self) -> Repeat:
+        ops = (*self.trying_ops(), *self.judging_ops(), *self.moving_ops(), self.testing_op())
+        return Repeat(ops, self.problem.finished, _PASSES_BETWEEN_LOOKS, first=tuple(self.first_ops()))
 
     def first_ops(self) -> list[Op]:
         """The first step suits one feature of the mean norm."""

@@ -46,4 +46,7 @@ def available_cores(others: Sequence[set[int]] = ()) -> int:
     shares = [math.fsum(1 / (1 + sum(core in cores for cores in others)) for core in allowed_cores())]
     for quota, period in _limits("cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
         shares.append(math.ceil(quota / period) / (1 + len(others)))
+    # joblib tells each of its workers its share in this way.
+    if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(limit):
+        shares.append(int(limit))
     return max(1, math.floor(round(min(shares), 6)))

@@ -296,9 +296,9 @@ def test_doubtful_results_draw_warnings(coder, images, caplog):
         (lambda x: x * 1j, "real numbers"),
         (lambda x: x[:0], "no images"),
         (lambda x: iter([]), "no images"),
-        (lambda x: iter([(x, np.arange(7))]), "without labels"),
+        (lambda x: iter([[x[0], x[1, :5]]]), "one array"),
         (lambda x: [x[..., 0]], "batch of grey"),
-        (lambda x: "photos/", "not a str"),
+        (lambda x: {"image": x}, "not a dict"),
     ],
 )
 def test_bad_data_are_refused_and_cost_nothing(coder, images, change, message):

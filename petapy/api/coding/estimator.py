@@ -1,6 +1,7 @@
 """scikit-learn's conventions, without importing it."""
 
 import inspect
+import sys
 from typing import Any, Self
 
 from petapy.errors import PetapyError, suggestion
@@ -8,6 +9,15 @@ from petapy.errors import PetapyError, suggestion
 
 class NotFittedError(PetapyError, ValueError, AttributeError):
     """Has the bases of scikit-learn's error of this name."""
+
+
+def not_fitted(message: str) -> NotFittedError:
+    """It is scikit-learn's error too, if the program has imported that."""
+    theirs = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", None)
+    if theirs is None:
+        return NotFittedError(message)
+    members = {"__reduce__": lambda error: (not_fitted, error.args), "__module__": __name__}
+    return type("NotFittedError", (NotFittedError, theirs), members)(message)
 
 
 class Transformer:

@@ -7,11 +7,12 @@ from petapy.connections.dictionary import DictionaryConn
 from petapy.connections.layout import PatchLayout
 from petapy.connections.parts import Has
 from petapy.core.schedules import Due
-from petapy.core.schema import Integer
+from petapy.core.schema import Integer, Real
 from petapy.ir.clips import Clips
 from petapy.ir.delivery import Deliver, TapAxis
 from petapy.ir.descent import descent
 from petapy.ir.ops import Op
+from petapy.ir.settling import settling
 from petapy.layers.sparse_code import SparseCodeLayer
 from petapy.weights.geometry import PatchGeometry
 from petapy.weights.tiled import TiledAxis
@@ -55,20 +56,26 @@ class PlacedConn(DictionaryConn):
     layout = Has(_PlacedLayout)
 
 
-class ClipCodeLayer(SparseCodeLayer):
-    """Its batch elements are overlapping windows on clips, and those of one clip explain it together."""
+class CoderLayer(SparseCodeLayer):
+    """Its batch elements may be overlapping windows on clips. Those of one clip then explain it together."""
 
     windows = Integer(1, "The batch elements of one clip.", at_least=1)
     frames = Integer(1, "The frames that a window holds along its features.", at_least=1)
     hop = Integer(1, "The frames from one window to the next.", at_least=1)
+    hardTau = Real(0.0, "Above 0, the time constant of an LCA with a hard threshold.", at_least=0)
 
     @cached_property
     def _solving_ops(self) -> list[Op]:
-        clips = Clips(self.windows, self.frames, self.hop)
+        do_overlap = self.windows > 1 and self.hop < self.frames
+        clips = Clips(self.windows, self.frames, self.hop) if do_overlap else None
+        if self.hardTau:
+            return [*self.problem.clearing_ops(), settling(self.problem, self.hardTau, clips)]
+        if not clips:
+            return super()._solving_ops
         return [*self.problem.clearing_ops(), descent(self.problem, clips=clips)]
 
 
-class MatchLayer(SparseCodeLayer):
+class MatchLayer(CoderLayer):
     """A is each feature's inner product with the input under it."""
 
     def update_ops(self, due: Due) -> list[Op]:

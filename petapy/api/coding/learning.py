@@ -1,15 +1,14 @@
-"""The pieces of the images from which a dictionary learns, and its first features."""
+"""The pieces of the data from which a dictionary learns, and its first features."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from petapy.api.arguments import whole_number
-from petapy.api.coding.tiling import Shape as Pair
-from petapy.api.coding.tiling import Tiling
+from petapy.api.coding.tiling import Shape, Tiling
 
-_LEAST_CROP = 32
-_PATCHES_PER_CROP = 4
+# By the number of axes: the least size of a crop, and the least patches along each of its sides.
+_CROPS = {1: ((1024,), 4), 2: ((32, 32), 4), 3: ((8, 24, 24), 3)}
 
 
 def seed_from(random_state: int | np.random.Generator | np.random.RandomState | None) -> int:
@@ -20,18 +19,20 @@ def seed_from(random_state: int | np.random.Generator | np.random.RandomState | 
     return int(np.random.default_rng(random_state).integers(2**63))
 
 
-def crop_size(tiling: Tiling) -> Pair:
-    """Small crops give many updates for the work, and let images of all sizes share a batch."""
-    height, width = (max(_LEAST_CROP, _PATCHES_PER_CROP * patch) for patch in tiling.patch)
-    return tiling.covered(tiling.grid((height, width)))
+def crop_size(tiling: Tiling) -> Shape:
+    """Small crops give many updates for the work, and let items of all sizes share a batch."""
+    least, patches = _CROPS[tiling.axes]
+    size = tuple(max(length, patches * patch) for length, patch in zip(least, tiling.patch, strict=True))
+    return tiling.covered(tiling.grid(size))
 
 
-def random_crops(image: np.ndarray, size: Pair, random: np.random.Generator) -> Iterator[np.ndarray]:
-    """About enough to cover the image once. Along an axis where it is too small, it is taken whole."""
-    height, width = min(size[0], image.shape[0]), min(size[1], image.shape[1])
-    for _ in range(round(image.shape[0] * image.shape[1] / (height * width))):
-        top, left = random.integers([image.shape[0] - height + 1, image.shape[1] - width + 1])
-        yield image[top : top + height, left : left + width]
+def random_crops(item: np.ndarray, size: Shape, random: np.random.Generator) -> Iterator[np.ndarray]:
+    """About enough to cover the item once. Along an axis where it is too small, it is taken whole."""
+    whole = np.array(item.shape[:-1])
+    crop = np.minimum(size, whole)
+    for _ in range(round(whole.prod() / crop.prod())):
+        corner = random.integers(whole - crop + 1)
+        yield item[tuple(map(slice, corner, corner + crop))]
 
 
 def endless_order(count: int, random: np.random.Generator) -> Iterator[int]:
@@ -42,5 +43,7 @@ def endless_order(count: int, random: np.random.Generator) -> Iterator[int]:
 
 def unit(features: np.ndarray) -> np.ndarray:
     """Each feature with norm 1. One that is all zeros stays so."""
-    norms = np.sqrt(np.square(features, dtype=np.float64).sum(axis=(1, 2, 3), keepdims=True))
+    norms = np.sqrt(
+        np.square(features, dtype=np.float64).sum(axis=tuple(range(1, features.ndim)), keepdims=True)
+    )
     return (features / np.where(norms > 0, norms, 1)).astype(np.float32)

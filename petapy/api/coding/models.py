@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from petapy.api.coding.groups import ClipCodeLayer, MatchLayer, PlacedConn
+import numpy as np
+
+from petapy.api.coding.groups import CoderLayer, MatchLayer, PlacedConn
 from petapy.api.coding.planes import solid
 from petapy.api.coding.tiling import Shape, Tiling
 from petapy.api.model import Model
 from petapy.layers.hyper import ConstantLayer, HyPerLayer
-from petapy.layers.sparse_code import ResidualLayer, SparseCodeLayer
+from petapy.layers.sparse_code import ResidualLayer
 from petapy.modelfile.seeds import LEAST_SEED
 
 
@@ -21,6 +23,14 @@ class SolverSettings:
     max_steps: int = 5000
     backend: str = "auto"
     threads: int | None = None
+    # If given, the threshold is hard, and the code settles as an LCA's with this time constant.
+    tau: float | None = None
+
+    def cost(self, codes: np.ndarray) -> float:
+        """What the codes add to the energy, beside half of the squared error."""
+        if self.tau:
+            return self.threshold**2 / 2 * np.count_nonzero(codes)
+        return self.threshold * float(np.abs(codes).sum(dtype=np.float64))
 
 
 @dataclass(frozen=True)
@@ -76,14 +86,8 @@ class CoderModel:
     def _add_code(self, model: Model, mask: Any, windows: int) -> None:
         settings = self.settings
         frames, hop = solid(settings.tiling.patch)[0], solid(settings.tiling.stride)[0]
-        kind: type[SparseCodeLayer] = SparseCodeLayer
-        more: dict[str, Any] = {}
-        if self.job == "correlate":
-            kind = MatchLayer
-        elif windows > 1 and hop < frames:
-            kind, more = ClipCodeLayer, {"windows": windows, "frames": frames, "hop": hop}
         model.add(
-            kind,
+            MatchLayer if self.job == "correlate" else CoderLayer,
             "Code",
             phase=1,
             nf=self.features,
@@ -95,5 +99,8 @@ class CoderModel:
             tol=settings.tol,
             maxIterations=settings.max_steps,
             warnAtLimit=False,
-            **more,
+            windows=windows,
+            frames=frames,
+            hop=hop,
+            hardTau=settings.tau or 0,
         )

@@ -55,3 +55,12 @@ def sum_of_planes(planes: np.ndarray, tiling: Tiling, size: Shape) -> np.ndarray
     for frame, places in enumerate(times.T):
         clips[:, places] += windows[..., frame, :]
     return clips[:, :-1]
+
+
+def total_of_planes(planes: np.ndarray, tiling: Tiling, size: Shape) -> float:
+    """The sum, in which a frame counts once however many planes hold it."""
+    if tiling.axes < 3:
+        return float(planes.sum(dtype=np.float64))
+    copies = np.bincount(_times(tiling, size).ravel(), minlength=size[0])[: size[0]]
+    by_frame = sum_of_planes(planes, tiling, size).sum(axis=(0, 2, 3, 4), dtype=np.float64)
+    return float((by_frame / np.maximum(copies, 1)).sum())

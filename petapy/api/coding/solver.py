@@ -23,6 +23,15 @@ class Solution(NamedTuple):
     has_converged: np.ndarray
 
 
+class Lesson(NamedTuple):
+    """The features after one update, what the rule then remembers, and what it learned from."""
+
+    features: np.ndarray
+    progress: TurningState
+    codes: np.ndarray
+    squared_error: float
+
+
 class Solver:
     """Codes data of one to three axes as they are, and applies the dictionary and its transpose.
 
@@ -39,15 +48,19 @@ class Solver:
             excess = _stepped(column).reshape(len(data), -1).max(axis=1)
             return Solution(self._codes(column, len(data)), excess <= np.float32(self._settings.tol))
 
-    def learn(self, data: Batch, rate: float, progress: TurningState) -> tuple[np.ndarray, TurningState]:
-        """The features after one update, and what the rule then remembers."""
+    def learn(self, data: Batch, rate: float, progress: TurningState) -> Lesson:
         with self._showing(data, job="learn", learning_rate=rate) as column:
             rule, patch = column._engine["Dictionary"].rule, self._tiling.patch
             rule.progress = progress._replace(heading=planes.stacked(progress.heading))
             _stepped(column)
             features, progress = column["Dictionary"].weights.data[0].copy(), rule.progress
-        heading = planes.unstacked(progress.heading, patch)
-        return planes.unstacked(features, patch), progress._replace(heading=heading)
+            codes, squares = self._codes(column, len(data)), np.square(column["Residual"].activity)
+        return Lesson(
+            planes.unstacked(features, patch),
+            progress._replace(heading=planes.unstacked(progress.heading, patch)),
+            codes,
+            planes.total_of_planes(squares, self._tiling, _largest(data)[:-1]),
+        )
 
     def decode(self, codes: np.ndarray, size: Shape) -> np.ndarray:
         """The data of that size that the codes describe."""
@@ -90,9 +103,13 @@ class Solver:
             yield column
 
 
+def _largest(data: Batch) -> Shape:
+    return tuple(map(int, np.max([item.shape for item in data], axis=0)))
+
+
 def _side_by_side(data: Batch) -> tuple[np.ndarray, np.ndarray]:
     """One array of the largest size, and where it is known. Elsewhere it is 0."""
-    shape = (len(data), *map(int, np.max([item.shape for item in data], axis=0)))
+    shape = (len(data), *_largest(data))
     values, known = np.zeros(shape, np.float32), np.zeros(shape, bool)
     for index, item in enumerate(data):
         region = (index, *map(slice, item.shape))

@@ -1,12 +1,40 @@
 """Where the features lie on a signal, an image or a clip."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from petapy.api.arguments import whole_number
 from petapy.weights.tiled import TiledAxis
 
 Shape = tuple[int, ...]
 # "same" gives a position for each stride. A number pads both ends, as in PyTorch, and "valid" is 0.
 Pad = Literal["same", "valid"] | int
+
+_AXIS_NAMES = {1: "time", 2: "height, width", 3: "time, height, width"}
+
+
+def shape_text(first: str, axes: int) -> str:
+    """For messages."""
+    return f"({first}, {_AXIS_NAMES[axes]}[, channels])"
+
+
+def each_axis(name: str, value: Any, axes: int) -> tuple[Any, ...]:
+    if not isinstance(value, tuple | list):
+        return (value,) * axes
+    if len(value) != axes:
+        raise ValueError(f"{name} must be one value, or one for each of ({_AXIS_NAMES[axes]}), not {value!r}")
+    return tuple(value)
+
+
+def lengths(name: str, value: Any, axes: int) -> Shape:
+    return tuple(whole_number(name, length, 1) for length in each_axis(name, value, axes))
+
+
+def axes_of(patch: Any, name: str = "patch") -> int:
+    """One number means a square."""
+    axes = len(patch) if isinstance(patch, tuple | list) else 2
+    if axes not in _AXIS_NAMES:
+        raise ValueError(f"{name} must be a number, or have one, two or three lengths, not {patch!r}")
+    return axes
 
 
 class Tiling(NamedTuple):
@@ -15,6 +43,20 @@ class Tiling(NamedTuple):
     patch: Shape
     stride: Shape
     pad: tuple[Pad, ...] = ()
+
+    @classmethod
+    def checked(cls, patch: Any, stride: Any, pad: Any) -> "Tiling":
+        """From a user's arguments."""
+        axes = axes_of(patch)
+        tiling = cls(
+            lengths("patch", patch, axes), lengths("stride", stride, axes), each_axis("pad", pad, axes)
+        )
+        for length, step, padding in zip(*tiling, strict=True):
+            if step > length:
+                raise ValueError(f"a stride of {stride} would leave gaps between patches of {patch}")
+            if padding not in ("same", "valid", *range((length + 1) // 2)):
+                raise ValueError(f'pad must be "same", "valid" or a number below half the patch, not {pad!r}')
+        return tiling
 
     @property
     def axes(self) -> int:
