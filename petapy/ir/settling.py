@@ -1,5 +1,7 @@
 """A code with a hard threshold. Its energy has many minima, and the LCA's own dynamics choose among them."""
 
+from typing import Any
+
 import numpy as np
 
 from petapy.ir.clips import Clips
@@ -39,10 +41,11 @@ class _Settling(Descent):
         potential = potential + self.rate * (slope + code - potential)
         is_active = (potential if problem.positive else abs(potential)) > threshold
         if_silent = (slope if problem.positive else abs(slope)) - threshold
+        trial: Any = np.where(is_active, potential, 0)
         outputs = (
             Output(problem.code, code),
             Output(self.potential, potential),
-            Output(self.trial.inner, np.where(is_active, potential, 0)),
+            Output(self.trial.inner, trial),
             Output(self.worst, np.where(code != 0, abs(slope), if_silent), "max"),
         )
         return [

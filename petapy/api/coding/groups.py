@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from petapy.connections.dictionary import DictionaryConn
-from petapy.connections.layout import PatchLayout
+from petapy.connections.dictionary import DictionaryConn, TiledLayout
 from petapy.connections.parts import Has
 from petapy.core.schedules import Due
 from petapy.core.schema import Integer, Real
@@ -35,7 +34,7 @@ class _PlacedGeometry(PatchGeometry):
     axis_kind = _PlacedAxis
 
 
-class _PlacedLayout(PatchLayout):
+class _PlacedLayout(TiledLayout):
     yStride = Integer(1, "Rows from one patch to the next.", at_least=1)
     xStride = Integer(1, "Columns from one patch to the next.", at_least=1)
     yOffset = Integer(0, "How far above the post layer the first patch begins.")

@@ -41,7 +41,9 @@ class Items:
 
     def __init__(self, data: Any, patch: Shape, channels: int | None = None, mask: Any = None) -> None:
         self._patch, self._axes, self._channels = patch, len(patch), channels
-        self._mask = mask if mask is None or isinstance(mask, list | tuple) else numeric(mask, "the mask")
+        self._mask: Any = (
+            mask if mask is None or isinstance(mask, list | tuple) else numeric(mask, "the mask")
+        )
         self._noun, self._shapes = _NOUNS[self._axes], shape_text("n", self._axes)
         self.count: int | None = None
         if names_files(data) and self._axes == 2:

@@ -21,6 +21,8 @@ _NORMALIZATIONS = {
     (False, False): None,
 }
 _NORM_TOLERANCE = 0.01
+# How long a code with a hard threshold may take to settle.
+_LEAST_STEPS, _TIME_CONSTANTS = 5000, 50
 
 
 def read_lca_pytorch(source: Any, given: Collection[str]) -> tuple[np.ndarray, dict[str, Any]]:
@@ -81,5 +83,7 @@ def _transfer(layer: Any, given: Collection[str]) -> dict[str, Any]:
             f'the layer\'s transfer_func is {function!r}, but only "soft_threshold" and "hard_threshold" can be '
             'taken over. To use one of those instead, give transfer="soft" or "hard"'
         )
-    is_hard = _TRANSFERS[function] == "hard"
-    return {"transfer": "hard", "tau": float(getattr(layer, "tau", 100))} if is_hard else {}
+    if _TRANSFERS[function] == "soft":
+        return {}
+    tau = float(getattr(layer, "tau", 100))
+    return {"transfer": "hard", "tau": tau, "max_steps": max(_LEAST_STEPS, round(_TIME_CONSTANTS * tau))}

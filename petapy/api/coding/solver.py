@@ -112,7 +112,7 @@ def _side_by_side(data: Batch) -> tuple[np.ndarray, np.ndarray]:
     shape = (len(data), *_largest(data))
     values, known = np.zeros(shape, np.float32), np.zeros(shape, bool)
     for index, item in enumerate(data):
-        region = (index, *map(slice, item.shape))
+        region: Any = (index, *map(slice, item.shape))
         values[region], known[region] = np.ma.filled(item, 0), ~np.ma.getmask(item)
     return values, known
 
