@@ -22,7 +22,15 @@ def test_a_copy_of_a_shipped_model_runs_twice_without_a_warning(name, tmp_path, 
     assert any(file.endswith(".pvp") for file in contents(tmp_path / "output"))
 
 
-@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda script: script.stem)
+# test_coding_examples.py runs these, and judges their results.
+JUDGED = ("denoise", "inpaint", "pipeline", "signals", "video")
+
+
+@pytest.mark.parametrize(
+    "script",
+    sorted(x for x in (ROOT / "examples").glob("*.py") if x.stem not in JUDGED),
+    ids=lambda x: x.stem,
+)
 def test_an_example_runs(script, tmp_path):
     done = subprocess.run(
         [sys.executable, script], cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True
