@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from petapy.api.loading import load
     from petapy.api.model import Model
     from petapy.errors import DataError, ModelError, PetapyError
+    from petapy.io.hdf5.codes import open_codes
     from petapy.io.pvp import read_pvp, write_pvp
     from petapy.weights.geometry import PatchGeometry
     from petapy.weights.weights import Weights
@@ -38,6 +39,7 @@ __all__ = [
     "Weights",
     "__version__",
     "load",
+    "open_codes",
     "open_run",
     "ops",
     "plugin",
@@ -48,6 +50,7 @@ __all__ = [
 
 _NAMES_BY_MODULE = {
     "analysis": ["open_run"],
+    "io.hdf5.codes": ["open_codes"],
     "analysis.spikes": ["read_spikes"],
     "api.coding.coder": ["SparseCoder"],
     "api.coding.estimator": ["NotFittedError"],

@@ -22,6 +22,7 @@ from petapy.core.checking import varying_parameters
 from petapy.core.schema import Unavailable
 from petapy.engine.building import BuiltModel
 from petapy.engine.memory import needed_bytes, shortage
+from petapy.io.hdf5.codes import Codes
 from petapy.modelfile.document import Document
 from petapy.modelfile.text import value_text
 from petapy.parallel.resources import total_host_memory
@@ -93,6 +94,11 @@ def describe_file(outputs: Mapping[str, Output]) -> Iterator[str]:
     else:
         yield f"The file holds {len(outputs)} arrays."
         yield from describe_outputs(outputs)
+
+
+def describe_codes(codes: Codes) -> Iterator[str]:
+    yield f"{codes!r}. Items that were left out: {len(codes.skipped):,}."
+    yield f"From the run in {codes.settings['run']}, with {codes.settings['coder']}."
 
 
 def _size_on_disk(folder: Path) -> str:

@@ -122,7 +122,7 @@ class Network:
 
     def size(self, layer: RecordedGroup) -> tuple[int, int, int]:
         """(ny, nx, nf)."""
-        nf = int(layer.get("nf", layer.get("frames", 1)))
+        nf = int(layer.get("nf", 1))
         if layer.get("broadcastFlag"):
             return 1, 1, nf
         ny, nx = (round(layer.get(f"{n}Scale", 1) * self.column.get(n, 1)) for n in ("ny", "nx"))

@@ -44,6 +44,8 @@ def _data(path: Path) -> Iterator[str]:
     from petapy.analysis.checkpoint import Checkpoint
     from petapy.analysis.folders import arrays_of_file
     from petapy.analysis.run import recorded_network
+    from petapy.io.hdf5.codes import Codes, holds_codes
+    from petapy.io.recording import HDF5_SUFFIXES
     from petapy.storage.checkpoints.folders import is_complete, parts
     from petapy.storage.record import find_record
 
@@ -58,6 +60,8 @@ def _data(path: Path) -> Iterator[str]:
             if isinstance(found, SweepRuns)
             else describing.describe_run(found)
         )
+    if path.suffix.lower() in HDF5_SUFFIXES and holds_codes(path):
+        return describing.describe_codes(Codes(path))
     return describing.describe_file(arrays_of_file(str(path)))
 
 

@@ -7,8 +7,6 @@ import os
 import random
 import shlex
 import signal
-import time
-import traceback
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +14,7 @@ from petapy.backends.choice import BackendChoice
 from petapy.cli import run_arguments
 from petapy.cli.console import console, show_error, show_warnings
 from petapy.cli.progress import Progress
+from petapy.cli.ranks import on_every_rank
 from petapy.cli.signals import Signals
 from petapy.engine.launch import Launcher
 from petapy.engine.options import RunOptions
@@ -25,13 +24,10 @@ from petapy.errors import Findings, PetapyError
 from petapy.modelfile.document import Document
 from petapy.modelfile.reading import read_model
 from petapy.parallel.grid import Grid
-from petapy.parallel.joining import join_world
 from petapy.parallel.layout import LayoutRequest
 from petapy.parallel.world import (
-    JobFailed,
     World,
     is_under_open_mpi,
-    launched_rank,
     launcher_words,
 )
 from petapy.paths import shown, user_path
@@ -42,25 +38,7 @@ log = logging.getLogger("petapy")
 def run_job(arguments: argparse.Namespace) -> int:
     with Signals() as signals:
         console().on_closed = signals.output_closed
-        try:
-            world = join_world()
-        except PetapyError:
-            if launched_rank() == 0:
-                raise
-            time.sleep(1)  # or the launcher would end rank 0 before it has said why
-            return 1
-        try:
-            with world.failing_together(_report):
-                return Job(arguments, world, signals).run()
-        except JobFailed:
-            return 1
-
-
-def _report(error: Exception) -> None:
-    if isinstance(error, PetapyError | MemoryError | OSError):
-        show_error(error)
-    else:
-        traceback.print_exception(error)
+        return on_every_rank(lambda world: Job(arguments, world, signals).run())
 
 
 class Job:

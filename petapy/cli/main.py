@@ -16,6 +16,7 @@ COMMANDS = {
     "check": "Check a model, without its data.",
     "example": "List the shipped models, or copy one with its data.",
     "convert": "Convert a model to or from YAML, or data between PVP, HDF5 and .npz.",
+    "encode": "Write the sparse code of each file, with the dictionary of a run.",
     "report": "Write an HTML page about a run.",
     "plot": "Draw a PVP file.",
     "info": "Describe a PVP file, a checkpoint or a model.",
@@ -58,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not words or words[0] not in COMMANDS:
         _overview().parse_args(words or ["--help"])
     # petapy has its own threads. BLAS would start idle ones, which cost time at import.
-    if words[0] == "run":
+    if words[0] in ("run", "encode"):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from petapy.cli.console import reporting
 

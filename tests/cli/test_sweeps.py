@@ -38,8 +38,12 @@ def test_a_grid_is_run_and_compared(run, tmp_path, capsys):
     assert run(*GRID) == 0
     assert results(tmp_path / "out") == [10, 100, 20, 200]
     assert open_run(tmp_path / "out").table()[2] == {
-        **{"run": "paramsweep_2", "A.valueV": 2, "Gain.scale": 10},
-        **{"time": 2, "Energy": 80, "warnings": ""},
+        "run": "paramsweep_2",
+        "A.valueV": 2,
+        "Gain.scale": 10,
+        "time": 2,
+        "Energy": 80,
+        "warnings": "",
     }
     capsys.readouterr()
     assert petapy(tmp_path, "info", "out") == 0
@@ -137,6 +141,6 @@ def test_a_malformed_list(run, text):
 
 def test_progress_shows_energy_and_sparsity(run, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("petapy.cli.progress._LINE_SECONDS", 0)
-    write_model(tmp_path, MODEL.replace("HyPerLayer,", "HyPerLCALayer, timeConstantTau: 0.01, VThresh: 0.5,"))
+    write_model(tmp_path, MODEL.replace("HyPerLayer,", "HyPerLCALayer, timeConstantTau: 1, VThresh: 0,"))
     assert run("--set", "column.stopTime=1") == 0
-    assert "energy 4, 100% active" in capsys.readouterr().out
+    assert f"energy {4 * (1 - np.exp(-1)):.4g}, 100% active" in capsys.readouterr().out

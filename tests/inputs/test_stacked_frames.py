@@ -39,7 +39,7 @@ def save_clips(sizes):
     for number, (name, size) in enumerate(sizes.items()):
         Path("clips", name).parent.mkdir(parents=True, exist_ok=True)
         Image.new("L", (size, size), number).save(f"clips/{name}.png")
-    return {"In": {"type": "ImageLayer", "inputPath": "clips", "frames": 2}}
+    return {"In": {"type": "ImageLayer", "inputPath": "clips", "frames": 2, "nf": 2}}
 
 
 def test_no_item_spans_two_folders(build):

@@ -12,7 +12,8 @@ import numpy as np
 
 from petapy.analysis.folders import Output
 from petapy.analysis.network import Network, RecordedGroup
-from petapy.analysis.run import open_run, recorded_network
+from petapy.analysis.run import recorded_network
+from petapy.analysis.sweeps import one_run
 from petapy.connections.identity import IdentConn
 from petapy.datasets.preprocessing import FILTERS
 from petapy.errors import DataError, suggestion
@@ -127,7 +128,7 @@ def read_run(
     folder: str | os.PathLike[str], name: str | None, given: Collection[str]
 ) -> tuple[Output, dict[str, Any]]:
     """The newest weights of a run's dictionary, and the parameters that go with them."""
-    run = open_run(folder)
+    run = one_run(folder)
     if run.network is None:
         raise DataError(f"{run.folder} has no {RECORD}, so its settings are unknown: use from_dictionary")
     connection = _dictionary_of(run.network, name, run.folder)

@@ -45,19 +45,19 @@ def create_group(hdf5: Any, name: str, kind: Kind, frame_shape: tuple[int, ...])
     group = hdf5.create_group(name)
     axes = AXES[len(frame_shape)]
     group.attrs.update(kind=kind, frame_shape=frame_shape, axes=axes)
-    times = _create_dataset(group, "times", np.float64, ("frame",))
+    times = create_dataset(group, "times", np.float64, ("frame",))
     if kind == "sparse":
-        _create_dataset(group, "data", np.float32, ("entry",))
-        _create_dataset(group, "indices", np.uint32, ("entry",))
-        _extend(_create_dataset(group, "indptr", np.int64, ("frame",)), [0])
+        create_dataset(group, "data", np.float32, ("entry",))
+        create_dataset(group, "indices", np.uint32, ("entry",))
+        extend(create_dataset(group, "indptr", np.int64, ("frame",)), [0])
     else:
         times.make_scale("time")
-        values = _create_dataset(group, "values", frame_dtype(frame_shape), axes, frame_shape)
+        values = create_dataset(group, "values", frame_dtype(frame_shape), axes, frame_shape)
         values.dims[0].attach_scale(times)
     return group
 
 
-def _create_dataset(
+def create_dataset(
     group: Any, name: str, dtype: DTypeLike, axes: Sequence[str], frame_shape: tuple[int, ...] = ()
 ) -> Any:
     chunk = [max(SMALL_CHUNK_VALUES // math.prod(frame_shape), 1), *frame_shape]
@@ -88,17 +88,17 @@ def stored_form(frame: np.ndarray, kind: Kind) -> tuple[np.ndarray, ...]:
 
 
 def append_frames(group: Any, times: Sequence[float], frames: Sequence[tuple[np.ndarray, ...]]) -> None:
-    _extend(group["times"], times)
+    extend(group["times"], times)
     if group.attrs["kind"] != "sparse":
-        _extend(group["values"], np.stack([values for (values,) in frames]))
+        extend(group["values"], np.stack([values for (values,) in frames]))
         return
     values, indices = zip(*frames, strict=True)
-    _extend(group["indptr"], len(group["data"]) + np.cumsum([len(frame) for frame in values]))
-    _extend(group["data"], np.concatenate(values))
-    _extend(group["indices"], np.concatenate(indices))
+    extend(group["indptr"], len(group["data"]) + np.cumsum([len(frame) for frame in values]))
+    extend(group["data"], np.concatenate(values))
+    extend(group["indices"], np.concatenate(indices))
 
 
-def _extend(dataset: Any, rows: Any) -> None:
+def extend(dataset: Any, rows: Any) -> None:
     start = len(dataset)
     dataset.resize(start + len(rows), axis=0)
     dataset[start:] = rows

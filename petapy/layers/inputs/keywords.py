@@ -7,7 +7,6 @@ from petapy.datasets.sources import Source, image_array_source
 from petapy.errors import DataError
 from petapy.io.frames import LazyFrames
 from petapy.layers.inputs.base import InputLayer
-from petapy.layers.inputs.settings import ONE_FOR_EACH_FRAME
 
 
 class FileInputLayer(InputLayer, abstract=True):
@@ -33,9 +32,7 @@ class ImageFileLayer(FileInputLayer, abstract=True):
 class ImageLayer(ImageFileLayer):
     """Shows images, with samples from 0 to 1."""
 
-    nf = Integer(
-        ONE_FOR_EACH_FRAME, "For each frame: 1 is grey, 2 grey and alpha, 3 RGB, 4 RGBA.", at_least=1
-    )
+    nf = Integer(1, "For each frame: 1 is grey, 2 grey and alpha, 3 RGB, 4 RGBA.", at_least=1)
     inputPath = InputPath(
         REQUIRED,
         "An image, a .txt list, a folder, a pattern, a video, a TIFF stack, or a .npy or HDF5 data set.",

@@ -5,7 +5,6 @@ from dataclasses import replace
 from petapy.core.schema import (
     INT32_MAX,
     Choice,
-    Derived,
     Flag,
     Integer,
     NumberList,
@@ -24,7 +23,6 @@ from petapy.layers.activity import NO_MARGIN
 from petapy.layers.inputs.staging import StagedLayer
 from petapy.modelfile.document import Entry
 
-ONE_FOR_EACH_FRAME = Derived("frames", lambda layer: layer.frames)
 _CHANGES = When("displayPeriod is positive", lambda layer: layer.period > 0)
 _HAS_FRACTION = When("displayPeriod has a fraction", lambda layer: layer.displayPeriod % 1)
 _JITTERS = When("jitterChangeInterval is positive", lambda layer: layer.jitterChangeInterval > 0)
@@ -56,7 +54,7 @@ class _ChoiceByStart(Choice):
 
 class InputSettings(StagedLayer, abstract=True):
     frames = Integer(1, "How many consecutive frames an item stacks as its features.", at_least=1)
-    nf = Integer(ONE_FOR_EACH_FRAME, "Features: those of one frame, times frames.", at_least=1)
+    nf = Integer(1, "Features: those of one frame, times frames.", at_least=1)
     displayPeriod = _Period(0, "Time between items. 0: keep the first for ever.", varies=SCHEDULES)
     cutDisplayPeriod = Flag(
         TwoDefaults(petapy=False, petavision=True), "Drop the fraction of displayPeriod.", when=_HAS_FRACTION
