@@ -120,7 +120,8 @@ def _settings_text(coder: SparseCoder) -> str:
 
 def _sources(words: Sequence[str], reading: _Reading) -> Iterator[tuple[str, Source]]:
     """Pictures that the shell has listed one by one are a listing, as their pattern would be."""
-    read_image, takes_pictures = opening.ImageReader(upright=True), reading.channels <= 4
+    read_image = opening.ImageReader(upright=True)
+    takes_pictures = reading.channels <= 4 and reading.keyword != "ImageCollationLayer"
     suffixes = set(images.readable_suffixes()) - {".tif", ".tiff"}
 
     def is_picture(word: str) -> bool:
