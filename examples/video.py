@@ -24,7 +24,7 @@ def pan(photo):
 
 clips = np.array([pan(photo) for photo in photos * 16])
 coder = petapy.SparseCoder(
-    24, patch=(4, 8, 8), stride=2, threshold=2, preprocess="whiten", n_updates=100, random_state=0
+    24, patch=(4, 8, 8), stride=(4, 2, 2), threshold=2, preprocess="whiten", random_state=0
 ).fit(clips)
 features = coder.components_[np.argsort(-coder.usage_), ..., 0]
 print(

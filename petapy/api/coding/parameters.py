@@ -9,7 +9,7 @@ from petapy.api.arguments import positive_number, whole_number
 from petapy.api.coding.dictionaries import as_dictionary, is_path, last_features, weights_in_file
 from petapy.api.coding.estimator import Transformer
 from petapy.api.coding.models import SolverSettings
-from petapy.api.coding.pooling import OUTPUTS, Pooling
+from petapy.api.coding.pooling import OUTPUTS, CodePooling
 from petapy.api.coding.preparing import NORMALIZATIONS
 from petapy.api.coding.tiling import Pad, Shape, Tiling, axes_of, lengths, shape_text
 from petapy.datasets.preprocessing import FILTERS
@@ -94,8 +94,8 @@ class CoderParameters(Transformer):
             positive_number("tau", self.tau) if self.transfer == "hard" else None,
         )
 
-    def _pooling(self) -> Pooling | None:
-        return None if self.pool is None else Pooling.checked(self.pool, len(self._patch()))
+    def _pooling(self) -> CodePooling | None:
+        return None if self.pool is None else CodePooling.checked(self.pool, len(self._patch()))
 
     def _batch_size(self, neurons_each: int = 1) -> int:
         most = max(1, _MOST_NEURONS_AT_ONCE // max(1, neurons_each))

@@ -13,14 +13,14 @@ _SUMMARIES: dict[str, Any] = {"mean": np.mean, "max": np.max}
 OUTPUTS = ("grid", "flat", "sparse")
 
 
-class Pooling(NamedTuple):
+class CodePooling(NamedTuple):
     """Sums up the coefficients' magnitudes in so many regions along each axis, or with none over the whole code."""
 
     summary: str
     regions: Shape | None
 
     @classmethod
-    def checked(cls, pool: Any, axes: int) -> "Pooling":
+    def checked(cls, pool: Any, axes: int) -> "CodePooling":
         is_named = isinstance(pool, tuple | list) and len(pool) == 2 and isinstance(pool[0], str)
         summary, regions = pool if is_named else (pool, None) if isinstance(pool, str) else ("mean", pool)
         if summary not in _SUMMARIES:
@@ -44,7 +44,7 @@ def _parts(length: int, count: int) -> list[slice]:
     return [slice(part * length // count, -(-(part + 1) * length // count)) for part in range(count)]
 
 
-def in_form(codes: np.ndarray, pooling: Pooling | None, output: str) -> Any:
+def in_form(codes: np.ndarray, pooling: CodePooling | None, output: str) -> Any:
     codes = pooling.apply(codes) if pooling else codes
     if output == "grid":
         return codes
