@@ -59,6 +59,7 @@ def test_codes_of_any_axes_and_padding_are_the_optimum(tiling, size, offsets, gr
 
 
 @pytest.mark.slow
-def test_clips_and_unpadded_signals_on_every_back_end(backend_name):
+def test_clips_and_other_paddings_on_every_back_end(backend_name):
     check(Tiling((3, 3, 4), (1, 2, 2)), (4, 5, 4), (1, 1, 1), (4, 3, 2), backend_name)
     check(Tiling((5,), (3,), ("valid",)), (15,), (0,), (4,), backend_name)
+    check(Tiling((3, 4), (3, 2), (1, "valid")), (9, 9), (1, 0), (3, 3), backend_name)

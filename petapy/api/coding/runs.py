@@ -39,6 +39,8 @@ class RecordedRun:
             return {}
         code = network.layers[link.pre]
         stride, rest = np.divmod(network.size(network.layers[link.post])[:2], network.size(code)[:2])
+        if rest.any() and "stride" in self._given:
+            return {}
         if rest.any():
             raise DataError(
                 f"{connection.name} is no dictionary: it must lead from a code to a layer as large or larger"

@@ -121,7 +121,9 @@ def _stepped(column: HyPerCol) -> np.ndarray:
     """Take a step, and give each code's excess."""
     column.step()
     if not np.isfinite(excess := column["Code"].excess).all():
-        raise DataError("the code overflowed float32: normalise the images, or scale them down")
+        raise DataError(
+            "the code overflowed float32: normalise the data, or scale them down. With a hard threshold, raise tau"
+        )
     return excess
 
 
