@@ -12,7 +12,7 @@ from petapy.analysis.folders import NotJoinable, Output, batch_size
 from petapy.analysis.network import Network
 from petapy.analysis.run import Run
 from petapy.analysis.survey import Survey
-from petapy.analysis.sweeps import Comparison, SweepRuns
+from petapy.analysis.sweeps import RunComparison, SweepRuns
 from petapy.connections.base import Connection
 from petapy.connections.pooling import WindowedConnection
 from petapy.connections.sparse import SparseConn
@@ -128,7 +128,7 @@ def describe_run(run: Run) -> Iterator[str]:
 
 
 def describe_sweep(sweep: SweepRuns) -> Iterator[str]:
-    comparison = Comparison(sweep)
+    comparison = RunComparison(sweep)
     yield comparison.summary
     yield from _table(comparison.headings, comparison.cells())
 

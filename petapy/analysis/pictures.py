@@ -11,7 +11,7 @@ from petapy.analysis import figures, mosaics
 from petapy.analysis.run import single_run
 from petapy.analysis.sampling import Moment, evenly, last_spikes
 from petapy.analysis.survey import Survey
-from petapy.analysis.sweeps import Comparison
+from petapy.analysis.sweeps import RunComparison
 
 _MOST_EXAMPLES = 8
 _MOST_WEIGHTS = 10**5
@@ -142,7 +142,7 @@ def spike_trains(survey: Survey) -> Iterator[Picture]:
         yield Picture("spikes", name, f"{rates.mean():.3g} Hz on average", drawing)
 
 
-def compared(comparison: Comparison) -> Iterator[Picture]:
+def compared(comparison: RunComparison) -> Iterator[Picture]:
     if names := comparison.measured[:_MOST_MEASURES]:
         every, shown = comparison.labels(), evenly(len(comparison.rows), _MOST_RUNS)
         labels, runs = [every[n] for n in shown], [comparison.measures[n] for n in shown]

@@ -66,10 +66,10 @@ class SweepRuns:
 
     def table(self) -> list[dict[str, Any]]:
         """A row for each run: its folder's name, its `values`, how far it got, and its measures by the end."""
-        return Comparison(self).rows
+        return RunComparison(self).rows
 
 
-class Comparison:
+class RunComparison:
     """One look at each run of a sweep."""
 
     def __init__(self, sweep: SweepRuns) -> None:

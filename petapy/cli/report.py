@@ -23,7 +23,7 @@ def main(arguments: argparse.Namespace) -> int:
     from petapy.analysis.diagnosis import failures
     from petapy.analysis.report import report_page, sweep_page
     from petapy.analysis.survey import Survey
-    from petapy.analysis.sweeps import Comparison
+    from petapy.analysis.sweeps import RunComparison
     from petapy.io.replacing import replacing
     from petapy.storage.signatures import REPORT, require_replaceable
 
@@ -33,7 +33,7 @@ def main(arguments: argparse.Namespace) -> int:
         raise PetapyError(f"{path}: the report is a web page, so its name must end in .html")
     require_replaceable(path)
     survey = None if isinstance(found, SweepRuns) else Survey(found)
-    page = report_page(survey) if survey else sweep_page(Comparison(found))
+    page = report_page(survey) if survey else sweep_page(RunComparison(found))
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="backslashreplace")
     for title, explanation in failures(survey) if survey else []:

@@ -203,7 +203,7 @@ def test_mistakes_are_named(coding_run, tmp_path):
         petapy.open_run(coding_run)["cost"]
     with pytest.raises(petapy.DataError, match="not a folder"):
         petapy.open_run(tmp_path / "absent")
-    (tmp_path / "paramsweep_0").mkdir()
-    shutil.copy(coding_run / "pv.params", tmp_path / "paramsweep_0")
-    with pytest.raises(petapy.DataError, match=r"did you mean .*paramsweep_0"):
+    (tmp_path / "trial").mkdir()
+    shutil.copy(coding_run / "pv.params", tmp_path / "trial")
+    with pytest.raises(petapy.DataError, match=r"did you mean .*trial"):
         petapy.open_run(tmp_path)

@@ -11,7 +11,7 @@ from petapy.analysis.diagnosis import DIVERGING, blind_spots, failures
 from petapy.analysis.report.diagram import LEGEND, diagram
 from petapy.analysis.report.markup import table, tag
 from petapy.analysis.survey import Survey
-from petapy.analysis.sweeps import Comparison
+from petapy.analysis.sweeps import RunComparison
 from petapy.modelfile.form_text import form_text
 from petapy.modelfile.text import value_text
 from petapy.version import __version__
@@ -45,7 +45,7 @@ def _page(title: str, content: Iterable[Element]) -> str:
     return "<!DOCTYPE html>\n" + tostring(tag("html", head, body, lang="en"), "unicode", method="html")
 
 
-def sweep_page(comparison: Comparison) -> str:
+def sweep_page(comparison: RunComparison) -> str:
     body = [
         tag("p", comparison.summary),
         tag("div", table(comparison.headings, comparison.cells()), class_="wide"),
