@@ -9,6 +9,7 @@ import os
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from petapy.api.coding.models import CoderModel
 from petapy.api.column import HyPerCol
@@ -27,7 +28,12 @@ def column_of(model: CoderModel, owner: object) -> Iterator[HyPerCol]:
     """Afterwards the column is kept for no longer than its latest owner lives."""
     key, settings = (os.getpid(), model), model.settings
     kept = _idle.pop(key, None)
-    column = kept[0] if kept else load(model.build(), backend=settings.backend, threads=settings.threads)
+    place: dict[str, Any] = {
+        "backend": settings.backend,
+        "threads": settings.threads,
+        "device": settings.device,
+    }
+    column = kept[0] if kept else load(model.build(), **place)
     try:
         yield column
     except BaseException:

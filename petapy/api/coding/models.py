@@ -21,6 +21,7 @@ class SolverSettings:
     max_steps: int = 5000
     backend: str = "auto"
     threads: int | None = None
+    device: int | None = None
 
 
 @dataclass(frozen=True)
