@@ -66,7 +66,7 @@ def _keywords() -> "dict[str, Any]":
 
 
 def __getattr__(name: str) -> "Any":
-    if name in ("ops", "plugin"):
+    if name in ("ops", "plugin", "torch"):
         return importlib.import_module(f"petapy.{name}")
     for module, names in _NAMES_BY_MODULE.items():
         if name in names:

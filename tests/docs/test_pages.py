@@ -34,6 +34,8 @@ def shell_environment(folder):
 
 @pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.stem)
 def test_code_blocks_run(page, tmp_path):
+    if page.name == "torch.md":
+        pytest.importorskip("torch")
     work, environment = tmp_path / "work", shell_environment(tmp_path / "bin")
     names = {"__name__": "__main__"}
     shutil.copytree(ROOT / "configs/data/photos128", work / "photos")

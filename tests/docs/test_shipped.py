@@ -22,7 +22,11 @@ def test_a_copy_of_a_shipped_model_runs_twice_without_a_warning(name, tmp_path, 
     assert any(file.endswith(".pvp") for file in contents(tmp_path / "output"))
 
 
-@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda script: script.stem)
+# Those that need PyTorch run in tests/torch_module.
+EXAMPLES = [script for script in sorted((ROOT / "examples").glob("*.py")) if not script.match("torch_*")]
+
+
+@pytest.mark.parametrize("script", EXAMPLES, ids=lambda script: script.stem)
 def test_an_example_runs(script, tmp_path):
     done = subprocess.run(
         [sys.executable, script], cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True
