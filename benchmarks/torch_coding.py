@@ -5,7 +5,7 @@
 FOLDER holds lca-pytorch's package `lcapt`, unless that is installed. Each problem takes a few steps:
 
 1. lca-pytorch gets the best of several time constants, and the fewest iterations that reach petapy's energy.
-   That is compared on inputs with a blank border, since the two treat the edges differently.
+   The two treat the edges differently, so each energy counts as a multiple of its own minimum.
 2. Each side is timed in a process of its own, in which memory is the growth of the peak resident size.
 3. Both solve closely, and their codes are compared away from the edges.
 
@@ -13,6 +13,7 @@ It exits 1 if a ratio misses its goal or the codes differ. It needs Linux.
 """
 
 import argparse
+import ctypes
 import json
 import os
 import re
@@ -20,6 +21,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,11 +33,14 @@ import numpy as np
 import torch
 
 import petapy.torch
+from petapy.api.coding.models import SolverSettings
+from petapy.api.coding.tiling import Tiling
+from petapy.torch.solving import solve
 
-# Time constants are these fractions of the largest curvature. Below a half, an LCA may swing for ever.
-TIME_CONSTANTS = (0.0625, 0.125, 0.25, 0.5)
-STRETCH, MOST_ITERATIONS = 10, 6000
-MOST_DIFFERENCE = 0.02
+# Time constants are these fractions of the largest curvature. With a small one, an LCA may swing for ever.
+TIME_CONSTANTS = (0.25, 0.5, 0.18, 0.125)
+STRETCH, MOST_ITERATIONS = 5, 2000
+CLOSE_TOL, MOST_DIFFERENCE = 1e-3, 0.02
 
 
 class Problem(NamedTuple):
@@ -59,18 +65,14 @@ class Problem(NamedTuple):
         return photographs
 
     def tensors(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """The input, which is blank within half a patch of its edges, and features cut from other places."""
-        sources, random = self.sources(), np.random.default_rng(0)
+        """The input, and random features."""
+        torch.manual_seed(0)
+        signal = self.sources()[: self.batch, :, *map(slice, self.size)]
+        weight = torch.randn(self.features, self.channels, *self.patch)
+        return signal / signal.std(), torch.nn.functional.normalize(weight.flatten(1)).view(weight.shape)
 
-        def pieces(count: int, size: tuple[int, ...]) -> torch.Tensor:
-            room = np.subtract((len(sources), *sources.shape[2:]), (0, *size))
-            places = random.integers(room, size=(count, len(room)))
-            return torch.stack([sources[n, :, *map(slice, at, np.add(at, size))] for n, *at in places])
-
-        inside = pieces(self.batch, tuple(n - p + 1 for n, p in zip(self.size, self.patch, strict=True)))
-        signal = torch.nn.functional.pad(inside, [p // 2 for p in self.patch[::-1] for _ in range(2)])
-        weight = pieces(self.features, self.patch)
-        return signal / inside.std(), torch.nn.functional.normalize(weight.flatten(1)).view(weight.shape)
+    def corner(self, signal: torch.Tensor) -> torch.Tensor:
+        return signal[:1, :, *(slice(2 * step) for step in self.stride)]
 
     def ours(self, weight: torch.Tensor, tol: float = 0.05) -> torch.nn.Module:
         kind = getattr(petapy.torch, f"SparseCoding{len(self.size)}d")
@@ -97,37 +99,57 @@ class Problem(NamedTuple):
 PROBLEMS = {
     "2-D training": Problem(4, 3, (48, 48), 64, (7, 7), (2, 2), True, least_speedup=10, least_saving=5),
     "1-D": Problem(4, 3, (1024,), 64, (31,), (2,), False, least_speedup=5),
-    "3-D": Problem(1, 3, (12, 32, 32), 32, (5, 7, 7), (1, 2, 2), False, least_speedup=5),
+    "3-D": Problem(1, 3, (24, 32, 32), 32, (5, 7, 7), (2, 2, 2), False, least_speedup=5),
 }
 
 
-def energy(layer: torch.nn.Module, signal: torch.Tensor, code: torch.Tensor) -> float:
-    error = signal - layer.decode(code, signal.shape[2:])
-    return (error.double().square().sum() / 2 + layer.threshold * code.double().abs().sum()).item()
+def energy(problem: Problem, error: torch.Tensor, code: torch.Tensor) -> float:
+    return (error.double().square().sum() / 2 + problem.threshold * code.double().abs().sum()).item()
+
+
+def our_energy(problem: Problem, tol: float) -> float:
+    signal, weight = problem.tensors()
+    layer = problem.ours(weight, tol)
+    code = layer(signal)
+    return energy(problem, signal - layer.decode(code, problem.size), code)
+
+
+def their_energy(problem: Problem) -> tuple[Callable[[torch.Tensor], float], torch.Tensor]:
+    """lca-pytorch's energy, in which the input goes on as zeros beyond its edges, and petapy's minimiser of it."""
+    signal, weight = problem.tensors()
+    axes = list(zip(problem.patch, problem.stride, strict=True))
+    padded = torch.nn.functional.pad(signal, [n for p, s in axes[::-1] for n in (p // 2, p // 2 + 1 - s)])
+    spread = getattr(torch.nn.functional, f"conv_transpose{len(axes)}d")
+    settings = SolverSettings(Tiling(problem.patch, problem.stride, (0,) * len(axes)), problem.threshold)
+    best, _ = solve(padded, weight, replace(settings, tol=CLOSE_TOL), weight)
+    return lambda code: energy(problem, padded - spread(code, weight, stride=problem.stride), code), best
 
 
 def largest_curvature(layer: torch.nn.Module, signal: torch.Tensor) -> float:
     code = torch.randn_like(layer(signal[:1]))
     for _ in range(20):
-        code = torch.func.grad(lambda x: layer.decode(x).square().sum() / 2)(code / code.norm())
+        code = (code / code.norm()).requires_grad_()
+        with torch.enable_grad():
+            (code,) = torch.autograd.grad(layer.decode(code).square().sum() / 2, code)
     return code.norm().item()
 
 
 @torch.no_grad()
 def tune(problem: Problem) -> tuple[float, int]:
-    """lca-pytorch's time constant and iterations. Its energy is found as petapy's is."""
+    """lca-pytorch's time constant and iterations."""
     signal, weight = problem.tensors()
-    ours = problem.ours(weight)
-    goal, curvature = energy(ours, signal, ours(signal)), largest_curvature(ours, signal)
-    at_rest, best = energy(ours, signal, 0 * ours(signal)), (np.nan, MOST_ITERATIONS)
+    energy_of, minimiser = their_energy(problem)
+    goal = energy_of(minimiser) * our_energy(problem, 0.05) / our_energy(problem, CLOSE_TOL)
+    curvature = largest_curvature(problem.ours(weight), signal)
+    at_rest, best = energy_of(0 * minimiser), (np.nan, MOST_ITERATIONS)
     for tau in (max(1.0, fraction * curvature) for fraction in TIME_CONSTANTS):
         theirs, states = problem.theirs(weight, tau, STRETCH, return_vars=["acts", "states"]), None
         for iterations in range(STRETCH, best[1], STRETCH):
             code, states = theirs(signal, initial_states=states)
-            reached = energy(ours, signal, code)
+            reached = energy_of(code)
             if reached <= goal:
                 best = tau, iterations
-            if reached <= goal or (iterations >= 10 * STRETCH and not reached < at_rest):
+            if reached <= goal or (iterations >= 4 * STRETCH and not reached < at_rest):
                 break
     if np.isnan(best[0]):
         raise SystemExit(f"lca-pytorch did not reach petapy's energy in {MOST_ITERATIONS} iterations")
@@ -139,47 +161,59 @@ def resident_mebibytes(key: str) -> float:
 
 
 def measure(problem: Problem, tuning: list | None) -> dict[str, float]:
-    """The fastest of a few passes. The memory includes all that the first one loads."""
+    """The fastest of a few passes. A tiny one comes first, so that loading libraries does not count as memory."""
     signal, weight = problem.tensors()
     layer = problem.theirs(weight, *tuning, req_grad=problem.has_backward) if tuning else problem.ours(weight)
-    signal.requires_grad_(problem.has_backward)
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before, seconds = resident_mebibytes("VmRSS"), []
-    for _ in range(2 if tuning else 5):
+
+    def timed_pass(layer: torch.nn.Module, signal: torch.Tensor) -> float:
         began = time.process_time()
         with torch.set_grad_enabled(problem.has_backward):
-            code = layer(signal)
+            code = layer(signal.detach().requires_grad_(problem.has_backward))
         if problem.has_backward:
             code.square().sum().backward()
-        seconds.append(time.process_time() - began)
-        del code
-    return {"seconds": min(seconds), "MiB": resident_mebibytes("VmHWM") - before, "MiB before": before}
+        return time.process_time() - began
+
+    timed_pass(problem.theirs(weight, 2, 2, req_grad=True) if tuning else layer, problem.corner(signal))
+    ctypes.CDLL(None).malloc_trim(0)  # or freed memory would serve again, unseen
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before, seconds = resident_mebibytes("VmRSS"), timed_pass(layer, signal)
+    growth = resident_mebibytes("VmHWM") - before
+    seconds = min(seconds, *(timed_pass(layer, signal) for _ in range(1 if tuning else 4)))
+    return {"seconds": seconds, "MiB": growth, "MiB before": before}
 
 
 @torch.no_grad()
-def difference(problem: Problem, tau: float, iterations: int) -> float:
-    """Between the codes of the first input, a patch away from the edges, as a fraction of their norm."""
+def differences(problem: Problem, tau: float, iterations: int) -> tuple[float, float]:
+    """Of the first input's codes, over their norm: in the middle third, and everywhere if petapy gets the zeros too."""
     signal, weight = problem.tensors()
-    inside = (..., *(slice(p // s, -(p // s)) for p, s in zip(problem.patch, problem.stride, strict=True)))
-    ours = problem.ours(weight, tol=1e-4)(signal[:1])[inside]
-    theirs = problem.theirs(weight, tau, 8 * iterations)(signal[:1])[inside]
-    return ((ours - theirs).norm() / theirs.norm()).item()
+    theirs = problem.theirs(weight, tau, 6 * iterations)(signal[:1])
+    middle = (..., *(slice(n // 3, -(n // 3)) for n in theirs.shape[2:]))
+    ours, padded = problem.ours(weight, CLOSE_TOL)(signal[:1]), their_energy(problem)[1][:1]
+    return float((ours - theirs)[middle].norm() / theirs[middle].norm()), float(
+        (padded - theirs).norm() / theirs.norm()
+    )
 
 
 def compare(name: str, peer: str) -> bool:
     problem = PROBLEMS[name]
     tuning = tune(problem)
+    print(f"{name}: lca-pytorch takes {tuning[1]} iterations with tau = {tuning[0]:.3g}", flush=True)
+    measure(problem, None)  # fills the compiler's cache
     ours, theirs = (
         json.loads(subprocess.check_output([sys.executable, __file__, name, "--peer", peer, "--json", side]))
         for side in ("[]", json.dumps(tuning))
     )
     speedup, saving = (theirs[key] / ours[key] for key in ("seconds", "MiB"))
-    apart = difference(problem, *tuning)
-    print(f"{name}: lca-pytorch takes {tuning[1]} iterations with tau = {tuning[0]:.3g}")
+    inside, padded = differences(problem, *tuning)
     for side, figures in (("petapy", ours), ("lca-pytorch", theirs)):
         print(f"  {side}: " + ", ".join(f"{value:.4g} {key}" for key, value in figures.items()))
-    print(f"  {speedup:.1f}x the speed, 1/{saving:.1f} of the memory, codes {apart:.2%} apart", flush=True)
-    return speedup >= problem.least_speedup and saving >= problem.least_saving and apart <= MOST_DIFFERENCE
+    print(f"  {speedup:.1f}x the speed, 1/{saving:.1f} of the memory")
+    print(f"  codes are {inside:.2%} apart in the middle, and {padded:.2%} on a padded input", flush=True)
+    return (
+        speedup >= problem.least_speedup
+        and saving >= problem.least_saving
+        and max(inside, padded) <= MOST_DIFFERENCE
+    )
 
 
 def main() -> int:
@@ -189,7 +223,6 @@ def main() -> int:
     parser.add_argument("--json", help=argparse.SUPPRESS)
     options = parser.parse_args()
     sys.path.append(options.peer)
-    torch.manual_seed(0)
     if options.json:
         print(json.dumps(measure(PROBLEMS[options.problems[0]], json.loads(options.json))))
         return 0

@@ -20,7 +20,7 @@ class PlacedFeatures:
 
     def __init__(self, weight: Tensor, tiling: Tiling, size: Sequence[int]) -> None:
         stride, offset = tiling.stride, tiling.offsets
-        self.weight, self._stride = weight, stride
+        self.weight, self._stride, self._size = weight, stride, size
         self._convolve, self._spread, self._correlate = _BY_RANK[len(size)]
         self._inside = (..., *(slice(first, first + n) for first, n in zip(offset, size, strict=True)))
         self._margins: list[int] = []
@@ -40,6 +40,5 @@ class PlacedFeatures:
 
     def squared_norms(self) -> Tensor:
         """Of each neuron's feature, as far as it lies inside the input. The batch axis has length 1."""
-        size = [part.stop - part.start for part in self._inside[1:]]
-        inside = functional.pad(self.weight.new_ones(1, 1, *size), self._margins)
+        inside = functional.pad(self.weight.new_ones(1, 1, *self._size), self._margins)
         return self._convolve(inside, torch.square(self.weight).sum(1, keepdim=True), stride=self._stride)
