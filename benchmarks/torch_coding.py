@@ -97,9 +97,9 @@ class Problem(NamedTuple):
 
 # lca-pytorch pads only odd patches.
 PROBLEMS = {
-    "2-D training": Problem(4, 3, (48, 48), 64, (7, 7), (2, 2), True, least_speedup=10, least_saving=5),
+    "2-D training": Problem(2, 3, (96, 96), 64, (7, 7), (2, 2), True, least_speedup=10, least_saving=5),
     "1-D": Problem(4, 3, (1024,), 64, (31,), (2,), False, least_speedup=5),
-    "3-D": Problem(1, 3, (24, 32, 32), 32, (5, 7, 7), (2, 2, 2), False, least_speedup=5),
+    "3-D": Problem(1, 3, (32, 48, 48), 32, (5, 7, 7), (2, 2, 2), False, least_speedup=5),
 }
 
 
