@@ -10,7 +10,7 @@ from torch.autograd.function import once_differentiable
 
 from petapy.api.arguments import positive_number, whole_number
 from petapy.api.coding.models import SolverSettings
-from petapy.api.coding.tiling import Tiling
+from petapy.api.coding.tiling import Tiling, lengths
 from petapy.torch.convolving import PlacedFeatures
 from petapy.torch.gradients import adjoint_of, weight_gradient
 from petapy.torch.solving import solve
@@ -107,20 +107,14 @@ class _SparseCoding(nn.Module):
         return f"{self.in_channels}, {self.n_features}, {settings}"
 
     def _sizes(self, name: str, value: Any) -> tuple[int, ...]:
-        sizes = value if isinstance(value, tuple | list) else [value] * len(self._AXES)
-        if len(sizes) != len(self._AXES):
-            raise ValueError(f"{name} must be a whole number or ({', '.join(self._AXES)}), not {value!r}")
-        return tuple(whole_number(name, size, 1) for size in sizes)
+        return lengths(name, value, len(self._AXES))
 
     def _settings(self, patch: Sequence[int]) -> SolverSettings:
         """From the attributes as they are now, since a program may change them between calls."""
-        stride = self._sizes("stride", self.stride)
-        if any(step > length for step, length in zip(stride, patch, strict=True)):
-            raise ValueError(f"a stride of {stride} would leave gaps between patches of {tuple(patch)}")
         if not isinstance(self.positive, bool):
             raise TypeError(f"positive must be True or False, not {self.positive!r}")
         return SolverSettings(
-            Tiling(tuple(patch), stride),
+            Tiling.checked(tuple(patch), self.stride, "same"),
             positive_number("threshold", self.threshold),
             self.positive,
             positive_number("tol", self.tol),

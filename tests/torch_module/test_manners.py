@@ -152,7 +152,7 @@ def test_unfinished_work_draws_warnings(layer, images):
         (lambda layer, x: layer(x.to("meta")), "is on meta, but the weight is on cpu"),
         (lambda layer, x: layer(x * torch.nan), "finite"),
         (lambda layer, x: layer.decode(layer(x), size=20), r"has a code of \(10, 7\), not \(4, 3\)"),
-        (lambda layer, x: new_layer(patch=(3, 3, 3)), r"patch must be a whole number or \(height, width\)"),
+        (lambda layer, x: new_layer(patch=(3, 3, 3)), r"patch must be .* \(height, width\)"),
         (lambda layer, x: new_layer(stride=5), "would leave gaps"),
         (lambda layer, x: new_layer(threshold=0), "threshold must be finite and above 0"),
     ],
