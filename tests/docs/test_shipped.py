@@ -22,11 +22,15 @@ def test_a_copy_of_a_shipped_model_runs_twice_without_a_warning(name, tmp_path, 
     assert any(file.endswith(".pvp") for file in contents(tmp_path / "output"))
 
 
-# Those that need PyTorch run in tests/torch_module.
-EXAMPLES = [script for script in sorted((ROOT / "examples").glob("*.py")) if not script.match("torch_*")]
+# test_coding_examples.py and tests/torch_module run these, and judge their results.
+JUDGED = ("denoise", "inpaint", "pipeline", "signals", "torch_classifier", "video")
 
 
-@pytest.mark.parametrize("script", EXAMPLES, ids=lambda script: script.stem)
+@pytest.mark.parametrize(
+    "script",
+    sorted(x for x in (ROOT / "examples").glob("*.py") if x.stem not in JUDGED),
+    ids=lambda x: x.stem,
+)
 def test_an_example_runs(script, tmp_path):
     done = subprocess.run(
         [sys.executable, script], cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True
