@@ -22,8 +22,8 @@ def test_a_copy_of_a_shipped_model_runs_twice_without_a_warning(name, tmp_path, 
     assert any(file.endswith(".pvp") for file in contents(tmp_path / "output"))
 
 
-# test_coding_examples.py runs these, and judges their results.
-JUDGED = ("denoise", "inpaint", "pipeline", "signals", "video")
+# test_coding_examples.py and tests/torch_module run these, and judge their results.
+JUDGED = ("denoise", "inpaint", "pipeline", "signals", "torch_classifier", "video")
 
 
 @pytest.mark.parametrize(

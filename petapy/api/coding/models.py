@@ -25,6 +25,7 @@ class SolverSettings:
     threads: int | None = None
     # If given, the threshold is hard, and the code settles as an LCA's with this time constant.
     tau: float | None = None
+    device: int | None = None
 
     def cost(self, codes: np.ndarray) -> float:
         """What the codes add to the energy, beside half of the squared error."""
