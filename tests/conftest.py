@@ -25,5 +25,7 @@ def pytest_collection_modifyitems(items):
         is_emulated = any(isinstance(value, str) and value.startswith("cuda-emulated") for value in values)
         if is_emulated or item.path.parent.name == "cuda":
             item.add_marker("emulated")
+        if any(isinstance(value, str) and value == "cuda" for value in values):
+            item.add_marker("slow")
         if item.path.parent.name == "docs":
             item.add_marker("docs")

@@ -20,7 +20,7 @@ class BackendChoice:
     local_rank: int = 0
     precision: str = "float32"
 
-    def open(self) -> Backend:
+    def check(self) -> None:
         for what, value, known in [
             ("back end", self.name, BACKENDS),
             ("precision", self.precision, PRECISIONS),
@@ -29,18 +29,12 @@ class BackendChoice:
                 raise PetapyError(
                     f"unknown {what} {value!r}{suggestion(value, known) or '.'} Use {', '.join(known)}"
                 )
+
+    def open(self) -> Backend:
+        """Only a model can tell whether a GPU is worth it: see `engine.placement`. Here `auto` is the CPU."""
+        self.check()
         if self.name.startswith("cuda"):
             return self._open_gpu()
-        if self.name == "auto":
-            from petapy.backends.cuda import GpuUnusable, gpu_is_present
-
-            try:
-                if self.device is not None or gpu_is_present():
-                    return self._open_gpu()
-            except GpuUnusable as error:
-                if self.device is not None:
-                    raise
-                log.warning("using the CPU, because the GPU cannot be used: %s", error)
         if self.precision != "float32":
             log.warning("precision %s is for GPUs; the CPU computes in float32", self.precision)
         if self.name == "numpy":

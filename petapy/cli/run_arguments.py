@@ -86,7 +86,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--require-return", action="store_true", help="wait for the return key first")
     add = parser.add_argument_group("where to compute").add_argument
-    add("--backend", choices=BACKENDS, default="auto", help="auto takes a GPU if there is one")
+    add("--backend", choices=BACKENDS, default="auto", help="auto takes a tested GPU for a large model")
     add(
         "-t",
         dest="threads",

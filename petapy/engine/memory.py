@@ -33,7 +33,12 @@ def needed_bytes(model: BuiltModel) -> int:
     return _total(_fields(model, optimized(busiest_step(model))))
 
 
-def shortage(model: BuiltModel, available: int) -> str:
+def is_hopeless(model: BuiltModel) -> bool:
+    """Whether this rank's share is beyond any GPU, and so large that even planning it may exhaust the host."""
+    return _total(_state_fields(model)) > 2**40
+
+
+def shortage(model: BuiltModel, available: int, kind: str = "memory") -> str:
     """Why the model does not fit. Empty if it does."""
     # Planning builds tables as long as a layer is wide, so a hopeless model is caught before it.
     fields = _state_fields(model)
@@ -46,7 +51,7 @@ def shortage(model: BuiltModel, available: int) -> str:
         return ""
     largest = max(fields, key=lambda field: (field.nbytes, field.name))
     return (
-        f"the model needs at least {size_text(_total(fields))} of memory, but there is {size_text(available)}. "
+        f"the model needs at least {size_text(_total(fields))} of {kind}, but there is {size_text(available)}. "
         f"The largest array is {largest.name}, with {size_text(largest.nbytes)}. "
         "Lower nbatch or the sizes, or spread the run over more MPI ranks"
     )

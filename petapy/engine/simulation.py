@@ -17,6 +17,7 @@ from petapy.core.state import Numbers, attribute, small_field
 from petapy.engine.building import BuiltModel, build_model, load_values
 from petapy.engine.memory import shortage, state_bytes
 from petapy.engine.options import RunOptions
+from petapy.engine.placement import Placement, label_of
 from petapy.engine.plan import weight_ops
 from petapy.engine.stepping import Stalled, Stepper, coming_times
 from petapy.errors import Findings, Location, PetapyError, Problem, suggestion
@@ -127,13 +128,15 @@ class Simulation:
         return self
 
     def _open_backend(self) -> None:
-        backend = self.context.backend = self.options.backend.open()
+        backend = self.context.backend = Placement(self.model, self.options.backend).open()
+        self.folder.backend = label_of(backend, self.options.backend)
         if self.options.world.rank == 0:
             backend.announce = partial(log.info, "%s")
-        on_host = total_host_memory() // self.options.world.local_size
-        if message := shortage(
-            self.model, on_host if isinstance(backend, HostBackend) else backend.free_memory()
-        ):
+        if isinstance(backend, HostBackend):
+            message = shortage(self.model, total_host_memory() // self.options.world.local_size)
+        elif message := shortage(self.model, backend.free_memory(), "GPU memory"):
+            message += ", or run with --backend cpu"
+        if message:
             raise self.settings.mistake(message)
         self._warn(load_values(self.model))
         for component in self.model.components:

@@ -1,5 +1,6 @@
 """Advance a model in stretches: runs of steps with the same ops, which the back end replays on its own."""
 
+import time
 from collections.abc import Collection
 
 import numpy as np
@@ -35,6 +36,7 @@ class Stepper:
         self.model, self.context, self.switched_off = model, model.context, switched_off
         self.collect_schedules()
         self._programs: dict[Due, Program] = {}
+        self.planning_seconds = 0.0
         self._scratch: set[Field] = set()
         # The stretches whose records have not been read.
         self._unread: list[tuple[Due, np.ndarray]] = []
@@ -87,9 +89,11 @@ class Stepper:
     def _program(self, due: Due) -> Program:
         key = frozenset(schedule for schedule in due if not isinstance(schedule, WriteClock))
         if key not in self._programs:
+            began = time.perf_counter()
             ops = optimized(step_ops(self.model, key), self.switched_off)
             self._scratch |= {view.field for op in ops for view in op.writes() if view.field.scratch}
             self._programs[key] = self.context.backend.bind(ops)
+            self.planning_seconds += time.perf_counter() - began
         return self._programs[key]
 
     def _prepare(self, due: Due, times: np.ndarray) -> None:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from petapy.backends.base import Backend
+from petapy.backends.cuda.code import Launch
+from petapy.backends.cuda.context import LoweringContext
 from petapy.gpu_check.release_cases import RELEASE_OPS
 from petapy.gpu_check.samples import Samples, holding, relative_error, results
 from petapy.gpu_check.solving_cases import solving
@@ -38,6 +40,10 @@ class Case:
         """The same, with those that a solve is made of in its place."""
         for op in self.ops():
             yield from op.descent.first + op.descent.ops if isinstance(op, SolveCode) else [op]
+
+    def launches(self) -> list[Launch]:
+        context = LoweringContext(self.precision)
+        return [launch for op in self.kernel_ops() for launch in context.lower(op)]
 
     def run(self, backend: Backend) -> dict[str, np.ndarray]:
         return results(backend, self.ops(), self.steps)

@@ -11,6 +11,7 @@ import numpy as np
 
 from petapy.backends.choice import BackendChoice
 from petapy.backends.cuda import GpuUnusable
+from petapy.backends.cuda.trial import try_gpu
 from petapy.gpu_check.cases import BENCHMARK_CASES, CASES, TOLERANCES, Case, worst_error
 from petapy.gpu_check.outcome import Check, Outcome, Setup, judged
 from petapy.version import __version__
@@ -67,13 +68,23 @@ def compare_case(name: str, setup: Setup, folder: Path) -> Outcome:
     return judged(is_close and repeats, summary)
 
 
+def try_as_auto_does(setup: Setup, folder: Path) -> Outcome:
+    if setup.gpu.name != "cuda":
+        return Outcome("does not apply", "auto never tries the emulator")
+    trial = try_gpu(setup.gpu.device, 0, "float32")
+    return judged(not trial.obstacle, trial.obstacle or "auto takes this GPU for a large model")
+
+
 DEVICE_CHECK = Check("Device", "start", open_device)
 
 
 def kernel_checks(setup: Setup) -> list[Check]:
     sections = {"Kernels": CASES, "Kernels at the benchmark shapes": [] if setup.small else BENCHMARK_CASES}
     return [
-        Check(section, case.name, partial(compare_case, case.name))
-        for section, cases in sections.items()
-        for case in cases
+        Check("Device", "self-test", try_as_auto_does),
+        *(
+            Check(section, case.name, partial(compare_case, case.name))
+            for section, cases in sections.items()
+            for case in cases
+        ),
     ]

@@ -1,4 +1,4 @@
-"""The shipped models on the GPU, against the CPU, against a second run, and on two MPI ranks."""
+"""The shipped models on the GPU, against the CPU, against a second run, across a restart, and on two MPI ranks."""
 
 import importlib.util
 import os
@@ -20,6 +20,7 @@ from petapy.errors import Findings
 from petapy.gpu_check.outcome import ROOT, Check, Outcome, Setup, judged
 from petapy.io.pvp import read_pvp
 from petapy.modelfile.reading import read_model
+from petapy.storage.record import RECORD
 
 # Past the first change of images and weights in the shipped models.
 STEPS, SMALL_STEPS = 250, 4
@@ -29,6 +30,8 @@ SEED = 1234567890
 TOLERANCE, MOST_DISAGREEING = 1e-3, 0.01
 SOLVING_TOL = 1e-4
 MPI_SECONDS = 45
+# Open MPI otherwise refuses to start as root, as in most containers.
+AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
 
 def settings_for(setup: Setup, folder: Path) -> dict[str, str]:
@@ -41,8 +44,11 @@ def settings_for(setup: Setup, folder: Path) -> dict[str, str]:
     return settings | ({"column.nbatch": "2"} if setup.small else {})
 
 
-def started_simulation(model: Path, choice: BackendChoice, settings: dict[str, str]) -> Simulation:
-    return launch(lambda findings: read_model(model, findings, settings), RunOptions(choice, seed=SEED))
+def started_simulation(
+    model: Path, choice: BackendChoice, settings: dict[str, str], restart: Path | None = None
+) -> Simulation:
+    options = RunOptions(choice, seed=SEED, restart=restart)
+    return launch(lambda findings: read_model(model, findings, settings), options)
 
 
 def _steps(setup: Setup) -> int:
@@ -98,6 +104,31 @@ def compare_model(model: Path, setup: Setup, folder: Path) -> Outcome:
     return judged(agrees and repeats, f"{summary}; {'same bits twice' if repeats else 'two runs differ'}")
 
 
+def _files(checkpoint: Path) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in checkpoint.iterdir() if path.name != "timers.txt"}
+
+
+def compare_restart(model: Path, setup: Setup, folder: Path) -> Outcome:
+    """The checkpoint holds a mark of each output file, so those are compared too."""
+    solving = _solving_settings(model, setup)
+    half = 1 if solving else _steps(setup) // 2
+    for name, stretches in [("unbroken", [2 * half]), ("restarted", [half, half])]:
+        settings, last = settings_for(setup, folder / name) | solving, folder / name / "last"
+        for number, steps in enumerate(stretches):
+            with closing(
+                started_simulation(model, setup.gpu, settings, last if number else None)
+            ) as simulation:
+                simulation.step(steps)
+                simulation.checkpoint(last)
+    one, other = (_files(folder / name / "last") for name in ("unbroken", "restarted"))
+    # The record names the run's own folder.
+    names = sorted(name for name in one | other if not name.startswith(RECORD))
+    differing = ", ".join(name for name in names if one.get(name) != other.get(name))
+    return judged(
+        not differing, f"other bytes in {differing}" if differing else f"same bytes in {len(names)} files"
+    )
+
+
 def _launcher() -> str | None:
     beside_python = shutil.which("mpiexec", path=Path(sys.executable).parent)
     return (beside_python or shutil.which("mpiexec")) if importlib.util.find_spec("mpi4py") else None
@@ -114,7 +145,7 @@ def compare_ranks(model: Path, split: str, setup: Setup, folder: Path) -> Outcom
     command += [] if setup.gpu.device is None else ["-d", str(setup.gpu.device)]
     command += [f"--set={name}={value}" for name, value in settings.items()]
     # Both MPICH and Open MPI end their ranks themselves after MPIEXEC_TIMEOUT.
-    environment = os.environ | {"MPIEXEC_TIMEOUT": str(MPI_SECONDS)}
+    environment = os.environ | {"MPIEXEC_TIMEOUT": str(MPI_SECONDS)} | AS_ROOT
     job = subprocess.run(
         command, cwd=ROOT, env=environment, capture_output=True, text=True, errors="backslashreplace"
     )
@@ -131,6 +162,7 @@ def model_checks() -> list[Check]:
             Check("Models against the CPU", name, partial(compare_model, path))
             for name, path in models.items()
         ),
+        *(Check("Restarts", name, partial(compare_restart, path)) for name, path in models.items()),
         *(
             Check(
                 "Two MPI ranks against one", f"lca, {split} 2", partial(compare_ranks, models["lca"], split)

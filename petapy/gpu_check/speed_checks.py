@@ -21,21 +21,12 @@ SECTION = "Benchmarks"
 MODELS_OF_PEER = ("lca_small", "lca_large", "conv_pool")
 PEER_SECONDS = 40
 SMALL_STEPS = 2
-# Like petapy, the peer is timed on its second run in one process, when all is imported, compiled and tuned.
-_TIME_PEER = """
-import runpy, sys, time
-sys.argv = sys.argv[1:]
-for _ in range(2):
-    began = time.perf_counter()
-    runpy.run_path(sys.argv[0], run_name="__main__")
-print(time.perf_counter() - began)
-"""
 
 
 class Timing(NamedTuple):
     # From reading the model to its last checkpoint.
     seconds: float
-    # Without start-up and checkpoints, but with input and output.
+    # Without start-up, planning and checkpoints, but with input and output.
     stepping_seconds: float
     steps: int
 
@@ -52,7 +43,8 @@ def _timed_run(name: str, choice: BackendChoice, setup: Setup, folder: Path) -> 
             simulation.step(SMALL_STEPS)
         else:
             advance(simulation)
-    return Timing(time.perf_counter() - began, simulation.timers["steps"], simulation.steps_done)
+    stepping = simulation.timers["steps"] - simulation.stepper.planning_seconds
+    return Timing(time.perf_counter() - began, stepping, simulation.steps_done)
 
 
 def _worst_figure(name: str, output: Path) -> tuple[float, str]:
@@ -63,25 +55,26 @@ def _worst_figure(name: str, output: Path) -> tuple[float, str]:
     return max(errors, key=lambda error: (error[0] != error[0], error[0]))  # NaN is the worst
 
 
-def _beside_peer(name: str, ours: Timing, setup: Setup) -> str:
+def _beside_peer(name: str, precision: str, ours: Timing, setup: Setup) -> str:
+    """Like petapy, the peer is timed on its second run in one process, when all is imported, compiled and tuned."""
     if setup.torch_python is None or name not in MODELS_OF_PEER:
         return ""
-    peer = [str(BENCHMARKS / "torch_peer.py"), name, "2", f"cuda:{setup.gpu.device or 0}"]
+    device = f"cuda:{setup.gpu.device or 0}" if setup.gpu.name == "cuda" else "cpu"
+    peer = [str(BENCHMARKS / "torch_peer.py"), name, "2", device, "--precision", precision, "--warm"]
     try:
         job = subprocess.run(
-            [setup.torch_python, "-c", _TIME_PEER, *peer],
-            capture_output=True,
-            text=True,
-            timeout=PEER_SECONDS,
+            [setup.torch_python, *peer], capture_output=True, text=True, timeout=PEER_SECONDS
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"; PyTorch did not run: {getattr(error, 'strerror', 'it took too long')}"
-    if job.returncode:
-        return f"; PyTorch did not run: {job.stderr.strip().rpartition(os.linesep)[2]}"
-    theirs = float(job.stdout.split()[-1])
-    return (
-        f"; PyTorch takes {theirs:.3f} s: {theirs / ours.stepping_seconds:.2f} times as long as the steps, "
-        f"{theirs / ours.seconds:.2f} times as long as the whole run"
+    text = "".join(
+        f"; PyTorch, {theirs['way']}, {precision}: steps {theirs['steps']:.3f} s "
+        f"({theirs['steps'] / ours.stepping_seconds:.2f} times petapy's), "
+        f"whole run {theirs['whole']:.3f} s ({theirs['whole'] / ours.seconds:.2f} times petapy's)"
+        for theirs in map(json.loads, job.stdout.splitlines())
+    )
+    return text + (
+        f"; PyTorch failed: {job.stderr.strip().rpartition(os.linesep)[2]}" if job.returncode else ""
     )
 
 
@@ -102,7 +95,7 @@ def time_model(name: str, precision: str, setup: Setup, folder: Path) -> Outcome
         return Outcome("passed", f"{summary}; cut to {SMALL_STEPS} steps, so the results are not checked")
     error, what = _worst_figure(name, folder / "second" / "output")
     summary += f"; largest error {error:.1e}, in {what}"
-    peer = _beside_peer(name, warm, setup) if precision == "float32" else ""
+    peer = _beside_peer(name, precision, warm, setup)
     return judged(error <= _expected()[name]["tolerance"], summary + peer)
 
 

@@ -7,8 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
+from petapy.gpu_check.index_checks import index_checks
 from petapy.gpu_check.kernel_checks import DEVICE_CHECK, kernel_checks
 from petapy.gpu_check.model_checks import model_checks
+from petapy.gpu_check.operator_checks import operator_checks
 from petapy.gpu_check.outcome import Check, Outcome, Setup
 from petapy.gpu_check.speed_checks import speed_checks
 from petapy.gpu_check.worker import Worker
@@ -24,7 +26,7 @@ class Result(NamedTuple):
 
 
 def all_checks(setup: Setup) -> list[Check]:
-    return [*kernel_checks(setup), *speed_checks(), *model_checks()]
+    return [*kernel_checks(setup), *operator_checks(), *speed_checks(), *model_checks(), *index_checks()]
 
 
 def run_checks(checks: Sequence[Check], setup: Setup, time_limit: float) -> Iterator[Result]:

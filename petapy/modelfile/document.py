@@ -65,6 +65,8 @@ class Document:
     lacks_commands: bool = False
     # At a restart, the parameters that the checkpoint was written with, if it has them.
     recorded: list[Group] | None = None
+    # The back end that their record names, if any.
+    recorded_backend: str = ""
     # The YAML nodes of its vars.
     var_nodes: dict[str, Any] = field(default_factory=dict)
 

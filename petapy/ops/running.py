@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, Protocol
 
@@ -102,6 +102,14 @@ def _runner_for(gpu: int | None) -> Runner:
     return _runners[gpu]
 
 
+def _on(gpu: int | None) -> AbstractContextManager[None]:
+    if gpu is None:
+        return nullcontext()
+    from petapy.backends.cuda.cupy_device import on_gpu
+
+    return on_gpu(gpu)
+
+
 def _dense(array: Array) -> Array:
     if type(array) is np.ndarray and (flags := array.flags).c_contiguous and flags.aligned:
         return array
@@ -133,7 +141,7 @@ def _problem(
 def run(pose: Callable[..., OperatorProblem], arrays: dict[str, Array], **settings: Any) -> list[Array]:
     """`pose` takes the arrays and the settings by name, and checks them."""
     problem, gpu = _problem(pose, arrays, settings), gpu_of(arrays["x"])
-    with nullcontext() if gpu is None else arrays["x"].device:
+    with _on(gpu):
         arguments = {name: _dense(array) for name, array in arrays.items()}
         results = [np.empty_like(arguments["x"], order="C", shape=shape) for shape in problem.result_shapes]
         if any(result.size for result in results):

@@ -16,6 +16,7 @@ from petapy.version import __version__
 
 RECORD = "pv.params"
 _OPENING = "Every parameter that petapy"
+_BACKEND = "Back end: "
 
 
 def array_files(groups: list[Group]) -> dict[str, bytes]:
@@ -24,9 +25,12 @@ def array_files(groups: list[Group]) -> dict[str, bytes]:
     return {x.file_name: x.file_bytes() for x in values if isinstance(x, ArrayText)}
 
 
-def record_texts(groups: list[Group], name: str, set_values: SetValues | None = None) -> dict[str, bytes]:
+def record_texts(
+    groups: list[Group], name: str, set_values: SetValues | None = None, backend: str = ""
+) -> dict[str, bytes]:
     """By file name. The groups keep their order, since it decides their seeds."""
     comment = f"{_OPENING} {__version__} read, with defaults filled in."
+    comment += f"\n{_BACKEND}{backend}" if backend else ""
     for target, value in sorted((set_values or {}).items()):
         comment += f"\nA program changed this between steps: {target} was {value}. See {name}{SUFFIX}."
     texts = {name: params_text(groups, comment), f"{name}.lua": lua_text(groups)}
@@ -47,6 +51,13 @@ def is_petapys(record: Path) -> bool:
     """As opposed to PetaVision's, or a user's."""
     with record.open("rb") as file:
         return _OPENING.encode() in file.readline(200)
+
+
+def recorded_backend(record: Path) -> str:
+    """Empty if it names none."""
+    with record.open(encoding="utf-8", errors="replace") as file:
+        file.readline()
+        return file.readline().partition(f"// {_BACKEND}")[2].strip()
 
 
 def recorded_groups(record: Path | None) -> list[Group]:

@@ -17,7 +17,14 @@ from petapy.storage.checkpoints.folders import read_clock
 from petapy.storage.checkpoints.manifest import Damaged
 from petapy.storage.holdings import Holdings
 from petapy.storage.marks import has_marks
-from petapy.storage.record import changes, find_record, is_petapys, recorded_groups, recorded_value
+from petapy.storage.record import (
+    changes,
+    find_record,
+    is_petapys,
+    recorded_backend,
+    recorded_groups,
+    recorded_value,
+)
 
 log = logging.getLogger("petapy")
 
@@ -61,6 +68,7 @@ def with_inheritance(
     """The model with the seed and the output format of the first checkpoint that has a record."""
     for checkpoint in checkpoints:
         if (record := find_record(checkpoint)) and (groups := recorded_groups(record)):
+            document = replace(document, recorded_backend=recorded_backend(record))
             break
     else:
         return document

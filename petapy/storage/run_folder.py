@@ -69,11 +69,15 @@ class RunFolder:
         # On the first rank, from `begin` until `close`.
         self._inventory: Inventory | None = None
         self.set_values: SetValues = {}
+        # For the record. A dry run opens none.
+        self.backend = ""
         # The record's files as the folder has them.
         self._recorded: dict[Path, bytes] = {}
 
     def _record_texts(self) -> dict[str, bytes]:
-        return record_texts(self._record, Path(self.settings.printParamsFilename).name, self.set_values)
+        return record_texts(
+            self._record, Path(self.settings.printParamsFilename).name, self.set_values, self.backend
+        )
 
     def _record_files(self) -> dict[Path, bytes]:
         folder = (self.path / user_path(self.settings.printParamsFilename)).parent

@@ -15,6 +15,9 @@ def machine(monkeypatch, tmp_path):
     def pretend(status, *cards):
         monkeypatch.setattr(presence, "driver_status", lambda: status)
         monkeypatch.setattr(presence, "PCI_DEVICES", tmp_path)
+        monkeypatch.setattr(presence, "DEVICE_FILES", tmp_path)
+        monkeypatch.setattr(presence, "WSL_DRIVER", tmp_path / "none")
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
         for number, (vendor, kind) in enumerate(cards):
             (card := tmp_path / str(number)).mkdir()
             (card / "vendor").write_text(f"{vendor}\n")
@@ -27,17 +30,25 @@ NVIDIA_GPU, NVIDIA_SOUND, OTHER_GPU = ("0x10de", "0x030200"), ("0x10de", "0x0403
 
 
 @pytest.mark.parametrize(
-    ("status", "cards", "present"),
+    ("cards", "visible", "present"),
     [
-        (None, [NVIDIA_SOUND, OTHER_GPU], False),
-        (None, [NVIDIA_GPU], True),
-        (presence.NO_DEVICE, [NVIDIA_GPU], False),
-        (0, [], True),
+        ([NVIDIA_SOUND, OTHER_GPU], "0", False),
+        ([NVIDIA_GPU], "0", True),
+        ([NVIDIA_GPU], "", False),
+        ([NVIDIA_GPU], "-1", False),
     ],
 )
-def test_presence(machine, status, cards, present):
-    machine(status, *cards)
+def test_presence_is_told_without_the_driver(machine, monkeypatch, cards, visible, present):
+    machine(0, *cards)
+    monkeypatch.delattr(presence, "driver_status")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     assert gpu_is_present() == present
+
+
+def test_a_device_file_shows_a_gpu_where_there_is_no_pci_bus(machine, tmp_path):
+    machine(0)
+    (tmp_path / "nvidia3").touch()
+    assert gpu_is_present()
 
 
 @pytest.mark.parametrize(
@@ -55,15 +66,6 @@ def test_a_missing_cupy_is_named(machine, monkeypatch):
     monkeypatch.delitem(sys.modules, "petapy.backends.cuda.cupy_device", raising=False)
     with pytest.raises(GpuUnusable, match=r"CuPy is not installed. Install petapy\[cuda12\]"):
         BackendChoice("cuda").open()
-
-
-@pytest.mark.parametrize("cards", [[NVIDIA_GPU], []])
-def test_auto_takes_the_cpu_and_says_why_only_if_there_is_a_gpu(machine, caplog, cards):
-    machine(None, *cards)
-    backend = BackendChoice("auto", threads=1).open()
-    backend.close()
-    assert backend.name == "cpu"
-    assert ("driver is not installed" in caplog.text) == bool(cards)
 
 
 def test_devices_are_taken_in_turn_unless_one_is_named():

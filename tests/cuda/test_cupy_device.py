@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -30,7 +31,7 @@ def callers_stream(monkeypatch):
 
 @pytest.fixture
 def gpu(callers_stream):
-    return BackendChoice("auto", local_rank=3).open()
+    return BackendChoice("cuda", local_rank=3).open()
 
 
 def raising(error):
@@ -95,9 +96,33 @@ def test_work_on_an_adopted_array_takes_its_turn_on_the_callers_stream(gpu, call
     pool.free_all_blocks()
 
 
-def test_a_wrong_device_is_an_error_even_for_auto(callers_stream):
+def test_no_thread_opens_a_context_on_another_gpu(gpu, callers_stream):
+    view = Field("V", (1, 1, 1, 4)).view()
+    with ThreadPoolExecutor(1) as other:
+        other.submit(gpu.write, view, 3).result()
+    assert gpu.read(view).sum() == 12
+    assert callers_stream.contexts.opened == {1}
+
+
+def test_a_caller_keeps_its_own_gpu(gpu, callers_stream):
+    cupy.cuda.runtime.setDevice(0)
+    gpu.free_memory()
+    assert callers_stream.contexts.current == 0
+
+
+def test_another_card_or_driver_has_another_identity(gpu, monkeypatch, tmp_path):
+    identities = {gpu.device.identity()}
+    monkeypatch.setattr(cupy_device, "DRIVER_RELEASE", tmp_path / "version")
+    (tmp_path / "version").write_text("580.65")
+    identities.add(gpu.device.identity())
+    monkeypatch.setattr(cupy.cuda.runtime, "getDeviceProperties", lambda number: {"name": b"Other"})
+    identities.add(BackendChoice("cuda").open().device.identity())
+    assert len(identities) == 3
+
+
+def test_a_wrong_device_is_an_error(callers_stream):
     with pytest.raises(GpuUnusable, match="there is no GPU 2: this process sees GPUs 0 to 1"):
-        BackendChoice("auto", device=2).open()
+        BackendChoice("cuda", device=2).open()
 
 
 def test_a_driver_that_is_too_old_is_one_clear_message(callers_stream, monkeypatch):

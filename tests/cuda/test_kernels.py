@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
 
+from petapy.backends.choice import BackendChoice
 from petapy.backends.registry import kernels, select
 from petapy.gpu_check.cases import CASES, TOLERANCES, worst_error
-from tests.support.backends import THREAD_ORDERS, open_backend
+from petapy.gpu_check.kernel_checks import compare_case
+from petapy.gpu_check.outcome import Setup
+from petapy.gpu_check.self_test import SHORT_LIST, short_cases
+from tests.support.backends import BACKEND_NAMES, THREAD_ORDERS, open_backend
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
@@ -13,6 +17,21 @@ def test_both_thread_orders_give_the_same_bits_and_match_numpy(case):
     assert error <= TOLERANCES[case.precision], where
     for name in forwards:
         np.testing.assert_array_equal(forwards[name], backwards[name], name)
+
+
+@pytest.mark.skipif("cuda" not in BACKEND_NAMES, reason="needs a GPU")
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_a_real_gpu_gives_the_same_bits_twice_and_matches_numpy(case, tmp_path):
+    outcome = compare_case(case.name, Setup(BackendChoice("cuda"), small=True), tmp_path)
+    assert outcome.is_good, outcome.summary
+
+
+def test_the_self_test_launches_every_kernel():
+    def launched(cases):
+        return {launch.name for case in cases for launch in case.launches()}
+
+    assert launched(short_cases("float32")) == launched(CASES)
+    assert len(short_cases("tf32")) == len(SHORT_LIST)
 
 
 def test_the_cases_reach_every_kernel():

@@ -18,11 +18,6 @@ compiler = nvrtc_compiler()
 ARCHITECTURES = ["sm_80", "sm_90"]
 
 
-def launches_of(case):
-    context = LoweringContext(case.precision)
-    return [launch for op in case.kernel_ops() for launch in context.lower(op)]
-
-
 def check(launch, architecture):
     compiled = compiler.compile_source(launch.specialised_source(), architecture)
     assert compiled.image.startswith(b"\x7fELF")
@@ -33,7 +28,7 @@ def check(launch, architecture):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_every_kernel_compiles_without_spills(case, architecture):
-    for launch in launches_of(case):
+    for launch in case.launches():
         assert set(re.findall(r"(\d+) bytes spill", check(launch, architecture))) == {"0"}, launch.name
 
 
@@ -44,7 +39,7 @@ def test_the_clock_compiles(architecture):
 
 def test_kernels_compile_with_wide_indices(monkeypatch):
     monkeypatch.setattr(code, "NARROW_INDEX_LIMIT", 0)
-    one_of_each = {launch.name: launch for case in CASES for launch in launches_of(case)}
+    one_of_each = {launch.name: launch for case in CASES for launch in case.launches()}
     for launch in one_of_each.values():
         assert "typedef long long Index" in launch.source
         check(launch, "sm_90")
@@ -53,7 +48,7 @@ def test_kernels_compile_with_wide_indices(monkeypatch):
 def test_tf32_uses_tensor_cores_and_float32_does_not():
     case = next(case for case in CASES if case.name == "strided convolution")
     for precision, expected in [("tf32", True), ("float32", False)]:
-        source = launches_of(replace(case, precision=precision))[-1].specialised_source()
+        source = replace(case, precision=precision).launches()[-1].specialised_source()
         assert (b"mma.sync" in compiler.compile_source(source, "compute_90").image) == expected
 
 

@@ -5,6 +5,7 @@ that is reused too early, gives wrong numbers.
 """
 
 import ctypes
+import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -124,20 +125,25 @@ class Module:
         return call
 
 
+class Contexts(threading.local):
+    """Each thread's current GPU. As in CUDA 12, choosing a GPU opens a context on it, and the default is GPU 0."""
+
+    current = None
+
+    def __init__(self, opened):
+        self.opened = opened
+
+    def choose(self, number):
+        self.current = number
+        self.opened.add(number)
+
+
 class Device:
     compute_capability = "90"
+    pci_bus_id = "0000:01:00.0"
 
     def __init__(self, device=None):
         self.id = device
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *args):
-        pass
-
-    def use(self):
-        return self
 
 
 class _Pinned(bytearray):
@@ -155,13 +161,17 @@ CLASSES = [Device, Event, Graph, MemoryPointer, MemoryPool, Module, Stream]
 
 
 def install(monkeypatch, cupy):
-    """Returns the caller's own stream. Only names that the real CuPy has can be replaced."""
+    """Returns the caller's own stream, with the `contexts`. Only names that the real CuPy has can be replaced."""
     callers = Stream()
     for stand_in in CLASSES:
         monkeypatch.setattr(cupy.cuda, stand_in.__name__, stand_in)
     monkeypatch.setattr(cupy.cuda, "alloc_pinned_memory", _Pinned)
     monkeypatch.setattr(cupy.cuda, "get_current_stream", lambda: callers)
-    monkeypatch.setattr(cupy.cuda.driver, "ctxGetCurrent", lambda: 0)
+    callers.contexts = contexts = Contexts(set())
+    monkeypatch.setattr(cupy.cuda.driver, "ctxGetCurrent", lambda: int(contexts.current is not None))
+    monkeypatch.setattr(cupy.cuda.runtime, "getDevice", lambda: contexts.current or 0)
+    monkeypatch.setattr(cupy.cuda.runtime, "setDevice", contexts.choose)
+    monkeypatch.setattr(cupy.cuda.runtime, "driverGetVersion", lambda: 12090)
     monkeypatch.setattr(cupy.cuda.runtime, "getDeviceCount", lambda: 2)
     monkeypatch.setattr(cupy.cuda.runtime, "getDeviceProperties", lambda number: {"name": b"Stand-in"})
     monkeypatch.setattr(cupy.cuda.runtime, "memGetInfo", lambda: (2**30, 2**31))

@@ -5,6 +5,7 @@
     code.py      puts a kernel's source together; `pointwise.py` adds an equation to it
     backend.py   turns launches into graphs; `memory.py` owns the fields' memory
     device.py    the seam under all that: `cupy_device.py` is a GPU, `emulator/` a CPU that acts as one
+    presence.py  looks for a GPU without starting its driver; `trial.py` has another process test it
 
 To add a kernel, write a function of one neuron in a new `include/NAME.cuh`, and a new module in `kernels/`,
 which the table in `kernels/__init__.py` names:
@@ -21,11 +22,11 @@ That runs one thread for each target neuron `at`, and fuses the op's epilogue. F
 declared with `code.output`. `include/prelude.cuh` has the types; `kernels/pooling.py` is a short
 example. Use no float atomics, and let no order of summation depend on the batch size. Only the CUDA functions
 of `emulator/cuda.h` exist on the emulator. Add a case to `petapy.gpu_check.cases`, which the tests and
-`petapy gpu-check` compile, run and compare with NumPy.
+`petapy gpu-check` compile, run and compare with NumPy, and name it in `gpu_check.self_test`.
 """
 
 from petapy.backends.base import Backend
-from petapy.backends.cuda.presence import GpuUnusable, gpu_is_present, require_driver
+from petapy.backends.cuda.presence import INSTALL_CUPY, GpuUnusable, gpu_is_present, require_driver
 
 __all__ = ["GpuUnusable", "gpu_is_present", "open_cuda"]
 
@@ -50,8 +51,5 @@ def open_cuda(
         from petapy.backends.cuda.cupy_device import CupyDevice
     except ImportError as error:
         reason = "is not installed" if error.name == "cupy" else f"cannot be imported ({error})"
-        raise GpuUnusable(
-            f"CuPy {reason}. Install petapy[cuda12] or petapy[cuda13], to match the CUDA version that "
-            "nvidia-smi shows"
-        ) from None
+        raise GpuUnusable(f"CuPy {reason}. {INSTALL_CUPY}") from None
     return CudaBackend("cuda", CupyDevice(device, local_rank), precision)

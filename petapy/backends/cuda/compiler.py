@@ -32,9 +32,11 @@ def architecture_for(capability: int) -> str:
 
 
 def compile_source(source: str, architecture: str) -> CompiledKernel:
+    # From 12.9 NVRTC starts the driver for a cache of its own, and what it finds there comes without a log.
+    uncached = ["--no-cache"] if nvrtc.getVersion() >= (12, 9) else []
     program = nvrtc.createProgram(source, "kernel.cu", (), ())
     try:
-        nvrtc.compileProgram(program, (*OPTIONS, f"--gpu-architecture={architecture}"))
+        nvrtc.compileProgram(program, (*OPTIONS, *uncached, f"--gpu-architecture={architecture}"))
         image = nvrtc.getCUBIN(program) if architecture.startswith("sm_") else nvrtc.getPTX(program)
         # CuPy takes the last byte for a string's end, and cuts it off.
         return CompiledKernel(image + b"\0", nvrtc.getProgramLog(program))

@@ -1,10 +1,12 @@
 """A real GPU. Every call into CuPy is here or in compiler.py; none of them computes anything."""
 
+import platform
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import cupy
@@ -20,6 +22,8 @@ from petapy.backends.cuda.presence import GpuUnusable, choose_device
 PIECE_BYTES = 2**23
 MOST_PIECES_IN_FLIGHT = 32
 FIRST_WITH_TF32 = 80
+# CUDA itself tells only which of its versions the driver supports.
+DRIVER_RELEASE = Path("/proc/driver/nvidia/version")
 # The same in CUDA's runtime and driver.
 OUT_OF_MEMORY = 2
 # By GPU and source, for all the back ends of this process.
@@ -28,6 +32,25 @@ _LOADED_KERNELS: dict[int, dict[str, Any]] = {}
 
 def _no_room(number: int | None) -> str:
     return f"GPU {number} is out of memory. nvidia-smi shows what uses it, and -d chooses another"
+
+
+@contextmanager
+def on_gpu(number: int) -> Iterator[None]:
+    """CuPy's `with device` would end by choosing GPU 0 in a thread that had none, which opens a context there."""
+    runtime = cupy.cuda.runtime
+    callers = runtime.getDevice() if cupy.cuda.driver.ctxGetCurrent() else None
+    if callers != number:
+        runtime.setDevice(number)
+    try:
+        yield
+    finally:
+        if callers not in (None, number):
+            runtime.setDevice(callers)
+
+
+def array_on(number: int, values: np.ndarray) -> Any:
+    with on_gpu(number):
+        return cupy.asarray(values)
 
 
 class CupyDevice(Device):
@@ -47,11 +70,10 @@ class CupyDevice(Device):
 
     def _start(self, number: int) -> None:
         self._gpu = cupy.cuda.Device(number)
-        if not cupy.cuda.driver.ctxGetCurrent():
-            # Otherwise CuPy would switch back to GPU 0 after each call, and take memory there too.
-            self._gpu.use()
         capability = int(self._gpu.compute_capability)
-        self.description = f"GPU {number}, {cupy.cuda.runtime.getDeviceProperties(number)['name'].decode()}"
+        self._card = cupy.cuda.runtime.getDeviceProperties(number)["name"].decode()
+        self.description = f"GPU {number}, {self._card}"
+        self.place = f"{platform.node()} {self._gpu.pci_bus_id}"
         self.has_tensor_cores = capability >= FIRST_WITH_TF32
         self._architecture = architecture_for(capability)
         self._kernels = _LOADED_KERNELS.setdefault(number, {})
@@ -62,10 +84,15 @@ class CupyDevice(Device):
         # A compiler and a driver that do not fit together should show now, while another choice is open.
         self.load([KernelCode("nothing").launch(1, 1, [])], lambda message: None)
 
+    def identity(self) -> str:
+        release = DRIVER_RELEASE.read_text(encoding="utf-8") if DRIVER_RELEASE.exists() else ""
+        versions = (cupy.cuda.runtime.driverGetVersion(), cupy.cuda.nvrtc.getVersion(), cupy.__version__)
+        return f"{self._card} {self._architecture} {release} {versions}"
+
     @contextmanager
     def _selected(self) -> Iterator[None]:
         try:
-            with self._gpu:
+            with on_gpu(self._gpu.id):
                 yield
         except (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError) as error:
             if error.status != OUT_OF_MEMORY:

@@ -29,6 +29,12 @@ class Device(ABC):
 
     description: str
     has_tensor_cores: bool
+    # Tells this card from all others of a job.
+    place: str
+
+    @abstractmethod
+    def identity(self) -> str:
+        """The kind of card, and the versions of the software under petapy. A self-test holds for one identity."""
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Buffer:

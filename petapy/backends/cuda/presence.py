@@ -7,6 +7,10 @@ from pathlib import Path
 from petapy.errors import PetapyError
 
 PCI_DEVICES = Path("/sys/bus/pci/devices")
+# The driver's device files, and its library under WSL, which has neither those nor a PCI bus.
+DEVICE_FILES, WSL_DRIVER = Path("/dev"), Path("/usr/lib/wsl/lib/libcuda.so.1")
+INSTALL_CUPY = "Install petapy[cuda12] or petapy[cuda13], to match the CUDA version that nvidia-smi shows"
+NO_GPU = "NVIDIA's driver finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES, or run models on the CPU"
 NVIDIA_VENDOR, DISPLAY_CLASS = "0x10de", "0x03"
 # Answers of the driver's cuInit.
 STUB_LIBRARY, NO_DEVICE = 34, 100
@@ -14,6 +18,10 @@ STUB_LIBRARY, NO_DEVICE = 34, 100
 
 class GpuUnusable(PetapyError):
     """The GPU back end cannot start. The message says what is missing."""
+
+
+class GpuHidden(GpuUnusable):
+    """This process has been given no GPU."""
 
 
 def driver_status() -> int | None:
@@ -31,16 +39,15 @@ def require_driver() -> None:
     if status is None:
         raise GpuUnusable("NVIDIA's driver is not installed. Install it, or run models on the CPU")
     if status == NO_DEVICE:
-        raise GpuUnusable(
-            "NVIDIA's driver finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES, or run models on the CPU"
-        )
+        raise GpuHidden(NO_GPU)
 
 
 def gpu_is_present() -> bool:
-    """Whether this process has an NVIDIA GPU, even one that it cannot use."""
-    status = driver_status()
-    if status is not None:
-        return status != NO_DEVICE
+    """Whether this process may have an NVIDIA GPU. The driver is not asked: once started, it fails after a fork."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return False
+    if any(DEVICE_FILES.glob("nvidia[0-9]*")) or WSL_DRIVER.exists():
+        return True
     return any(
         vendor.read_text().startswith(NVIDIA_VENDOR)
         and vendor.with_name("class").read_text().startswith(DISPLAY_CLASS)

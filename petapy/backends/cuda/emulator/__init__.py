@@ -29,6 +29,7 @@ class EmulatedDevice(Device):
     """Forwards, each buffer ends at a guard; in reverse it starts at one."""
 
     has_tensor_cores = True
+    place = "emulator"
 
     def __init__(self, number: int | None = None, reverse: bool = False) -> None:
         choose_device(number, 0, 1)
@@ -36,6 +37,9 @@ class EmulatedDevice(Device):
         self.description = "emulator, last thread first" if reverse else "emulator"
         self._launch = launcher()
         self._libc = ctypes.CDLL(None)
+
+    def identity(self) -> str:
+        return self.description
 
     def allocate(self, nbytes: int) -> Buffer:
         if nbytes > self.free_memory():
