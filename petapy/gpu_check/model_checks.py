@@ -20,6 +20,7 @@ from petapy.errors import Findings
 from petapy.gpu_check.outcome import ROOT, Check, Outcome, Setup, judged
 from petapy.io.pvp import read_pvp
 from petapy.modelfile.reading import read_model
+from petapy.storage.checkpoints.manifest import MANIFEST
 from petapy.storage.record import RECORD
 
 # Past the first change of images and weights in the shipped models.
@@ -121,8 +122,8 @@ def compare_restart(model: Path, setup: Setup, folder: Path) -> Outcome:
                 simulation.step(steps)
                 simulation.checkpoint(last)
     one, other = (_files(folder / name / "last") for name in ("unbroken", "restarted"))
-    # The record names the run's own folder.
-    names = sorted(name for name in one | other if not name.startswith(RECORD))
+    # The record names the run's own folder, and the manifest has the record's checksum.
+    names = sorted(name for name in one | other if not name.startswith((RECORD, MANIFEST)))
     differing = ", ".join(name for name in names if one.get(name) != other.get(name))
     return judged(
         not differing, f"other bytes in {differing}" if differing else f"same bytes in {len(names)} files"

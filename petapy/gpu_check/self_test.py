@@ -93,5 +93,9 @@ def trial_here(device: int | None, local_rank: int, precision: str) -> Trial:
         return Trial(str(error), is_hidden=isinstance(error, GpuHidden))
 
 
-if __name__ == "__main__":
+def main() -> None:
     print(json.dumps(trial_here(*json.loads(sys.argv[1]))))
+
+
+if __name__ == "__main__":
+    main()

@@ -7,12 +7,16 @@ import time
 import numpy as np
 import pytest
 
+from petapy import ops, shipped
 from petapy.backends.choice import BackendChoice
+from petapy.backends.cuda import code
 from petapy.cli.main import main
-from petapy.gpu_check import kernel_checks, speed_checks, visit
+from petapy.gpu_check import index_checks, kernel_checks, model_checks, operator_checks, speed_checks, visit
 from petapy.gpu_check.model_checks import agreement
 from petapy.gpu_check.outcome import ROOT, Check, Outcome, Setup
 from petapy.gpu_check.worker import Worker
+from petapy.storage.checkpoints import store
+from tests.support.gpu import plant_fault
 
 EMULATED = Setup(BackendChoice("cuda-emulated"), small=True)
 
@@ -99,6 +103,40 @@ def test_a_wrong_or_unsteady_kernel_fails(monkeypatch, tmp_path):
         outcome = kernel_checks.compare_case("few features", EMULATED, tmp_path)
         assert outcome.verdict == "FAILED"
         assert complaint in outcome.summary
+
+
+def test_every_operator_is_checked_and_passes(tmp_path):
+    assert set(operator_checks.CALLS) == set(ops.__all__) - {"ArgumentError", "flops", "output_shape"}
+    for check in operator_checks.operator_checks():
+        assert check.run(EMULATED, tmp_path).verdict == "passed", check.name
+
+
+def test_a_wrong_operator_fails(monkeypatch, tmp_path):
+    plant_fault(monkeypatch)
+    assert operator_checks.compare_operator("conv2d", EMULATED, tmp_path).verdict == "FAILED"
+
+
+def test_an_index_that_wraps_around_fails(monkeypatch, tmp_path):
+    assert index_checks.fill_huge_array(EMULATED, tmp_path).verdict == "passed"
+    real = code.KernelCode.indices
+    # The stride of an image loses its only bit.
+    monkeypatch.setattr(
+        code.KernelCode,
+        "indices",
+        lambda self, values: real(self, [0 if x == 2**12 and n == 0 else x for n, x in enumerate(values)]),
+    )
+    assert index_checks.fill_huge_array(EMULATED, tmp_path).verdict == "FAILED"
+
+
+def test_a_restart_that_loses_state_fails(monkeypatch, tmp_path):
+    model, setup = shipped.models()["lca"], Setup(BackendChoice("numpy"), small=True)
+    assert model_checks.compare_restart(model, setup, tmp_path / "whole").verdict == "passed"
+
+    def load(context, entries, folder, real=store.load):
+        real(context, [x for x in entries if not x[1].file_name.endswith("_V.pvp")], folder)
+
+    monkeypatch.setattr(store, "load", load)
+    assert "_V.pvp" in model_checks.compare_restart(model, setup, tmp_path / "lossy").summary
 
 
 def test_a_few_tipped_neurons_agree_but_many_or_nan_do_not():

@@ -4,12 +4,23 @@ from collections import Counter
 
 import pytest
 
+from petapy.backends.cuda import code
+
 
 def nvrtc_compiler():
     pytest.importorskip("cupy", reason="needs cupy-cuda12x and nvidia-cuda-nvrtc-cu12, but no GPU")
     from petapy.backends.cuda import compiler
 
     return compiler
+
+
+def plant_fault(monkeypatch):
+    """Make the dense convolution a little wrong."""
+
+    def header(name, real=code._header):
+        return real(name).replace("fmaf(", "1.001f * fmaf(") if name == "tile_product.cuh" else real(name)
+
+    monkeypatch.setattr(code, "_header", header)
 
 
 def count_calls(monkeypatch, owner, *names):
