@@ -1,5 +1,6 @@
 """State is declared as entries. A checkpoint walks them, so no keyword has its own code for saving."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
@@ -37,6 +38,9 @@ class StateEntry:
     def arrays(self, context: Context) -> Iterable[np.ndarray]:
         """This rank's values of neurons or synapses. They must be finite, and are the bulk of a checkpoint."""
         return ()
+
+    def nbytes(self, context: Context) -> int:
+        return sum(values.nbytes for values in self.arrays(context))
 
     def save(self, context: Context) -> Files:
         raise NotImplementedError
@@ -116,6 +120,10 @@ class Frames(StateEntry):
 
     def arrays(self, context: Context) -> Iterator[np.ndarray]:
         return map(context.read, self.views)
+
+    def nbytes(self, context: Context) -> int:
+        levels, shape = self._layout()
+        return 4 * levels * math.prod(shape)
 
     def store(self, context: Context, level: int, values: np.ndarray) -> None:
         context.write(self.views[level], values)

@@ -87,7 +87,7 @@ def check(context: Context, folder: Path) -> None:
 
 def size_on_disk(context: Context, entries: Entries) -> int:
     """About the most that a checkpoint takes. Every rank must call this."""
-    sizes = [2 * BLOCK_BYTES + sum(values.nbytes for values in entry.arrays(context)) for _, entry in entries]
+    sizes = [2 * BLOCK_BYTES + entry.nbytes(context) for _, entry in entries]
     return int(context.ranks.everyone.combine(np.array([float(sum(sizes))]), "sum")[0])
 
 
