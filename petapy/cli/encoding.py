@@ -62,7 +62,10 @@ class _Input(NamedTuple):
 
 def encode_files(arguments: argparse.Namespace, world: World) -> int:
     coder, reading = world.led(lambda: _coder_of(arguments))
-    settings = {"run": os.fsencode(arguments.run).decode(errors="replace"), "coder": _settings_text(coder)}
+    settings = {
+        "run": os.fsencode(arguments.run).decode(errors="backslashreplace"),
+        "coder": _settings_text(coder),
+    }
     coder.set_params(backend=arguments.backend, threads=arguments.threads or world.cores())
     sources = list(_sources(arguments.files, reading))
     output, leads = user_path(arguments.output), world.rank == 0

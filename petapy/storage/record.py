@@ -55,7 +55,7 @@ def is_petapys(record: Path) -> bool:
 
 def recorded_backend(record: Path) -> str:
     """Empty if it names none."""
-    with record.open(encoding="utf-8", errors="replace") as file:
+    with record.open(encoding="utf-8-sig", errors="surrogateescape") as file:
         file.readline()
         return file.readline().partition(f"// {_BACKEND}")[2].strip()
 
