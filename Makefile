@@ -9,10 +9,10 @@ run: $(VENV)/.installed
 	$(BIN)/petapy run configs/dictionary.yaml $(ARGS)
 
 test: $(VENV)/.installed-for-tests
-	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest -n logical --maxprocesses 8 --dist worksteal $(ARGS)
 
 quick: $(VENV)/.installed-for-tests
-	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal -m "not (emulated or mpi or process or docs or slow)" $(ARGS)
+	$(BIN)/python -m pytest -n logical --maxprocesses 8 --dist worksteal -m "not (emulated or mpi or process or docs or slow)" $(ARGS)
 
 lint: $(VENV)/.installed-for-lint
 	$(BIN)/ruff check .

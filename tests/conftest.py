@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -10,6 +11,12 @@ def _interruptible():
     """A background job starts with Ctrl-C ignored, and under nohup a hang-up too. Some tests send them."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+@pytest.fixture(autouse=True)
+def _not_waiting_for_the_disk(monkeypatch):
+    """No test cuts the power. Whole processes still sync."""
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 
 @pytest.fixture(params=BACKEND_NAMES)

@@ -50,6 +50,7 @@ def test_the_page_is_self_contained_and_names_stay_text(tmp_path, coding_run):
         ({"timeConstantTau": 0.1}, ["Diverging"]),
     ],
 )
+@pytest.mark.slow
 def test_the_usual_failures_are_told_apart(tmp_path, capsys, changes, expected):
     model = coding_model()
     model["layers"][CODE] |= changes

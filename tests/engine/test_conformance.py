@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from tests.support.backends import BACKEND_NAMES
 from tests.support.running import CASES, case_settings, mismatch, petapy, petapy_process
 
 
@@ -13,6 +14,9 @@ def marked(name):
 
 
 @pytest.mark.parametrize("name", list(map(marked, CASES)))
+@pytest.mark.parametrize(
+    "backend_name", [pytest.param(x, marks=[pytest.mark.slow] * (x != "numpy")) for x in BACKEND_NAMES]
+)
 def test_output_is_petavisions(name, backend_name, tmp_path):
     settings, work, expected = case_settings(name), tmp_path / "case", CASES[name] / "expected"
     shutil.copytree(CASES[name], work, ignore=shutil.ignore_patterns("expected"))

@@ -33,6 +33,7 @@ def test_switching_one_off_changes_only_rounding(rewrite, backend_name, tmp_path
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_the_oracle_gives_the_same_bits_without_any(name):
     assert_same(
         final_state(MODELS[name], "numpy", [*REWRITES, "stretches"]), final_state(MODELS[name], "numpy"), 0

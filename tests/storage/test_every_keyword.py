@@ -22,9 +22,10 @@ def test_the_models_use_every_keyword():
 
 @pytest.mark.parametrize(
     ("name", "backend"),
-    [pytest.param(name, "cpu", marks=pytest.mark.slow) for name in MODELS]
+    [(name, "cpu") for name in MODELS]
     + [(name, b) for name in covering() for b in ("numpy", "cuda-emulated")],
 )
+@pytest.mark.slow
 def test_a_restart_writes_the_same_bytes(name, backend, tmp_path):
     whole, restarted = tmp_path / "whole", tmp_path / "restarted"
     model = copy_model(name, whole)

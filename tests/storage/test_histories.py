@@ -186,8 +186,7 @@ class Histories(RuleBasedStateMachine):
 @pytest.mark.parametrize("output_format", ["pvp", "hdf5"])
 @pytest.mark.parametrize("is_sweep", [False, True])
 @pytest.mark.parametrize("is_numbered", [False, True])
-def test_any_history_keeps_what_was_finished(output_format, is_sweep, is_numbered, monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+def test_any_history_keeps_what_was_finished(output_format, is_sweep, is_numbered):
     quick = settings(
         max_examples=int(os.environ.get("PETAPY_HISTORIES", "6")),
         stateful_step_count=8,
