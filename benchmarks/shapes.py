@@ -26,7 +26,7 @@ from petapy.backends.cpu.delivery import winograd
 from petapy.backends.cpu.delivery.events import SAMPLES
 from petapy.backends.cpu.delivery.geometry import Shapes
 from petapy.backends.registry import select
-from petapy.ir.delivery import Axis, Deliver, DeliverPatches, Filter, Gradient, Patches, PatchGradient
+from petapy.ir.delivery import Deliver, DeliverPatches, Filter, Gradient, Patches, PatchGradient, TapAxis
 from petapy.ir.fields import Field, dense_strides
 from petapy.parallel.resources import available_cores
 
@@ -96,7 +96,7 @@ def make_op(layer, direction):
     """The code owns the patches, as in a sparse-coding model."""
     image = random_view("image", (layer.batch, *layer.size, layer.channels))
     code = random_view("code", (layer.batch, *layer.code_size, layer.features), layer.density)
-    y, x = (Axis(s, 1, p, pad) for s, p, pad in zip(layer.stride, layer.patch, layer.padding, strict=True))
+    y, x = (TapAxis(s, 1, p, pad) for s, p, pad in zip(layer.stride, layer.patch, layer.padding, strict=True))
     owners = (1, 1, 1, layer.features) if layer.shared else (1, *code.shape[1:])
     shape = (math.prod(owners), *layer.patch, layer.channels)
     field = Field("sums", shape, np.float64) if direction == "gradient" else random_view("w", shape).field
@@ -134,13 +134,13 @@ def peak_of_one_core():
     """Multiply-adds a second."""
     import numba
 
-    from petapy.backends.cpu.loops.vectors import Variable, routine
+    from petapy.backends.cpu.loops.vectors import LoopVariable, routine
 
     chains, repeats = machine.REGISTERS - 4, 1_000_000
 
     @routine
     def multiply_add_only(code):
-        totals = [Variable(code.vector(chain)) for chain in range(chains)]
+        totals = [LoopVariable(code.vector(chain)) for chain in range(chains)]
         for _ in code.range(0, repeats):
             for total in totals:
                 total.value = code.multiply_add(total.value, code.vector(0.99), code.vector(0.5))
