@@ -182,7 +182,7 @@ class SparseConn(Connection):
 
     def state(self) -> Iterator[StateEntry]:
         store = self.store
-        # A seed from the clock would otherwise wire a restarted run anew.
+        # A run of 0.1.0 drew its wiring from another seed than the same model does now.
         restore = (lambda seed: store.reseed(seed.item())) if self.seed is None else None
         yield Numbers(f"{self.name}_seed", np.uint32, lambda: store.seed, restore, borrowed=True)
         if self.plastic or not self.context.settings.suppressNonplasticCheckpoints:
