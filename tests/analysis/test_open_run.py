@@ -27,6 +27,7 @@ PROBE_FILES = sorted(running.CONFORMANCE.glob("cases/*/*/expected/**/*_batchElem
 
 
 @pytest.mark.parametrize("output_format", ["pvp", "hdf5"])
+@pytest.mark.slow
 def test_outputs_and_checkpoint_hold_the_state_of_the_column(tmp_path, output_format):
     folder = finished(tmp_path, coding_model(), "--set", f"column.outputFormat={output_format}")
     run = petapy.open_run(folder)

@@ -86,6 +86,7 @@ def test_unused_features_are_counted(tmp_path):
 
 
 @pytest.mark.parametrize(("rate", "expected"), [(0, ["All silent"]), (50, [])])
+@pytest.mark.slow
 def test_a_spiking_run(tmp_path, rate, expected):
     folder = finished(tmp_path, spiking_model(rate))
     assert titles(folder) == expected
@@ -93,6 +94,7 @@ def test_a_spiking_run(tmp_path, rate, expected):
     assert {"Spikes", "Other probes"} <= set(Page(folder / "report.html").texts)
 
 
+@pytest.mark.slow
 def test_petavisions_output_gets_a_report_with_and_without_its_model(tmp_path):
     case = running.CASES["core/lca_learn_adaptive"]
     for words, has_network in (([], False), (["--model", case / "model.params"], True)):

@@ -44,6 +44,7 @@ def test_a_run_gives_its_newest_weights_and_its_settings(tmp_path, form, file):
 @pytest.mark.parametrize(
     "changes", [{"Input.normalizeLuminanceFlag": False}, {"Input.normalizeStdDev": False}, {}]
 )
+@pytest.mark.slow
 def test_a_runs_coder_gives_that_runs_code(tmp_path, changes):
     file = shipped.FOLDER / "data/photos32" / sorted((shipped.FOLDER / "data/photos32").iterdir())[0].name
     fixed = {

@@ -151,6 +151,7 @@ def assert_is_optimal(problem, found):
 
 @pytest.mark.parametrize("shunned", [direct, winograd])
 @pytest.mark.usefixtures("never_too_dense")
+@pytest.mark.slow
 def test_codes_meet_the_conditions_of_optimality(shunned, monkeypatch):
     blocking = shunned.best_blocking
     monkeypatch.setattr(shunned, "best_blocking", lambda shapes: blocking(shapes)._replace(cycles=1e15))

@@ -15,6 +15,7 @@ def run(name, folder, **settings):
     return folder / "output" / name
 
 
+@pytest.mark.slow
 def test_coba_fires_irregularly_at_15_to_20_hz(tmp_path):
     output = run("coba", tmp_path, vars__duration=5000)
     for layer in "EI":

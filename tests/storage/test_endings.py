@@ -150,6 +150,7 @@ def test_a_bad_item_saves_the_step_before(backend_name, tmp_path, capsys):
 
 
 @pytest.mark.parametrize("output_format", ["pvp", "hdf5"])
+@pytest.mark.slow
 def test_a_disk_about_to_fill_ends_with_a_checkpoint(output_format, work, monkeypatch, capsys):
     def used():
         return sum(path.stat().st_blocks * 512 for path in work.rglob("*") if path.is_file())

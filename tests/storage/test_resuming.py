@@ -159,6 +159,7 @@ def test_the_number_of_checkpoints_kept_holds_across_stops(work, stop_after):
 
 
 @pytest.mark.parametrize("flags", [[], ["--overwrite"]])
+@pytest.mark.slow
 def test_resuming_a_new_sweep_does_not_continue_the_old_one(flags, tmp_path, stop_after, capsys):
     assert count(counting_model(tmp_path, "sweeps: {Gain.scale: [1, 2, 3]}"), stopTime=2) == 0
     stop_after(1, run=1)

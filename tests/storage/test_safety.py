@@ -52,6 +52,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("kind", DAMAGE)
+@pytest.mark.slow
 def test_a_damaged_checkpoint_is_named_and_skipped(kind, finished, tmp_path, capsys):
     shutil.copytree(finished, tmp_path / "before")
     name, damage = DAMAGE[kind]
@@ -155,6 +156,7 @@ def test_missing_output_starts_afresh_but_short_output_is_an_error(finished, cap
 
 
 @pytest.mark.parametrize("output_format", ["pvp", "hdf5"])
+@pytest.mark.slow
 def test_output_that_started_afresh_does_so_again(output_format, work):
     def branch(folder, checkpoint, stop):
         settings = sets(column__stopTime=stop, column__lastCheckpointDir=f"{folder}/Last")
@@ -179,6 +181,7 @@ def test_output_that_started_afresh_does_so_again(output_format, work):
 
 
 @pytest.mark.parametrize(("output_format", "name"), [("pvp", "Recon.pvp"), ("hdf5", "run.h5")])
+@pytest.mark.slow
 def test_a_later_checkpoint_of_a_lost_file_does_not_continue_its_successor(output_format, name, work, capsys):
     words = [*RUN, *sets(column__outputFormat=output_format, column__stopTime=48)]
     assert petapy(work, *words, *every(12)) == 0
@@ -191,6 +194,7 @@ def test_a_later_checkpoint_of_a_lost_file_does_not_continue_its_successor(outpu
     assert sorted(set(open_run(work / "output")["Recon"].times)) == [30, 36, 42, 48]
 
 
+@pytest.mark.slow
 def test_an_original_that_is_put_back_is_continued(finished, tmp_path):
     shutil.copytree(finished, tmp_path / "before")
     words, names = [*RUN, *every(10), "-c", "output/checkpoints/Checkpoint10"], ["V1.pvp", "Dictionary.pvp"]

@@ -93,6 +93,7 @@ def assert_same_numbers(got, want):
     assert {name: mismatch(got / name, want / name) for name in outputs} == dict.fromkeys(outputs)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_of_one_back_end_resumes_on_another(backend_name, tmp_path):
     work, whole = (learning_model(tmp_path / name).parent for name in ("work", "whole"))
     assert petapy(whole, *RUN) == 0
@@ -136,6 +137,7 @@ def test_the_final_checkpoint_of_a_time_trigger_does_not_depend_on_pauses(tmp_pa
 
 
 @pytest.mark.parametrize("start", [["-c", "output/checkpoints/Checkpoint10"], ["-r"], ["again.cfg"]])
+@pytest.mark.slow
 def test_the_printed_command_goes_on_from_where_a_restarted_run_stopped(start, tmp_path, monkeypatch, capsys):
     def stopped_early(column, count, requests, progress):
         column.step(2)
