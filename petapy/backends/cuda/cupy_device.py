@@ -1,4 +1,4 @@
-"""A real GPU. Every call into CuPy is here or in compiler.py; none of them computes anything."""
+"""A real GPU. Every call into CuPy is here, in compiler.py or in borrowing.py; none of them computes anything."""
 
 import platform
 from collections import deque
