@@ -151,13 +151,14 @@ class RunFolder:
             raise self.settings.mistake(f"two of the run's files are both named {shown(twice)}. Rename one")
         Room(succession)
         if (place := self.settings.checkpoint_place) and not self.settings.checkpointWrite:
-            self._refuse_to_replace_in(place, checkpoint_names, succession.owned_files)
+            self._refuse_to_replace_in(place, checkpoint_names, lambda: succession.owned_files)
 
-    def _refuse_to_replace_in(self, folder: Path, names: list[str], owned: set[Path]) -> None:
+    def _refuse_to_replace_in(self, folder: Path, names: list[str], owned: Callable[[], set[Path]]) -> None:
         """Before a checkpoint goes into a folder that holds other things."""
         if folder.is_dir() and not is_checkpoint(folder):
+            own = owned()
             for name in [*names, *self._record_texts(), MARKS, *store.COMMON_FILES]:
-                if (path := real(folder / name)).exists() and path not in owned:
+                if (path := real(folder / name)).exists() and path not in own:
                     raise foreign_file(path)
 
     def _take_over(self, start: Start) -> tuple[set[Path], bool]:
@@ -224,8 +225,10 @@ class RunFolder:
         context, workshop, visit = self.context, Workshop.beside(target), FolderLocks()
         entries = list(entries)
 
+        def owned() -> set[Path]:
+            return {path_of(self.path, name) for name in self._inventory.files} if self._inventory else set()
+
         def enter() -> None:
-            owned = {path_of(self.path, name) for name in self._inventory.files} if self._inventory else set()
             self._refuse_to_replace_in(target, [entry.file_name for _, entry in entries], owned)
             if not self.locks.holds(workshop.folder):
                 visit.take(workshop.folder, shown(target))
