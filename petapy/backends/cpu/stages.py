@@ -26,6 +26,7 @@ or raise. It is compiled once for each set of argument types, never for their va
 | Field                               | pointer to the whole of this step's slot                     |
 | np.ndarray                          | pointer to a constant table                                  |
 | Scratch                             | pointer to this thread's own memory                          |
+| Records                             | pointer to their int64 words                                 |
 | Receiver                            | the first argument of `receive`                              |
 | tuple, NamedTuple, dataclass (Axis) | tuple or named tuple of the above                            |
 
@@ -33,7 +34,7 @@ Stages hand data on through a Field of their own, of shape (batch, 1, 1, size), 
 that the back end allocates starts on a cache line.
 """
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
@@ -83,6 +84,13 @@ class Scratch:
 
     count: int
     dtype: DTypeLike = np.float32
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """Any number of rows of words, for one compiled loop. A view is its address in slot 0 and batch element 0."""
+
+    rows: Sequence[Sequence[int | View]]
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,13 +5,14 @@ Slots know types but no values, so they are all that compiled code depends on.
 """
 
 import dataclasses
+import itertools
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from petapy.backends.cpu.codegen.assembly import ADDRESS, Function, Value, Variable
-from petapy.backends.cpu.stages import Scratch
+from petapy.backends.cpu.stages import Records, Scratch
 from petapy.backends.host import CACHE_LINE
 from petapy.ir.expressions import AdjustableConstant
 from petapy.ir.fields import Field, View
@@ -58,6 +59,16 @@ class TableSlot(NamedTuple):
 
     def read(self, call: Call) -> Value:
         return call.word(self.position, ADDRESS)
+
+
+class RecordsSlot(NamedTuple):
+    """A word that says where in the block they begin."""
+
+    position: int
+    dtype: np.dtype = _INT64
+
+    def read(self, call: Call) -> Value:
+        return call.block.offset(call.word(self.position), np.int64)
 
 
 class ScratchSlot(NamedTuple):
@@ -142,6 +153,8 @@ class Block:
         self._tables: list[np.ndarray] = []
         self._views: list[tuple[int, View]] = []
         self._whole_fields: list[tuple[int, Field]] = []
+        self._records: list[tuple[int, Records]] = []
+        self._listed_views: list[tuple[int, View]] = []
         self._callbacks: list[tuple[int, Block]] = []
         self._adjustable: list[tuple[int, AdjustableConstant]] = []
 
@@ -150,7 +163,10 @@ class Block:
         return [view for _, view in self._views] + [v for _, block in self._callbacks for v in block.views()]
 
     def whole_fields(self) -> list[Field]:
-        return [field for _, field in self._whole_fields]
+        listed = (
+            x for _, records in self._records for row in records.rows for x in row if isinstance(x, View)
+        )
+        return [field for _, field in self._whole_fields] + [view.field for view in listed]
 
     def add(self, value: Any) -> Any:
         position = len(self._words)
@@ -170,6 +186,9 @@ class Block:
         if isinstance(value, np.ndarray):
             self._tables.append(np.ascontiguousarray(value))
             return TableSlot(self.add(self._tables[-1].ctypes.data).position, value.dtype)
+        if isinstance(value, Records):
+            self._records.append((position, value))
+            return RecordsSlot(self.add(0).position)
         if isinstance(value, Scratch):
             self.add(self.scratch_bytes)
             lines = -(-value.count * np.dtype(value.dtype).itemsize // CACHE_LINE)
@@ -212,7 +231,13 @@ class Block:
 
     @cached_property
     def _memory(self) -> np.ndarray:
-        """Nothing can be added once this exists."""
+        """Nothing can be added once this exists. Records come last, so that their length moves no slot."""
+        for position, records in self._records:
+            self._words[position] = np.int64(len(self._words)).tobytes()
+            for value in itertools.chain.from_iterable(records.rows):
+                if isinstance(value, View):
+                    self._listed_views.append((len(self._words), value))
+                self.add(0 if isinstance(value, View) else value)
         memory = np.frombuffer(bytearray().join(self._words), np.uint64)
         for position, block in self._callbacks:
             memory[position] = block.address
@@ -226,7 +251,8 @@ class Block:
         """Where this block, and those of its callbacks, must be told the addresses of fields."""
         words = self._memory.data
         places = [
-            AddressPlace(words, at, view.field, view.offset * view.dtype.itemsize) for at, view in self._views
+            AddressPlace(words, at, view.field, view.offset * view.dtype.itemsize)
+            for at, view in self._views + self._listed_views
         ]
         places += [AddressPlace(words, at, field, 0) for at, field in self._whole_fields]
         return places + [place for _, block in self._callbacks for place in block.places()]

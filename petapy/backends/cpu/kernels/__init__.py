@@ -5,6 +5,7 @@ OPS_BY_MODULE = {
     "descent": ["SolveCode"],
     "equations": ["Map"],
     "gradients": ["Gradient"],
+    "listed": ["DeliverListed", "ListSpikes"],
     "patches": ["DeliverPatches", "PatchGradient"],
     "pooling": ["MaxPool", "SumPool", "Unpool"],
     "release": ["ReleaseBySource", "ReleaseByTarget"],

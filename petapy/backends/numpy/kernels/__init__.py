@@ -3,6 +3,7 @@
 OPS_BY_MODULE = {
     "delivery": ["Deliver", "DeliverPatches", "Gradient", "PatchGradient"],
     "equations": ["Map"],
+    "listed": ["DeliverListed", "ListSpikes"],
     "pooling": ["MaxPool", "SumPool", "Unpool"],
     "release": ["ReleaseBySource", "ReleaseByTarget"],
     "shifting": ["CopyShifted", "DeliverShifted"],

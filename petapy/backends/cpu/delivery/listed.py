@@ -1,0 +1,88 @@
+"""The tables through which the loops of listed synapses get any number of projections."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from petapy.backends.cpu.stages import Loop, Records, Stage
+from petapy.ir.fields import Field, View
+from petapy.ir.listed import SpikeLists
+
+Item = TypeVar("Item")
+
+# A record of a flight: the three rings, their slots and a list's room, the lags, and then the fields of `Flight`.
+COUNTS, NEURONS, VALUES, SLOTS, ROOM, FIRST_LAG, LAGS, BOUNDS, ENTRIES, FLIGHT_WORDS = range(10)
+# A spike in flight.
+NEURON, LAG, VALUE, ENTRY_WORDS = range(4)
+
+# A record of a projection. It begins with that of `Flight.window`.
+WINDOW_BOUNDS, WINDOW_STRIDE, WINDOW_ENTRIES, ENTRY_STRIDE, WINDOW_FIRST, WINDOW_LAGS = range(6)
+DIRECTORY, RUNS, TARGETS, WEIGHTS, WORDS_EACH, HAS_WEIGHTS = range(6, 12)
+SUMS, SUMS_STRIDE, CLEARED, PROJECTION_WORDS = range(12, 16)
+
+# A run that is due: the addresses of its targets, its weights and the sums, its length, and its value.
+RUN_TARGETS, RUN_WEIGHTS, RUN_SUMS, RUN_LENGTH, RUN_VALUE, RUN_HAS_WEIGHTS, RUN_WORDS = range(7)
+# Runs are found this many at a time, so that their synapses can be fetched ahead.
+RUNS_AT_ONCE = 512
+
+
+class Flight(NamedTuple):
+    """The spikes of several lags in one list. Those of lags[n] are the entries from bounds[n] to bounds[n + 1]."""
+
+    spikes: SpikeLists
+    lags: range
+    bounds: View
+    entries: View
+
+    @classmethod
+    def of(cls, spikes: SpikeLists, lags: range) -> "Flight":
+        batch, *_, room = spikes.neurons.shape
+        bounds = Field("flight bounds", (batch, 1, 1, len(lags) + 1), np.int64)
+        entries = Field("spikes in flight", (batch, 1, 1, len(lags) * room * ENTRY_WORDS), np.int32)
+        return cls(spikes, lags, bounds.view(), entries.view())
+
+    @property
+    def record(self) -> tuple[int | View, ...]:
+        slots, room = self.spikes.count.field.slots, self.spikes.neurons.shape[3]
+        return (*self.spikes, slots, room, self.lags.start, len(self.lags), self.bounds, self.entries)
+
+    def window(self, lags: range) -> tuple[int | View, ...]:
+        """The words with which a loop finds the spikes of some of the lags."""
+        places = (self.bounds, self.bounds.strides[0], self.entries, self.entries.strides[0])
+        return (*places, lags.start - self.lags.start, len(lags))
+
+
+def overlapping(items: Iterable[Item], span: Callable[[Item], tuple[Field, range]]) -> list[list[Item]]:
+    """Sets of items whose spans meet, directly or through others. Each keeps its items' order."""
+    by_field = defaultdict(list)
+    for place, item in enumerate(items):
+        field, cells = span(item)
+        by_field[field].append((cells.start, place, cells.stop, item))
+    sets: list[dict[int, Item]] = []
+    for spans in by_field.values():
+        reach = -1
+        for start, place, stop, item in sorted(spans):
+            if start >= reach:
+                sets.append({})
+            sets[-1][place], reach = item, max(reach, stop)
+    return [[members[place] for place in sorted(members)] for members in sets]
+
+
+def flights_of(wanted: Sequence[tuple[SpikeLists, range]]) -> dict[tuple[SpikeLists, range], Flight]:
+    """Projections from one layer share a flight."""
+    flights = {}
+    for together in overlapping(wanted, lambda item: (item[0].count.field, item[1])):
+        lags = range(min(x.start for _, x in together), max(x.stop for _, x in together))
+        flights |= dict.fromkeys(together, Flight.of(together[0][0], lags))
+    return flights
+
+
+def gathering(flights: Iterable[Flight]) -> Stage:
+    """The stage that fills them."""
+    distinct = list(dict.fromkeys(flights))
+    batch = distinct[0].bounds.shape[0]
+    arguments = {"flights": Records([flight.record for flight in distinct]), "batch": batch}
+    work = 10 * sum(len(flight.lags) for flight in distinct)
+    return Stage(Loop("listed", "gather_flight"), arguments, elements=batch, tasks=len(distinct), work=work)
