@@ -61,6 +61,22 @@ def test_plain_h5py_sees_the_documented_layout(path):
     assert list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.slow
+def test_xarray_opens_every_group_also_after_a_restart(path):
+    xarray = pytest.importorskip("xarray")
+    add(start(path), range(9))
+    writer = start(path, keep=4)
+    writer.start("Weights", "shared weights", (1, 2, *SHAPE))
+    add(writer, range(4, 6))
+    expected = np.stack([frame(number) for number in range(6)])
+    with xarray.open_datatree(path, engine="h5netcdf") as run:
+        assert run["Dense/values"].dims == ("times", "y", "x", "feature")
+        np.testing.assert_array_equal(run["Dense/values"].sel(times=1.5), expected[3])
+        np.testing.assert_array_equal(run["Sparse/data"], expected[expected != 0])
+        assert dict(run["Sparse"].sizes) == {"times": 6, "bound": 7, "entry": np.count_nonzero(expected)}
+        assert run["Weights/values"].dims == ("times", "arbor", "patch", "y", "x", "feature")
+
+
 def test_a_restart_cuts_back_and_continues(path):
     add(start(path), range(700))
     add(start(path, keep=300), range(1000, 1300))

@@ -22,6 +22,8 @@ AXES = {
 }
 # Small frames share a chunk, and large ones are split into several.
 SMALL_CHUNK_VALUES, LARGE_CHUNK_VALUES = 2**13, 2**20
+# netCDF's name for a dimension scale without coordinates.
+_BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
 
 
 def is_ours(hdf5: Any, path: Path) -> bool:
@@ -46,15 +48,27 @@ def create_group(hdf5: Any, name: str, kind: Kind, frame_shape: tuple[int, ...])
     axes = AXES[len(frame_shape)]
     group.attrs.update(kind=kind, frame_shape=frame_shape, axes=axes)
     times = create_dataset(group, "times", np.float64, ("frame",))
+    times.make_scale("time")
     if kind == "sparse":
-        create_dataset(group, "data", np.float32, ("entry",))
-        create_dataset(group, "indices", np.uint32, ("entry",))
-        extend(create_dataset(group, "indptr", np.int64, ("frame",)), [0])
+        name_axes(create_dataset(group, "data", np.float32, ("entry",)))
+        name_axes(create_dataset(group, "indices", np.uint32, ("entry",)))
+        name_axes(indptr := create_dataset(group, "indptr", np.int64, ("bound",)))
+        extend(indptr, [0])
     else:
-        times.make_scale("time")
-        values = create_dataset(group, "values", frame_dtype(frame_shape), axes, frame_shape)
-        values.dims[0].attach_scale(times)
+        name_axes(create_dataset(group, "values", frame_dtype(frame_shape), axes, frame_shape))
     return group
+
+
+def name_axes(dataset: Any) -> None:
+    """Give every axis a dimension scale, as xarray and other readers of netCDF require. Frames have their times."""
+    group = dataset.parent
+    for axis, length, most in zip(dataset.dims, dataset.shape, dataset.maxshape, strict=True):
+        name = "times" if axis.label == "frame" else axis.label
+        if name not in group:
+            # Nothing is ever written to it, so it takes no room.
+            scale = group.create_dataset(name, (length,), np.float32, maxshape=(most,))
+            scale.make_scale(f"{_BARE_DIMENSION}{length:10}")
+        axis.attach_scale(group[name])
 
 
 def create_dataset(
