@@ -3,7 +3,6 @@
 It checks each value alone. Names, sizes and whatever `${...}` computes are left to `petapy check`.
 """
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -28,6 +27,8 @@ _COMPUTED = {"type": "string", "pattern": r"\$\{"}
 # Some YAML readers take 1e-3 and infinity for text.
 _SPELT_NUMBER = {"type": "string", "pattern": r"^[-+]?([0-9_.]+[eE][-+]?[0-9]+|\.?[iI]nf(inity)?)$"}
 _SPELT_FLAG = {"type": "string", "pattern": "^([yY]es|[nN]o|[oO]n|[oO]ff)$"}
+# JavaScript refuses a backslash before any other character, so `re.escape` will not do.
+_PATTERN_SYNTAX = r"^$\.*+?()[]{}|"
 _NAMES = {"type": ["array", "string", "null"], "items": {"type": ["string", "number"]}}
 
 
@@ -35,7 +36,9 @@ def _in_any_case(words: Iterable[str]) -> Schema:
     """JSON Schema's patterns have no flag for that."""
 
     def either_case(character: str) -> str:
-        return f"[{character.lower()}{character.upper()}]" if character.isalpha() else re.escape(character)
+        if character.isalpha():
+            return f"[{character.lower()}{character.upper()}]"
+        return f"\\{character}" if character in _PATTERN_SYNTAX else character
 
     return {"type": "string", "pattern": f"^({'|'.join(''.join(map(either_case, x)) for x in words)})$"}
 

@@ -1,5 +1,7 @@
 import copy
 import json
+import shutil
+import subprocess
 
 import jsonschema
 import pytest
@@ -29,6 +31,21 @@ def validator():
 def test_the_command_prints_a_valid_schema(tmp_path, capsys):
     assert running.petapy(tmp_path, "schema") == 0
     jsonschema.Draft7Validator.check_schema(json.loads(capsys.readouterr().out))
+
+
+@pytest.mark.process
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
+def test_javascript_compiles_every_pattern(validator):
+    """With the flag u, as validators such as Ajv do."""
+    script = """JSON.parse(require("fs").readFileSync(0), (key, value) => {
+        if (key == "pattern" && typeof value == "string") console.log(new RegExp(value, "u").source);
+        return value;
+    })"""
+    done = subprocess.run(
+        ["node", "-e", script], input=json.dumps(validator.schema), capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "[zZ][eE][rR][oO][vV]" in done.stdout
 
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.name)
