@@ -66,6 +66,14 @@ def test_damaged_code_is_compiled_again(warm, tmp_path):
     assert printed(start(tmp_path)) == ["2.0", "False"]
 
 
+@pytest.mark.process
+def test_loops_are_compiled_although_numba_is_told_not_to(warm, tmp_path, monkeypatch):
+    shutil.copytree(warm, tmp_path, dirs_exist_ok=True)
+    min((x for x in tmp_path.glob("cpu-*") if "-map" not in x.name), key=lambda x: x.stat().st_size).unlink()
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    assert printed(start(tmp_path)) == ["compiling", "2.0", "True"]
+
+
 def test_a_cache_that_cannot_be_written_costs_one_warning(tmp_path, monkeypatch, caplog):
     (tmp_path / "file").touch()
     monkeypatch.setenv("PETAPY_CACHE_DIR", str(tmp_path / "file" / "cache"))

@@ -31,8 +31,10 @@ def function_of_map(code: Generated, on_compile: Callable[[], None]) -> int:
 def function_of_loop(loop: Loop, slots: Mapping[str, Any], on_compile: Callable[[], None]) -> int:
     def build() -> llvm.ModuleRef:
         from petapy.backends.cpu.codegen.entries import loop_module
+        from petapy.backends.cpu.loops.calling import jit_enabled
 
-        return loop_module(loop, slots)
+        with jit_enabled():
+            return loop_module(loop, slots)
 
     return _function(loop.function, f"{loop} {slots}", build, on_compile)
 

@@ -1,5 +1,7 @@
 """What every loop needs: the decorator, and the way to hand over a finished tile."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numba
@@ -17,6 +19,17 @@ compiled: Any = numba.njit(**_OPTIONS)
 inlined: Any = numba.njit(forceinline=True, **_OPTIONS)
 # Its functions are called without their first parameter, which a type checker cannot know.
 intrinsic: Any = extending.intrinsic
+
+
+@contextmanager
+def jit_enabled() -> Iterator[None]:
+    """Loops cannot run as plain Python, so NUMBA_DISABLE_JIT holds only for the user's own functions."""
+    settings: Any = numba.config
+    was_disabled, settings.DISABLE_JIT = settings.DISABLE_JIT, False
+    try:
+        yield
+    finally:
+        settings.DISABLE_JIT = was_disabled
 
 
 @intrinsic
