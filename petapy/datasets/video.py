@@ -100,7 +100,7 @@ class _Video:
         try:
             import av
         except ImportError:
-            raise DataError(f"{self.path}: reading video needs PyAV: pip install 'petapy[video]'") from None
+            raise DataError(f"{self.path}: reading video needs PyAV: pip install av") from None
         # A playlist that poses as a video must not reach the network. Titles are not used.
         options: dict[str, Any] = {"options": {"protocol_whitelist": "file"}, "metadata_errors": "ignore"}
         with decoding(self.path, "video"), av.open(str(self._absolute_path), **options) as container:

@@ -64,7 +64,7 @@ def test_a_missing_cupy_is_named(machine, monkeypatch):
     machine(0)
     monkeypatch.setitem(sys.modules, "cupy", None)
     monkeypatch.delitem(sys.modules, "petapy.backends.cuda.cupy_device", raising=False)
-    with pytest.raises(GpuUnusable, match=r"CuPy is not installed. Install petapy\[cuda12\]"):
+    with pytest.raises(GpuUnusable, match=r"CuPy is not installed. Run pip install 'cupy-cuda12x"):
         BackendChoice("cuda").open()
 
 

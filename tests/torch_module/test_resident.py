@@ -62,5 +62,5 @@ def test_codes_are_those_of_the_cpu_and_no_array_visits_the_host(size, pretend, 
 def test_a_missing_cupy_is_named(pretend, monkeypatch):
     pretend()
     monkeypatch.setitem(sys.modules, "cupy", None)
-    with pytest.raises(PetapyError, match=r"install petapy\[cuda12\]"):
+    with pytest.raises(PetapyError, match="pip install cupy-cuda12x"):
         modules.SparseCoding1d(1, 2)(torch.ones(1, 9))

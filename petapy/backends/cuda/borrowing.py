@@ -14,7 +14,7 @@ def borrowed(gpu: int, *arrays: Any) -> Iterator[list[Any]]:
         import cupy
     except ImportError:
         raise PetapyError(
-            "sparse coding on a GPU needs CuPy: install petapy[cuda12] or petapy[cuda13], to match PyTorch's CUDA"
+            "sparse coding on a GPU needs CuPy: pip install cupy-cuda12x or cupy-cuda13x, to match PyTorch's CUDA"
         ) from None
     with cupy.cuda.Device(gpu):
         try:

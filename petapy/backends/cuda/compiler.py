@@ -26,7 +26,7 @@ def architecture_for(capability: int) -> str:
     if capability < min(known):
         raise GpuUnusable(
             f"this GPU has compute capability {capability / 10}, but CUDA {nvrtc.getVersion()[0]} needs "
-            f"{min(known) / 10} or more. The extra petapy[cuda12] supports the oldest GPUs"
+            f"{min(known) / 10} or more. The package cupy-cuda12x supports the oldest GPUs"
         )
     return f"compute_{max(older for older in known if older < capability)}"
 

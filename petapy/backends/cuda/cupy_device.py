@@ -65,7 +65,7 @@ class CupyDevice(Device):
                 raise GpuUnusable(_no_room(number)) from None
             raise GpuUnusable(
                 f"CuPy {cupy.__version__} cannot use the GPU: {str(error).strip()}. Check that nvidia-smi "
-                "works, and install petapy[cuda12] or petapy[cuda13] to match the CUDA version that it shows"
+                "works, and install cupy-cuda12x or cupy-cuda13x to match the CUDA version that it shows"
             ) from None
 
     def _start(self, number: int) -> None:

@@ -9,7 +9,7 @@ from petapy.errors import PetapyError
 PCI_DEVICES = Path("/sys/bus/pci/devices")
 # The driver's device files, and its library under WSL, which has neither those nor a PCI bus.
 DEVICE_FILES, WSL_DRIVER = Path("/dev"), Path("/usr/lib/wsl/lib/libcuda.so.1")
-INSTALL_CUPY = "Install petapy[cuda12] or petapy[cuda13], to match the CUDA version that nvidia-smi shows"
+INSTALL_CUPY = "Run pip install 'cupy-cuda12x[ctk]', or 'cupy-cuda13x[ctk]' if nvidia-smi shows CUDA 13"
 NO_GPU = "NVIDIA's driver finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES, or run models on the CPU"
 NVIDIA_VENDOR, DISPLAY_CLASS = "0x10de", "0x03"
 # Answers of the driver's cuInit.

@@ -62,9 +62,7 @@ class ScriptRun:
         try:
             from lupa import lua53
         except ImportError:
-            raise fatal(
-                Location(str(self.path)), "reading Lua needs lupa: pip install 'petapy[lua]'"
-            ) from None
+            raise fatal(Location(str(self.path)), "reading Lua needs lupa: pip install lupa") from None
         return lua53.LuaRuntime(
             encoding=None,
             register_eval=False,
