@@ -91,7 +91,11 @@ class Job:
             overwrite=arguments.overwrite,
             world=world,
             layout=LayoutRequest(
-                arguments.batchwidth or 0, arguments.rows or 0, arguments.columns or 0, cell
+                arguments.batchwidth or 0,
+                arguments.rows or 0,
+                arguments.columns or 0,
+                cell,
+                arguments.neuronwidth or 0,
             ),
             notice_level=logging.INFO,
         )
@@ -148,7 +152,10 @@ class Job:
     def _introduce(self, simulation: Simulation) -> None:
         grid = simulation.context.ranks.everyone.grid
         ranks = f" on each of {grid.size} ranks ({grid})" if grid.size > 1 else ""
-        if grid.size > 1 and not grid.splits_space:
+        if grid.neuron_width > 1:
+            whole = ", ".join(layer.name for layer in simulation.model.layers if not layer.extent.is_split)
+            ranks += ", split by neuron" + (f". Every rank holds all of {whole}" if whole else "")
+        elif grid.size > 1 and not grid.splits_space:
             ranks += ", split by batch"
         simulation.warn_of_excess()
         if is_under_open_mpi():

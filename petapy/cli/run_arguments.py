@@ -100,6 +100,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-batchwidth", type=_count, metavar="N", help="MPI ranks across the batch")
     add("-rows", type=_count, metavar="N", help="MPI ranks down the image")
     add("-columns", type=_count, metavar="N", help="MPI ranks across the image")
+    add("-neuronwidth", type=_count, metavar="N", help="MPI ranks that share out each population's neurons")
     add = parser.add_argument_group("restarting").add_argument
     add("-c", dest="checkpoint", metavar="DIR", help="restart from this checkpoint")
     add("-r", dest="restart", action="store_true", help="restart from the latest whole checkpoint")

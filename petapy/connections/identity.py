@@ -6,7 +6,7 @@ from petapy.connections.base import Connection
 from petapy.core.schema import Real
 from petapy.core.variation import FREELY
 from petapy.ir.expressions import load
-from petapy.ir.fields import View
+from petapy.ir.fields import Field, View
 from petapy.ir.ops import Op, assign
 from petapy.layers.base import Layer
 
@@ -14,7 +14,7 @@ from petapy.layers.base import Layer
 class IdentConn(Connection):
     """Adds the pre layer's activity as it is. The layers must have one shape."""
 
-    is_pointwise = True
+    is_pointwise = splits_by_neuron = True
 
     def link(self) -> None:
         super().link()
@@ -26,7 +26,16 @@ class IdentConn(Connection):
         return activity
 
     def deliver_ops(self, target: View, accumulate: bool) -> list[Op]:
-        return [assign(target, self.sent(load(self.pre.published.interior(self.lag()))), add=accumulate)]
+        sent, pre, post = (
+            self.sent(load(self.pre.published.interior(self.lag()))),
+            self.pre.extent,
+            self.post.extent,
+        )
+        if pre.is_by_neuron or not post.is_by_neuron:
+            return [assign(target, sent, add=accumulate)]
+        whole = Field(f"sent by {self.name}", pre.local, scratch=True).view()
+        own = whole.reshape(pre.local[0], 1, 1, whole.size // pre.local[0])[:, :, :, post.share]
+        return [assign(whole, sent), assign(target, own, add=accumulate)]
 
 
 class RescaleConn(IdentConn):

@@ -57,6 +57,8 @@ class Component(Configured, Named, abstract=True):
     """The engine calls the methods below in their order here, each on all components in file order."""
 
     section: ClassVar[str]
+    # Whether it works where each rank holds any share of its layers' neurons. If not, they stay whole on every rank.
+    splits_by_neuron: ClassVar[bool] = False
     usual_variation = alike_for_all("it does not belong to neurons")
 
     def __init_subclass__(cls, abstract: bool = False) -> None:

@@ -47,6 +47,8 @@ class Context:
         self.document, self.settings, self.ranks = document, settings, ranks
         # Every layer, connection and probe, in file order.
         self.components: dict[str, Any] = {}
+        # The layers that a split by neuron divides.
+        self.divisible: list[Any] = []
         # From then on, margins and delays are final.
         self.is_linked = False
         self.time = 0.0

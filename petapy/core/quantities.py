@@ -64,7 +64,7 @@ class Quantity(Deferred):
         values = self.at(self.pool.context.time)
         if not self.by_neuron:
             return values
-        return values[:, *self.extent.block[1:3]]
+        return self.extent.own_part(values)
 
     @property
     def extent(self) -> Any:

@@ -152,10 +152,11 @@ class Frames(StateEntry):
                 f"the model has {levels * whole[0]} frames of {_size(whole)}, "
                 f"the checkpoint {len(frames)} of {_size(frames.shape)}"
             )
-        elements, *part = team.region(shape, self.spread)
+        elements = team.region(shape, self.spread)[0]
         for level in range(levels):
             numbers = range(level * whole[0], (level + 1) * whole[0])[elements]
-            self.store(context, level, np.stack([frames[n % len(frames)][tuple(part)] for n in numbers]))
+            parts = [team.own_part(frames[n % len(frames)], shape, self.spread) for n in numbers]
+            self.store(context, level, np.stack(parts))
 
 
 def _size(shape: tuple[int, ...]) -> str:

@@ -13,19 +13,21 @@ from petapy.core.component import Component
 from petapy.core.context import Context
 from petapy.core.schema import Real, Unavailable
 from petapy.core.settings import ColumnSettings
+from petapy.engine.divisibility import divisible_layers, worth_of_split
 from petapy.engine.keywords import describe_failure, keywords_for, last_line_in, plugin_keywords
 from petapy.errors import Findings, ModelError, PetapyError, Problem, suggestion
 from petapy.layers.base import Layer
 from petapy.modelfile.document import Document, Group
 from petapy.modelfile.legacy.names import retired_keyword_message
 from petapy.modelfile.writers import params_text
+from petapy.parallel.layout import NeuronSplit
 from petapy.parallel.team import Ranks
 from petapy.probes.base import Probe
 from petapy.storage.outputs import Outputs
 
 MOST_STEPS = 2**53
-# Chooses the ranks' layout from nbatch and the (ny, nx) of each layer that would be split.
-Arrangement = Callable[[int, dict[str, tuple[int, int]]], Ranks]
+# Chooses the ranks' layout from nbatch, the (ny, nx) of each layer that would be split, and the worth of a split by neuron.
+Arrangement = Callable[[int, dict[str, tuple[int, int]], NeuronSplit], Ranks]
 
 
 @dataclass
@@ -109,7 +111,9 @@ def build_model(
         with _collecting(findings):
             sizes.update({} if layer.broadcastFlag else {layer.name: layer.size[:2]})
     if arrange and not findings.errors:
-        context.ranks = arrange(context.settings.nbatch, sizes)
+        context.divisible = divisible_layers(model.components)
+        by_neuron = worth_of_split(model.components, context.divisible)
+        context.ranks = arrange(context.settings.nbatch, sizes, by_neuron)
     with model.blaming_plugins():
         _each(model, findings, lambda component: component.link())
         _each(model, findings, partial(_load_values, early=True))

@@ -1,5 +1,6 @@
 """A layer's activity: the delay line, and the margin around it."""
 
+import math
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from petapy.core.context import Context
 from petapy.ir.expressions import take
 from petapy.ir.fields import Field, Shape, View, table
 from petapy.ir.ops import Op, assign
-from petapy.parallel.team import Margin, Spread
+from petapy.parallel.team import Margin, Region, Spread
 
 MOST_DELAY_STEPS = 1000
 NO_MARGIN = (0, 0)
@@ -24,18 +25,47 @@ class TooLate(Exception):
 
 
 class Extent:
-    """A layer's whole shape (batch, y, x, feature), and the block of it that this rank holds."""
+    """A layer's whole shape (batch, y, x, feature), and the part of it that this rank holds.
 
-    def __init__(self, context: Context, size: tuple[int, int, int], broadcast: bool) -> None:
+    That is a block of rows and columns, or, in a split by neuron, a range of neurons laid out as features:
+    (batch, 1, 1, neurons). `local`, `indices`, `neurons`, `own_part` and `spread` serve both.
+    """
+
+    def __init__(
+        self, context: Context, size: tuple[int, int, int], broadcast: bool, divisible: bool
+    ) -> None:
         self.whole: Shape = (context.settings.nbatch, *size)
-        self.spread = Spread(by_space=not broadcast)
-        team = context.ranks.everyone
+        team, count = context.ranks.everyone, math.prod(size)
+        self.is_by_neuron = divisible and 1 < team.grid.neuron_width <= count
+        self.spread = Spread(by_space=not broadcast, by_neuron=size if self.is_by_neuron else None)
         rows, columns = (1, 1) if broadcast else (team.grid.rows, team.grid.columns)
         self.local: Shape = (context.local_batch, size[0] // rows, size[1] // columns, size[2])
-        # Slices of batch, y and x.
-        self.block = team.region(self.local, self.spread)
-        self.origin = (self.block[1].start, self.block[2].start)
-        self.is_split = rows * columns > 1
+        if self.is_by_neuron:
+            share = team.grid.neurons(team.place.share, count)
+            self.share = slice(share.start, share.stop)
+            self.local = (context.local_batch, 1, 1, len(share))
+        self._region = team.region(self.local, self.spread)
+        self.origin = (self._region[1].start, self._region[2].start)
+        self.is_split = rows * columns > 1 or self.is_by_neuron
+
+    @property
+    def block(self) -> Region:
+        """Slices of batch, y and x."""
+        if self.is_by_neuron:
+            raise RuntimeError("a layer that is split by neuron has no block: use own_part")
+        return self._region
+
+    def own_part(self, values: np.ndarray) -> np.ndarray:
+        """This rank's neurons, from values (n, y, x, feature) that broadcast to the whole layer."""
+        if self.is_by_neuron:
+            flat = np.broadcast_to(values, (len(values), *self.whole[1:])).reshape(len(values), 1, 1, -1)
+            return flat[..., self.share]
+        rows, columns = (self.block[axis] if values.shape[axis] > 1 else slice(None) for axis in (1, 2))
+        return values[:, rows, columns]
+
+    def neurons(self) -> np.ndarray:
+        """The number in the whole layer of each of this rank's neurons, in rising order."""
+        return self.indices()[0].reshape(-1) % math.prod(self.whole[1:])
 
     def extended(self, margin: Margin) -> Shape:
         """The local shape with a margin."""
@@ -45,8 +75,10 @@ class Extent:
     def indices(self, margin: Margin = NO_MARGIN) -> np.ndarray:
         """The flat index, in the whole layer with this margin, of each neuron of the local block with it."""
         _, ny, nx, nf = self.whole
-        starts, shape = [part.start for part in self.block], self.extended(margin)
-        b, y, x, f = np.ix_(*(start + np.arange(n) for start, n in zip([*starts, 0], shape, strict=True)))
+        starts = [*(part.start for part in self._region), self.share.start if self.is_by_neuron else 0]
+        b, y, x, f = np.ix_(
+            *(start + np.arange(n) for start, n in zip(starts, self.extended(margin), strict=True))
+        )
         return ((b * (ny + 2 * margin[0]) + y) * (nx + 2 * margin[1]) + x) * nf + f
 
     def count(self, margin: Margin = NO_MARGIN) -> int:

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -116,7 +117,7 @@ class Layer(Component, abstract=True):
 
     @cached_property
     def extent(self) -> Extent:
-        return Extent(self.context, self.size, self.broadcastFlag)
+        return Extent(self.context, self.size, self.broadcastFlag, self in self.context.divisible)
 
     @property
     def layer_of_values(self) -> "Layer":
@@ -238,11 +239,8 @@ class Layer(Component, abstract=True):
         if any(length not in (1, wanted) for length, wanted in zip(node.shape, whole, strict=True)):
             message = f"its equation uses an array of shape {node.shape}, which does not broadcast to"
             raise self.mistake(f"{message} (batch, y, x, feature) = {whole}")
-        parts = (
-            part if length > 1 else slice(None)
-            for part, length in zip(self.extent.block, node.shape, strict=False)
-        )
-        return ArrayNode(node.values[tuple(parts)])
+        elements = self.context.elements if len(node.values) > 1 else range(1)
+        return ArrayNode(self.extent.own_part(node.values[elements.start : elements.stop]))
 
     def update_ops(self, due: Due) -> list[Op]:
         update = self.traced_equation()
@@ -311,14 +309,24 @@ class Layer(Component, abstract=True):
         self.overwrite(self.published.interior(0), values)
         self.context.run(self.published.margin_ops())
 
+    @property
+    def own_neurons(self) -> np.ndarray:
+        """The numbers of this rank's neurons, counted through the whole layer in the order (y, x, feature)."""
+        return self.extent.neurons()
+
     def snapshot(self, view: View) -> np.ndarray:
         values = self.context.read(view)
         values.flags.writeable = False  # a change to the copy would be lost in silence
         return values
 
     def overwrite(self, view: View, values: ArrayLike) -> None:
+        """In a split by neuron, the values may also be those of the whole layer."""
         try:
-            fitted = np.broadcast_to(np.asarray(values, view.dtype), view.shape)
+            values = np.asarray(values, view.dtype)
+            if self.extent.is_by_neuron and values.shape != view.shape:
+                with suppress(ValueError):
+                    values = self.extent.own_part(np.broadcast_to(values, (view.shape[0], *self.size)))
+            fitted = np.broadcast_to(values, view.shape)
         except (TypeError, ValueError) as error:
             raise ValueError(
                 f"{self.subject} needs numbers that fit the shape {view.shape}: {error}"

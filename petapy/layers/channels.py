@@ -26,6 +26,8 @@ class Sender(Protocol):
 class ReceivingLayer(Layer, abstract=True):
     """Its equation has G, the net input, and G0 to G4, the input on each channel."""
 
+    splits_by_neuron = True
+
     channelIndices = NumberList((), "Channels whose coefficient in the net input is changed.", below=CHANNELS)
     channelCoefficients = NumberList(
         (), "Their coefficients. By default channel 0 has 1, and channel 1 has -1."

@@ -39,6 +39,8 @@ class DerivedLayer(Layer, abstract=True):
 class CloneVLayer(DerivedLayer):
     """A is the V of another layer."""
 
+    splits_by_neuron = True
+
     @cached_property
     def potential(self) -> View:
         self.refuse_cycle("originalLayerName")

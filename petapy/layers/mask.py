@@ -18,6 +18,8 @@ _BY_FEATURE = ("maskFeatures", "noMaskFeatures")
 class MaskLayer(ANNLayer):
     """An ANNLayer whose A is 0 where another layer or a list of features says so. V is not masked."""
 
+    splits_by_neuron = False
+
     maskMethod = Choice(
         REQUIRED,
         "A is 0 where the mask layer is 0, where it is not, in the listed features, or in the others.",

@@ -33,6 +33,7 @@ class PoolingIndexLayer(HyPerLayer):
     A PoolingConn fills it. Unpooling uses the exact positions, even where a float32 index is rounded.
     """
 
+    splits_by_neuron = False
     pooled: Pooled | None = None
 
     def uses_channel(self, channel: int) -> bool:

@@ -49,6 +49,7 @@ def bilinear(image: View, y: Any, x: Any) -> Any:
 class ResamplingLayer(HyPerLayer, abstract=True):
     """V is the net input. A is V seen through a map with one random number for each batch element and update."""
 
+    splits_by_neuron = False
     # The names of the parameters for the least and the greatest number, and for the log.
     limit_parameters: ClassVar[tuple[str, str]]
     log_parameter: ClassVar[str]

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from petapy.errors import PetapyError
 from petapy.parallel.grid import Grid
-from petapy.parallel.layout import LayoutRequest, cell_of, choose_grid
+from petapy.parallel.layout import LayoutRequest, cell_of
 from petapy.parallel.resources import allowed_cores
 from petapy.parallel.team import Combination, Ranks, Team
 from petapy.parallel.world import (
@@ -89,6 +90,9 @@ class MpiWire:
     def broadcast(self, value: Any) -> Any:
         return self._communicator.bcast(value)
 
+    def gather(self, value: Any) -> list[Any]:
+        return self._communicator.gather(value) or []
+
     def gather_all(self, value: Any) -> list[Any]:
         return self._communicator.allgather(value)
 
@@ -140,8 +144,7 @@ class MpiWorld(World):
         communicator = self._everyone.Split(colour, self.rank)
         return Team(grid, communicator.rank, MpiWire(self._mpi, communicator, self._traffic))
 
-    def arrange(self, request: LayoutRequest, nbatch: int, sizes: dict[str, tuple[int, int]]) -> Ranks:
-        grid = choose_grid(request, self.size, nbatch, sizes)
+    def _ranks_on(self, request: LayoutRequest, grid: Grid) -> Ranks:
         return self._ranks(grid, cell_of(request, grid))
 
     def _split(self, grid: Grid, cell: Grid) -> Ranks:
@@ -149,8 +152,8 @@ class MpiWorld(World):
         block = place.batch // cell.batch_width, place.row // cell.rows, place.column // cell.columns
         return Ranks(
             everyone=self._team(grid, 0),
-            space=self._team(Grid(1, grid.rows, grid.columns), place.batch),
-            batch=self._team(Grid(grid.batch_width), grid.rank(0, place.row, place.column)),
+            space=self._team(replace(grid, batch_width=1), place.batch),
+            batch=self._team(Grid(grid.batch_width), grid.rank(*place._replace(batch=0))),
             cell=self._team(cell, grid.rank(*block)),
             cell_folder="" if cell == grid else f"block_col{block[2]}row{block[1]}elem{block[0]}",
         )

@@ -1,5 +1,6 @@
 """A set of ranks on a grid, and what they do together. Every member must make the same calls."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
@@ -20,6 +21,7 @@ class Wire(Protocol):
 
     def combine(self, values: np.ndarray, how: Combination) -> None: ...
     def broadcast(self, value: Any) -> Any: ...
+    def gather(self, value: Any) -> list[Any]: ...
     def gather_all(self, value: Any) -> list[Any]: ...
     def send(self, values: np.ndarray, rank: int) -> None: ...
     def receive(self, values: np.ndarray, rank: int) -> None: ...
@@ -34,6 +36,8 @@ class Spread:
     by_space: bool = True
     # Cells around each rank's part, which belong to its neighbours or lie outside the whole.
     margin: Margin = (0, 0)
+    # The (ny, nx, nf) of a layer that is split by neuron. A rank's part is then (n, 1, 1, its neurons, ...).
+    by_neuron: tuple[int, int, int] | None = None
 
 
 def led(leads: bool, broadcast: Callable[[Any], Any], action: Callable[[], Result]) -> Result:
@@ -73,6 +77,10 @@ class Team:
         """The leader's value."""
         return self._wire.broadcast(value) if self._wire else value
 
+    def gather(self, value: Any) -> list[Any]:
+        """Everyone's value for the leader, and nothing for the others."""
+        return self._wire.gather(value) if self._wire else [value]
+
     def gather_all(self, value: Any) -> list[Any]:
         return self._wire.gather_all(value) if self._wire else [value]
 
@@ -85,20 +93,33 @@ class Team:
 
     def _split(self, spread: Spread) -> Grid:
         rows, columns = (self.grid.rows, self.grid.columns) if spread.by_space else (1, 1)
-        return Grid(self.grid.batch_width if spread.by_batch else 1, rows, columns)
+        shares = self.grid.neuron_width if spread.by_neuron else 1
+        return Grid(self.grid.batch_width if spread.by_batch else 1, rows, columns, shares)
 
     def whole_shape(self, shape: tuple[int, ...], spread: Spread) -> tuple[int, ...]:
         split, (my, mx) = self._split(spread), spread.margin
+        if spread.by_neuron:
+            return (shape[0] * split.batch_width, *spread.by_neuron, *shape[4:])
         ny, nx = (shape[1] - 2 * my) * split.rows, (shape[2] - 2 * mx) * split.columns
         return (shape[0] * split.batch_width, ny + 2 * my, nx + 2 * mx, *shape[3:])
 
     def region(self, shape: tuple[int, ...], spread: Spread) -> Region:
-        """Where this rank's array, margin included, lies in the whole one."""
+        """Where this rank's array, margin included, lies in the whole one. By neuron, only the batch counts."""
         split, (my, mx) = self._split(spread), spread.margin
         steps = (shape[0], shape[1] - 2 * my, shape[2] - 2 * mx)
-        places = zip(self.place, (split.batch_width, split.rows, split.columns), steps, strict=True)
+        places = zip(self.place[:3], (split.batch_width, split.rows, split.columns), steps, strict=True)
         starts = [index % parts * step for index, parts, step in places]
         return tuple(slice(start, start + length) for start, length in zip(starts, shape[:3], strict=True))
+
+    def own_part(self, frame: np.ndarray, shape: tuple[int, ...], spread: Spread) -> np.ndarray:
+        """What this rank holds of one whole frame. `shape` is that of its own array."""
+        if spread.by_neuron:
+            return self._neurons(frame, self.place.share)
+        return frame[self.region(shape, spread)[1:]]
+
+    def _neurons(self, frame: np.ndarray, share: int) -> np.ndarray:
+        neurons = self.grid.neurons(share, math.prod(frame.shape[:3]))
+        return frame.reshape(1, 1, -1, *frame.shape[3:])[:, :, neurons.start : neurons.stop]
 
     def frames(self, values: np.ndarray, spread: Spread) -> Iterator[np.ndarray]:
         """Yield the whole array to the leader, a frame at a time. The others yield nothing, but must iterate."""
@@ -108,7 +129,7 @@ class Team:
         elif self.leads:
             for batch in range(split.batch_width):
                 yield from (self._collect(values, index, batch, spread) for index in range(len(values)))
-        elif all(np.less(self.place, (split.batch_width, split.rows, split.columns))):
+        elif all(np.less(self.place, (split.batch_width, split.rows, split.columns, split.neuron_width))):
             mine, _ = self._share(values.shape, self.place.row, self.place.column, spread)
             for frame in values:
                 self._wire.send(np.ascontiguousarray(frame[mine]), 0)
@@ -117,6 +138,13 @@ class Team:
         assert self._wire
         split = self._split(spread)
         frame = np.empty(self.whole_shape(values.shape, spread)[1:], values.dtype)
+        if spread.by_neuron:
+            for share in range(split.neuron_width):
+                if sender := self.grid.rank(batch, 0, 0, share):
+                    self._wire.receive(self._neurons(frame, share), sender)
+                else:
+                    self._neurons(frame, share)[...] = values[index]
+            return frame
         for row, column in np.ndindex(split.rows, split.columns):
             local, whole = self._share(values.shape, row, column, spread)
             piece = values[index][local].copy()

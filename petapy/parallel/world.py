@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from petapy.parallel.layout import LayoutRequest, choose_grid
+from petapy.parallel.grid import Grid
+from petapy.parallel.layout import LayoutRequest, NeuronSplit, choose_grid
 from petapy.parallel.resources import available_cores
 from petapy.parallel.team import Ranks, Result, led
 
@@ -77,8 +78,16 @@ class World:
         """Rank 0 does something for all, who get its result or its error."""
         return led(self.rank == 0, self.broadcast, action)
 
-    def arrange(self, request: LayoutRequest, nbatch: int, sizes: dict[str, tuple[int, int]]) -> Ranks:
-        choose_grid(request, self.size, nbatch, sizes)
+    def arrange(
+        self,
+        request: LayoutRequest,
+        nbatch: int,
+        sizes: dict[str, tuple[int, int]],
+        by_neuron: NeuronSplit = "useless",
+    ) -> Ranks:
+        return self._ranks_on(request, choose_grid(request, self.size, nbatch, sizes, by_neuron))
+
+    def _ranks_on(self, request: LayoutRequest, grid: Grid) -> Ranks:
         return Ranks.alone()
 
     def traffic(self) -> dict[str, tuple[int, int]]:

@@ -177,6 +177,8 @@ class ValueProbe(Probe, abstract=True):
 
 
 class LayerProbe(Probe, abstract=True):
+    splits_by_neuron = True
+
     targetName = Reference("", "The old name of targetLayer.", to="layers")
     targetLayer = Reference(Derived("required", lambda probe: probe.targetName), "The layer.", to="layers")
 

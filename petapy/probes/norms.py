@@ -12,6 +12,7 @@ from petapy.core.schema import Real, Reference, on, unread
 from petapy.core.state import Numbers, StateEntry
 from petapy.core.variation import FREELY
 from petapy.ir.expressions import load
+from petapy.ir.fields import Field, View
 from petapy.ir.ops import Op, assign, reduce
 from petapy.layers.ann import ANNLayer
 from petapy.layers.base import Layer
@@ -91,12 +92,18 @@ class NormProbe(LayerProbe, ValueProbe, abstract=True):
             cost = np.where(
                 load(mask.published.interior(0 if is_published else 1)) != 0, cost.astype(np.float64), 0
             )
-        over_ranks = (
-            self.context.combine_ops(total, "sum", self.context.ranks.space)
-            if self.target.extent.is_split
-            else []
-        )
-        return [reduce("sum", total, cost), *over_ranks, assign(self.value, self.finish(load(total)))]
+        return [*self._sum_ops(total, cost), assign(self.value, self.finish(load(total)))]
+
+    def _sum_ops(self, total: View, cost: Any) -> list[Op]:
+        extent, team = self.target.extent, self.context.ranks.space
+        if not extent.is_by_neuron or cost.dtype == np.bool_:
+            over_ranks = self.context.combine_ops(total, "sum", team) if extent.is_split else []
+            return [reduce("sum", total, cost), *over_ranks]
+        # Partial sums would round in another way than one rank's sum.
+        costs = Field(f"{self.name} costs", (extent.local[0], *self.target.size), cost.dtype).view()
+        own = costs.reshape(extent.local[0], 1, 1, self.neurons)[:, :, :, extent.share]
+        gathering = [assign(costs, 0), assign(own, cost), *self.context.combine_ops(costs, "sum", team)]
+        return [*gathering, reduce("sum", total, load(costs))]
 
     def lines(self, times: np.ndarray, element: int, records: np.ndarray) -> str:
         return formatted("%6.3f, %d, %8d, %f\n", times, element, self.neurons, records[:, 0])

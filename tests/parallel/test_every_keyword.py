@@ -1,9 +1,4 @@
-"""Every keyword gives the one-process answer on several ranks: the same bytes by batch, the same numbers by space."""
-
-import json
-import subprocess
-import sys
-from pathlib import Path
+"""Every keyword gives the one-process answer on several ranks: the same bytes by batch or neuron, the same numbers by space."""
 
 import numpy as np
 import pytest
@@ -13,9 +8,15 @@ from petapy.engine.keywords import built_in_keywords
 from petapy.errors import Findings
 from petapy.modelfile.reading import read_model
 from tests.support.keyword_models import MODELS, copy_model, covering, keywords_of
-from tests.support.running import ENVIRONMENT, MPIEXEC, contents, differing, mismatch, petapy, sets
+from tests.support.running import contents, differing, mismatch, petapy, petapy_jobs, sets
 
-LAYOUTS = {"batch": (2, 1, 1), "rows": (1, 2, 1), "columns": (1, 1, 2), "mixed": (2, 2, 2)}
+LAYOUTS = {
+    "batch": (2, 1, 1),
+    "rows": (1, 2, 1),
+    "columns": (1, 1, 2),
+    "mixed": (2, 2, 2),
+    "neurons": (1, 1, 1, 2),
+}
 # Models that cannot be enlarged in batch, rows or columns, since their files or lists have one size.
 OF_ONE_SIZE = (
     {"core/input_pvp_dense", "inputs/batch_specified", "inputs/batch_start_index"},
@@ -39,7 +40,7 @@ OF_ONE_SIZE = (
 
 
 def divisible(layout):
-    excluded = [names for names, ranks in zip(OF_ONE_SIZE, LAYOUTS[layout], strict=True) if ranks > 1]
+    excluded = [names for names, ranks in zip(OF_ONE_SIZE, LAYOUTS[layout][:3], strict=True) if ranks > 1]
     return [name for name in MODELS if name not in set().union(*excluded)]
 
 
@@ -51,7 +52,7 @@ def enlarged(name, layout):
         model.context.settings,
         [layer.size for layer in model.layers if not layer.broadcastFlag],
     )
-    batch_width, rows, columns = layout
+    batch_width, rows, columns = layout[:3]
     wider = {
         "nbatch": batch_width if settings.nbatch % batch_width else 1,
         "ny": rows if any(size[0] % rows for size in sizes) else 1,
@@ -64,7 +65,7 @@ def run_both_ways(names, layout, backend, folder):
     jobs = []
     flags = [
         word
-        for pair in zip(["-batchwidth", "-rows", "-columns"], map(str, layout), strict=True)
+        for pair in zip(["-batchwidth", "-rows", "-columns", "-neuronwidth"], map(str, layout), strict=False)
         for word in pair
     ]
     for name in names:
@@ -73,12 +74,7 @@ def run_both_ways(names, layout, backend, folder):
         assert petapy(alone, *words) == 0, f"{name} fails in one process"
         copy_model(name, split)
         jobs.append((str(split), words + flags))
-    (folder / "jobs.json").write_text(json.dumps(jobs))
-    command = [MPIEXEC, "-n", str(np.prod(layout)), sys.executable, Path(__file__).with_name("many_runs.py")]
-    done = subprocess.run(
-        [*command, folder / "jobs.json"], env=ENVIRONMENT, capture_output=True, text=True, timeout=1500
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
+    petapy_jobs(folder, jobs, np.prod(layout))
 
 
 def number_mismatches(split, alone):
@@ -91,7 +87,7 @@ def number_mismatches(split, alone):
 
 def check(names, layout, backend, folder):
     run_both_ways(names, LAYOUTS[layout], backend, folder)
-    compare = differing if layout == "batch" else number_mismatches
+    compare = differing if layout in ("batch", "neurons") else number_mismatches
     problems = {name: compare(folder / "split" / name, folder / "alone" / name) for name in names}
     assert {name: found for name, found in problems.items() if found} == {}
     used = set().union(*map(keywords_of, names))
@@ -99,7 +95,7 @@ def check(names, layout, backend, folder):
 
 
 @pytest.mark.mpi
-@pytest.mark.parametrize("layout", ["batch", "rows", "columns"])
+@pytest.mark.parametrize("layout", ["batch", "rows", "columns", "neurons"])
 def test_all_models_on_two_ranks(layout, tmp_path):
     check(divisible(layout), layout, "cpu", tmp_path)
 

@@ -64,6 +64,17 @@ def petapy_process(folder, *words, ranks=1, **options):
     )
 
 
+def petapy_jobs(folder, jobs, ranks):
+    """Run (folder, arguments) after (folder, arguments) on ranks that start once."""
+    (folder / "jobs.json").write_text(json.dumps([(str(at), list(map(str, words))) for at, words in jobs]))
+    command = [MPIEXEC, "-n", str(ranks), sys.executable, ROOT / "tests/parallel/many_runs.py"]
+    done = subprocess.run(
+        [*command, folder / "jobs.json"], env=ENVIRONMENT, capture_output=True, text=True, timeout=1500
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done
+
+
 def sets(**settings):
     """--set flags. A double underscore stands for the dot."""
     return [

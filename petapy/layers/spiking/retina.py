@@ -132,10 +132,11 @@ class PaddedRandomFrames(RandomFrames):
                 f"the model has generators of (batch, ny, nx, nf) = {padded[:4]}, the checkpoint {frames.shape[:4]}"
             )
         stored = frames.reshape(-1)[: len(frames) * math.prod(used[1:])]
-        part = context.ranks.cell.region(self._layout()[1], self.spread)
-        values = np.resize(stored, used)[part]
+        team, shape = context.ranks.cell, self._layout()[1]
+        elements = team.region(shape, self.spread)[0]
+        values = np.stack([team.own_part(x, shape, self.spread) for x in np.resize(stored, used)[elements]])
         # Elements that the checkpoint lacks keep their own generators, or they would repeat the others' spikes.
-        is_stored = np.arange(used[0])[part[0]] < len(frames)
+        is_stored = np.arange(used[0])[elements] < len(frames)
         self.store(
             context, 0, np.where(is_stored.reshape(-1, 1, 1, 1, 1), values, next(self.arrays(context)))
         )
