@@ -21,6 +21,7 @@ from petapy.analysis.spikes import read_spikes
 HERE = Path(__file__).resolve().parent
 NEURONS = 4000
 STEPS_PER_SECOND = 10_000
+WANTED_LOOP_RATIO = 2
 WANTED_PROCESS_RATIO = 4
 
 
@@ -101,7 +102,7 @@ def main() -> int:
         return 0
     loop_ratio, process_ratio = best(theirs).loop / best(ours).loop, best(theirs).process / best(ours).process
     print(f"petapy is {loop_ratio:.1f} times as fast in the loop, and {process_ratio:.1f} times as a process")
-    return int(loop_ratio <= 1 or process_ratio < WANTED_PROCESS_RATIO)
+    return int(loop_ratio < WANTED_LOOP_RATIO or process_ratio < WANTED_PROCESS_RATIO)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""The network of configs/coba.yaml in Brian2's C++ standalone mode, on one thread. coba.py runs this."""
+"""The network of configs/coba.yaml in Brian2's C++ standalone mode, on one thread. coba.py runs this.
+
+Conductances are in units of the leak, 10 nS. Brian2 takes Euler steps, which cost less than petapy's exponential ones.
+"""
 
 import json
 import sys
@@ -20,7 +23,7 @@ neurons = b2.NeuronGroup(
     """,
     threshold="V > -50*mV",
     reset="V = -60*mV",
-    refractory=5 * ms,
+    refractory=5.1 * ms,  # Brian2 counts the step of the spike
     method="euler",
     namespace={"mV": mV, "ms": ms},
 )

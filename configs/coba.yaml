@@ -1,14 +1,12 @@
-# The Vogels-Abbott network: 4,000 randomly wired neurons, of a type from a plugin, that fire irregularly.
+# The Vogels-Abbott network: 4,000 randomly wired neurons that fire irregularly.
 #
-# Times are in ms. Weights are in units of the leak conductance, 10 nS. Expect 15 to 20 Hz.
-
-plugins: [coba_neuron.py]
+# Units are ms, mV, pA, pF and nS. Expect 15 to 20 Hz.
 
 vars:
   duration: 1000
   probability: 0.02
-  excitation: 0.4   # 4 nS
-  inhibition: 5.1   # 51 nS
+  excitation: 4     # nS
+  inhibition: 51    # nS
 
 column:
   nx: 80
@@ -21,21 +19,22 @@ column:
   errorOnNotANumber: true
 
 layers:
-  E:                # 3,200 excitatory neurons
-    type: COBA
-    InitVType: UniformRandomV
-    minV: -60
-    maxV: -50
-    sparseLayer: true
+  E: &cell          # 3,200 excitatory neurons
+    type: ConductanceLIF
+    tau: 20
+    capacitance: 200
+    Vrest: -60
+    Vth: -50
+    refractoryPeriod: 5
+    tauE: 5
+    tauI: 10
+    current: 200
+    valueV: {uniform: [-60, -50]}
 
   I:                # 800 inhibitory neurons
-    type: COBA
+    <<: *cell
     nxScale: 0.5
     nyScale: 0.5
-    InitVType: UniformRandomV
-    minV: -60
-    maxV: -50
-    sparseLayer: true
 
 connections:
   EToE: {type: SparseConn, channelCode: 0, probability: "${probability}", weight: "${excitation}", delay: 0.1}

@@ -1,5 +1,7 @@
 """All that a plugin file needs. Each class that it derives from these bases becomes a keyword of the model."""
 
+from petapy.core.draws import normal, poisson
+from petapy.core.functions import exprel
 from petapy.core.quantities import exp
 from petapy.core.random import uniform
 from petapy.core.schema import REQUIRED, Choice, Flag, Integer, Real
@@ -7,4 +9,18 @@ from petapy.layers.ann import ANNLayer
 from petapy.layers.spiking.lif import LIF
 from petapy.layers.spiking.neuron import Neuron
 
-__all__ = ["LIF", "REQUIRED", "ANNLayer", "Choice", "Flag", "Integer", "Neuron", "Real", "exp", "uniform"]
+__all__ = [
+    "LIF",
+    "REQUIRED",
+    "ANNLayer",
+    "Choice",
+    "Flag",
+    "Integer",
+    "Neuron",
+    "Real",
+    "exp",
+    "exprel",
+    "normal",
+    "poisson",
+    "uniform",
+]

@@ -15,10 +15,10 @@ from typing import Any
 from petapy.api.arguments import on_host
 from petapy.core.checking import declarations_of
 from petapy.core.component import Component
+from petapy.core.reserved_names import is_petapys_own
 from petapy.core.schema import NumberList
 from petapy.datasets.moving import moved_entry
 from petapy.engine.building import build_model
-from petapy.engine.keywords import built_in_keywords
 from petapy.errors import Findings, Location
 from petapy.io.replacing import replacing
 from petapy.modelfile.document import INFINITY, Document, Entry, Group, Value
@@ -45,7 +45,7 @@ class Model:
         here = _caller()
         column = Group("HyPerCol", "column", here, _entries(parameters, here), "column")
         self._document = Document([column], Location(here.file), Path.cwd(), strict=True)
-        self._own_classes: dict[str, type[Component]] = {}
+        self._classes: dict[str, type[Component]] = {}
 
     def __repr__(self) -> str:
         return f"<Model of {', '.join(group.name for group in self._document.groups[1:]) or 'nothing'}>"
@@ -58,7 +58,7 @@ class Model:
         if any(group.name == name for group in self._document.groups):
             raise ValueError(f"the model has an object named {name!r} already")
         entries = _entries(parameters, here)
-        if keyword not in built_in_keywords() and self._own_classes.setdefault(keyword, kind) is not kind:
+        if self._classes.setdefault(keyword, kind) is not kind:
             raise ValueError(f"the model has another class named {keyword} already")
         self._document.groups.append(Group(keyword, name, here, entries, kind.section))
         return name
@@ -96,7 +96,7 @@ def contents_of(model: Model, findings: Findings) -> tuple[Document, dict[str, t
     """A copy of the model's document, and the classes that are not petapy's own."""
     document = copy.deepcopy(model._document)
     check_structure(document, findings)
-    return document, dict(model._own_classes)
+    return document, {name: kind for name, kind in model._classes.items() if not is_petapys_own(kind)}
 
 
 def keyword_of(kind: Any) -> str:
@@ -104,10 +104,7 @@ def keyword_of(kind: Any) -> str:
         raise TypeError(
             f"expected a class of layer, connection or probe, such as petapy.ANNLayer, not {kind!r}"
         )
-    keyword = vars(kind).get("known_as", kind.__name__)
-    if built_in_keywords().get(keyword, kind) is not kind:
-        raise ValueError(f"the keyword {keyword} exists already: give your class another name")
-    return keyword
+    return vars(kind).get("known_as", kind.__name__)
 
 
 def _plugin_file(kind: type) -> Path | None:

@@ -1,11 +1,13 @@
 """The keywords that a model can use: petapy's own, and those of its plugins."""
 
+import ast
 import hashlib
 import importlib.util
 import logging
 import sys
 import traceback
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -33,7 +35,7 @@ def keywords_for(document: Document) -> dict[str, type[Component]]:
 
 
 def plugin_keywords(document: Document, findings: Findings) -> dict[str, type[Component]]:
-    """Run the model's plugin files. Their keywords belong to this model alone."""
+    """Run the model's plugin files. Their keywords belong to this model alone, and go before built-in ones."""
     found: dict[str, type[Component]] = {}
     for entry in document.plugins:
         path = document.find(str(entry.value)).resolve()
@@ -42,11 +44,21 @@ def plugin_keywords(document: Document, findings: Findings) -> dict[str, type[Co
         except Exception as error:  # a user's code can raise anything
             findings.error(entry.location, f"plugin {entry.value}", describe_failure(error, {str(path)}))
             continue
-        for name in keywords.keys() & (MODULE_OF_KEYWORD.keys() | found.keys()):
-            findings.error(entry.location, f"plugin {entry.value}", f"the keyword {name} exists already")
+        for name in keywords.keys() & found.keys():
+            findings.error(entry.location, f"plugin {entry.value}", f"another plugin defines {name} too")
         log.info("plugin %s defines %s", path, ", ".join(keywords) or "no keyword")
         found |= keywords
     return found
+
+
+def unshadowed(keywords: dict[str, type[Component]], document: Document) -> dict[str, type[Component]]:
+    """For a check that runs no plugin: leave out each keyword for which a plugin has a class of that name."""
+    taken = set()
+    for entry in document.plugins:
+        with suppress(OSError, SyntaxError, ValueError):  # running it will say what is wrong
+            tree = ast.parse(document.find(str(entry.value)).read_bytes())
+            taken |= {node.name for node in ast.walk(tree) if isinstance(node, ast.ClassDef)}
+    return {name: keyword for name, keyword in keywords.items() if name not in taken}
 
 
 def _load(path: Path) -> dict[str, type[Component]]:

@@ -32,6 +32,8 @@ class HyPerLayer(ReceivingLayer):
     # Further variables per neuron, each with its first value or the name of the parameter that gives it.
     # They are saved in checkpoints under these names.
     extra_state: ClassVar[dict[str, float | str]] = {}
+    # If so, V starts at `resting_potential` unless the model says otherwise.
+    starts_at_rest: ClassVar[bool] = False
 
     def dynamics(self, s: Any) -> None:
         s.V = s.G

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,10 +31,15 @@ class InitialV(Part, abstract=True):
 class ConstantV(InitialV):
     """The same V everywhere."""
 
-    valueV = Real(-70.0, "The initial V.", varies=initial(by_neuron=True))
+    valueV = Real(
+        Derived("-70; a standard cell starts at rest", lambda v: None if v.owner.starts_at_rest else -70.0),
+        "The initial V.",
+        varies=initial(by_neuron=True),
+    )
 
     def values(self) -> ArrayLike:
-        return present(self.valueV)
+        layer: Any = self.owner
+        return present(layer.resting_potential if self.valueV is None else self.valueV)
 
 
 class ZeroV(ConstantV):

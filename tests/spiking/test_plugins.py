@@ -148,3 +148,12 @@ class Summing(ANNLayer):
     assert counts.any()
     for name in ("Cells_count", "Sums_A"):
         np.testing.assert_array_equal(read_pvp(folder / f"output/Last/{name}.pvp").values, counts)
+
+
+def test_a_class_may_take_a_built_in_name(folder, capsys):
+    (folder / "leaky.py").write_text(PLUGIN.replace("Leaky", "Izhikevich"))
+    write_model(folder, MODEL.replace("Leaky", "Izhikevich"))
+    assert petapy(folder, "check", "model.yaml") == 0
+    assert "not checked" in "".join(capsys.readouterr())
+    assert petapy(folder, *RUN, "numpy") == 0
+    assert_right(folder)
