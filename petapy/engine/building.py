@@ -14,7 +14,7 @@ from petapy.core.context import Context
 from petapy.core.schema import Real, Unavailable
 from petapy.core.settings import ColumnSettings
 from petapy.engine.divisibility import divisible_layers, worth_of_split
-from petapy.engine.keywords import describe_failure, keywords_for, last_line_in, plugin_keywords
+from petapy.engine.keywords import describe_failure, keywords_for, last_line_in, plugin_keywords, unshadowed
 from petapy.errors import Findings, ModelError, PetapyError, Problem, suggestion
 from petapy.layers.base import Layer
 from petapy.modelfile.document import Document, Group
@@ -97,7 +97,9 @@ def build_model(
 ) -> BuiltModel:
     """Check a model and declare its fields. No data file is read, nothing is written and no memory is taken."""
     keywords = keywords_for(document) | dict(extra_keywords or {})
-    keywords |= plugin_keywords(document, findings) if runs_plugins else {}
+    keywords = (
+        keywords | plugin_keywords(document, findings) if runs_plugins else unshadowed(keywords, document)
+    )
     model = _read_groups(
         document,
         findings,
