@@ -9,7 +9,7 @@ import numpy as np
 from petapy.backends.base import Backend
 from petapy.core.quantities import QuantityPool
 from petapy.core.random import SeedCounter
-from petapy.core.records import RECORD_STEPS, Alarm
+from petapy.core.records import RECORD_STEPS, Alarm, Recorder
 from petapy.core.settings import ColumnSettings
 from petapy.ir.fields import Field, View
 from petapy.ir.ops import HostCall, Op
@@ -56,6 +56,7 @@ class Context:
         self.step = 0
         self.seeds = SeedCounter(lambda: settings.randomSeed)
         self.alarms: list[Alarm] = []
+        self.recorders: list[Recorder] = []
         self.per_step_inputs: list[tuple[Field, Callable[[np.ndarray], Any]]] = []
         self.quantities = QuantityPool(self)
         self.failures: list[Failure] = []

@@ -106,11 +106,18 @@ class WriteClock(Schedule):
     def due(self, times: Any) -> Any:
         return times >= self.next - self.allowance
 
-    def take(self, time: float) -> bool:
-        """Whether to write now. If so, the clock moves on."""
-        is_due = self.due(time)
-        if is_due:
-            self.passed()
+    def take_each(self, times: np.ndarray) -> np.ndarray:
+        """In which of these coming steps to write. The clock moves on past them."""
+        marks = np.full(len(times) + 1, self.interval, np.float64)
+        marks[0] = self.next
+        marks = marks.cumsum()
+        is_due = times >= marks[:-1] - self.allowance
+        if not is_due.all():
+            # A write waits for its time, and for the step after that of the write before.
+            writes = np.arange(len(marks))
+            steps = np.maximum.accumulate(times.searchsorted(marks - self.allowance) - writes) + writes
+            is_due = np.isin(writes[:-1], steps)
+        self.next = float(marks[np.count_nonzero(is_due)])
         return is_due
 
     def passed(self) -> None:

@@ -48,8 +48,10 @@ def start_ops(model: BuiltModel, due: Due) -> Iterator[Op]:
 
 
 def _observation_ops(model: BuiltModel, phase: int, due: Due) -> Iterator[Op]:
-    for layer in model.phases[phase]:
-        yield from layer.frame_writer.ops()
+    names = {layer.name for layer in model.phases[phase]}
+    for recorder in model.context.recorders:
+        if recorder.layer in names:
+            yield from recorder.ops()
     for probe in model.probes:
         yield from probe.phase_ops(phase, due)
 

@@ -68,8 +68,9 @@ class Stepper:
 
     def advance(self, steps: int) -> None:
         self.has_failed = False
+        longest = min((recorder.room for recorder in self.context.recorders), default=RECORD_STEPS)
         while steps > 0:
-            due, times = self._next_stretch(min(steps, RECORD_STEPS))
+            due, times = self._next_stretch(min(steps, longest))
             if self._unread_steps + len(times) > RECORD_STEPS:
                 self.flush()
             self._run(due, times)
@@ -115,6 +116,9 @@ class Stepper:
         context, program = self.context, self._program(due)
         self._prepare(due, times)
         self.is_whole = False
+        for recorder in context.recorders:
+            if recorder.unread_steps + len(times) > recorder.room:
+                recorder.flush()
         for component in self.model.components:
             component.before_steps(due, times)
         for field, of_times in (*context.per_step_inputs, *context.quantities.rings):
@@ -129,6 +133,8 @@ class Stepper:
     def _finish(self, due: Due, times: np.ndarray) -> None:
         self._unread.append((due, times))
         self._unread_steps += len(times)
+        for recorder in self.context.recorders:
+            recorder.passed(self.context.step, times)
         for component in self.model.components:
             component.write_output(due)
         for schedule in due:
@@ -145,6 +151,8 @@ class Stepper:
         unread, self._unread, self._unread_steps = self._unread, [], 0
         times = np.concatenate([times for _, times in unread])
         steps = Steps(self.context.step + 1 - len(times), times, [(due, len(times)) for due, times in unread])
+        for recorder in self.context.recorders:
+            recorder.flush()
         for component in self.model.components:
             component.flush(steps)
         self.is_whole = self.has_failed = True

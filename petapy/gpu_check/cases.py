@@ -9,6 +9,7 @@ import numpy as np
 from petapy.backends.base import Backend
 from petapy.backends.cuda.code import Launch
 from petapy.backends.cuda.context import LoweringContext
+from petapy.gpu_check.log_samples import LOG_OPS, LOG_STEPS
 from petapy.gpu_check.release_cases import RELEASE_OPS
 from petapy.gpu_check.samples import Samples, holding, relative_error, results
 from petapy.gpu_check.solving_cases import solving
@@ -157,6 +158,7 @@ CASES = [
     *(case for name, make in WINDOW_OPS.items() for case in _delivery(name, make)),
     *(Case(name, make, steps=2) for name, make in RELEASE_OPS.items()),
     *(Case(name, make) for name, make in SPARSE_OPS.items()),
+    *(Case(name, make, steps=LOG_STEPS) for name, make in LOG_OPS.items()),
     Case("solving for a signed code", lambda s: solving(s, positive=False)),
     Case("solving for a positive code, fused", lambda s: optimized(solving(s, positive=True)), steps=2),
     Case("gradient", lambda s: [s.gradient((2, 23, 25, 70), (2, 46, 50, 3), 6)]),

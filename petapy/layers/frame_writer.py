@@ -5,16 +5,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from petapy.core.records import RECORD_STEPS, Steps
+from petapy.core.records import Recorder, Steps
 from petapy.core.schedules import Due, PlannedOutput, Schedule, WriteClock
 from petapy.core.state import StateEntry, next_write
-from petapy.ir.fields import Field
-from petapy.ir.ops import Op, assign
+from petapy.io.sparse_frames import SparseFrames
 from petapy.layers.activity import PublishedActivity
+from petapy.layers.recorders import FrameRecorder, SpikeRecorder
 
-# A small layer that is written often keeps its frames in a ring, so that writing does not interrupt the steps.
+# A layer that is written this often is recorded in every step, so that writing does not interrupt the steps.
 _FREQUENT_STEPS = 4
-_HISTORY_BYTES = 16 << 20
 # The bytes before a frame's values.
 _HEAD, _SPARSE_HEAD = 8, 12
 
@@ -31,12 +30,18 @@ class FrameWriter:
             shape = self.context.ranks.cell.whole_shape(extent.local, extent.spread)[1:]
             self.file = self.context.outputs.activity(name, shape, is_sparse)
         self.is_on = self.file is not None and self.context.outputs.enabled
-        history = Field(f"{name} history", extent.local, slots=RECORD_STEPS)
-        in_bulk = interval <= _FREQUENT_STEPS * dt and history.nbytes <= _HISTORY_BYTES
-        self.history = history if self.is_on and in_bulk else None
+        self._recorder = self._new_recorder() if self.is_on and interval <= _FREQUENT_STEPS * dt else None
+        if self._recorder:
+            self.context.recorders.append(self._recorder)
+
+    def _new_recorder(self) -> Recorder | None:
+        if self._is_sparse:
+            return SpikeRecorder(self._activity, self.context.ranks.cell, self._write_spikes)
+        recorder = FrameRecorder(self._activity, self._write_steps)
+        return recorder if recorder.room >= _FREQUENT_STEPS else None
 
     def schedules(self) -> list[Schedule]:
-        return [self.clock] if self.is_on and not self.history else []
+        return [self.clock] if self.is_on and not self._recorder else []
 
     def planned_output(self) -> Iterator[PlannedOutput]:
         frames, dense = self.context.settings.nbatch, 4 * math.prod(self._activity.extent.whole[1:])
@@ -44,27 +49,25 @@ class FrameWriter:
         if self.is_on:
             yield PlannedOutput("writeStep", self._first, self.clock.interval, frames * least, frames * most)
 
-    def ops(self) -> list[Op]:
-        return [assign(self.history.view(), self._activity.interior())] if self.history else []
-
     def write_if_due(self, due: Due) -> None:
         if self.clock in due:
             self._write([(self.context.time, self.context.read(self._activity.interior()))])
 
     def flush(self, steps: Steps) -> None:
-        if not self.history:
-            return
-        times = steps.times
-        for values in self.context.backend.borrow_steps(self.history, steps.first, len(times)):
-            self._write_due_steps(times[: len(values)], values)
-            times = times[len(values) :]
+        if self._recorder:
+            self._recorder.flush()
 
-    def _write_due_steps(self, times: np.ndarray, values: np.ndarray) -> None:
+    def _write_spikes(self, times: np.ndarray, frames: SparseFrames) -> None:
         assert self.file
-        if not all(is_due := [self.clock.take(time) for time in times.tolist()]):
+        is_due, batch = self.clock.take_each(times), len(frames.counts) // len(times)
+        self.file.write_sparse(times[is_due].repeat(batch), frames.only(is_due.repeat(batch)))
+
+    def _write_steps(self, times: np.ndarray, values: np.ndarray) -> None:
+        assert self.file
+        if not (is_due := self.clock.take_each(times)).all():
             times, values = times[is_due], values[is_due]
         if self.context.ranks.cell.is_alone:
-            self.file.write_many(np.repeat(times, values.shape[1]), values.reshape(-1, *values.shape[2:]))
+            self.file.write_dense(times.repeat(values.shape[1]), values.reshape(-1, *values.shape[2:]))
         else:
             self._write(list(zip(times.tolist(), values, strict=True)))
 

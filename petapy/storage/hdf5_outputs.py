@@ -11,6 +11,7 @@ from petapy.io.durable import writing
 from petapy.io.hdf5 import RUN_FILE, Hdf5Writer, hdf5_names, read_hdf5
 from petapy.io.pvp.encoding import compress, decompress, extremes
 from petapy.io.pvp.header import Kind
+from petapy.io.sparse_frames import SparseFrames
 from petapy.parallel.team import Ranks
 from petapy.storage.outputs import ActivityFile, Comparison, Fit, Outputs, WeightFile, mark_of
 
@@ -33,6 +34,17 @@ class ActivitySeries(ActivityFile):
             self.frames += 1
             if self.writer:
                 self.writer.append(self.name, time, frame)
+
+    def write_dense(self, times: np.ndarray, frames: np.ndarray) -> None:
+        self._extend(times, np.array(frames, np.float32))
+
+    def write_sparse(self, times: np.ndarray, frames: SparseFrames) -> None:
+        self._extend(times, frames)
+
+    def _extend(self, times: np.ndarray, frames: np.ndarray | SparseFrames) -> None:
+        self.frames += len(times)
+        if self.writer and len(times):
+            self.writer.extend(self.name, times, frames)
 
 
 class WeightSeries(WeightFile):

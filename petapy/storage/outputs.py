@@ -12,7 +12,8 @@ import numpy as np
 from petapy.core.state import StateEntry, attribute
 from petapy.io import pvp
 from petapy.io.durable import writing
-from petapy.io.pvp.encoding import sparse_frames
+from petapy.io.pvp.encoding import dense_frames, sparse_frames
+from petapy.io.sparse_frames import SparseFrames
 from petapy.modelfile.text import petavision_bytes
 from petapy.parallel.team import Ranks
 
@@ -75,7 +76,7 @@ class OutputFile:
         if not self.length:
             self.append([self.header])
 
-    def append(self, chunks: Iterable[bytes]) -> None:
+    def append(self, chunks: Iterable[bytes | memoryview]) -> None:
         if self.path is None:
             for _ in chunks:  # making them may involve other ranks
                 pass
@@ -116,14 +117,17 @@ class ActivityFile(OutputFile):
         self.append(encoded())
         self._write_frame_count()
 
-    def write_many(self, times: np.ndarray, frames: np.ndarray) -> None:
-        """Like `write`, but quick for the many small frames of a spiking layer."""
-        if self.sparse and self.path:
-            self.frames += len(frames)
-            self.append([sparse_frames(times, frames)])
-            self._write_frame_count()
-        else:
-            self.write(zip(times.tolist(), frames, strict=True))
+    def write_dense(self, times: np.ndarray, frames: np.ndarray) -> None:
+        """Like `write`, but quick for many small frames."""
+        self._append_frames(len(times), dense_frames(times, frames))
+
+    def write_sparse(self, times: np.ndarray, frames: SparseFrames) -> None:
+        self._append_frames(len(times), sparse_frames(times, frames))
+
+    def _append_frames(self, count: int, data: memoryview) -> None:
+        self.frames += count
+        self.append([data])
+        self._write_frame_count()
 
     def _write_frame_count(self) -> None:
         if self.path:

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from petapy.errors import DataError
 from petapy.io.pvp.header import Kind
+from petapy.io.sparse_frames import SparseFrames
 
 FORMAT = "petapy"
 FORMAT_VERSION = 1
@@ -92,24 +93,21 @@ def create_dataset(
     return dataset
 
 
-def stored_form(frame: np.ndarray, kind: Kind) -> tuple[np.ndarray, ...]:
-    """A copy of a frame as `append_frames` takes it: its values, or its non-zero values and their indices."""
-    if kind != "sparse":
-        return (np.array(frame, frame_dtype(frame.shape)),)
-    values = np.asarray(frame, np.float32).ravel()
-    indices = np.flatnonzero(values != 0).astype(np.uint32)
-    return values[indices], indices
+def stored_form(frame: np.ndarray, kind: Kind) -> np.ndarray | SparseFrames:
+    """A copy of a frame, as a block that `append_frames` takes."""
+    block = frame[np.newaxis]
+    return SparseFrames.of_dense(block) if kind == "sparse" else np.array(block, frame_dtype(frame.shape))
 
 
-def append_frames(group: Any, times: Sequence[float], frames: Sequence[tuple[np.ndarray, ...]]) -> None:
+def append_frames(group: Any, times: np.ndarray, blocks: Sequence[Any]) -> None:
     extend(group["times"], times)
     if group.attrs["kind"] != "sparse":
-        extend(group["values"], np.stack([values for (values,) in frames]))
+        extend(group["values"], np.concatenate(blocks))
         return
-    values, indices = zip(*frames, strict=True)
-    extend(group["indptr"], len(group["data"]) + np.cumsum([len(frame) for frame in values]))
-    extend(group["data"], np.concatenate(values))
-    extend(group["indices"], np.concatenate(indices))
+    counts, indices, values = map(np.concatenate, zip(*blocks, strict=True))
+    extend(group["indptr"], len(group["data"]) + np.cumsum(counts))
+    extend(group["data"], values)
+    extend(group["indices"], indices.astype(np.uint32))
 
 
 def extend(dataset: Any, rows: Any) -> None:

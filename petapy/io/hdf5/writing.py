@@ -19,20 +19,22 @@ from petapy.io.hdf5.layout import (
 )
 from petapy.io.hdf5.transactions import changing, creating, read_consistently
 from petapy.io.pvp.header import Kind
+from petapy.io.sparse_frames import SparseFrames
 from petapy.version import __version__
 
 # Frames wait in memory until there are this many bytes of them, or for this long.
 MAX_WAITING_BYTES = 2**23
 MAX_WAITING_SECONDS = 1.0
-FRAME_OVERHEAD_BYTES = 300
+BLOCK_OVERHEAD_BYTES = 500
 
 
 @dataclass
 class _Series:
     kind: Kind
     count: int
-    times: list[float] = field(default_factory=list)
-    frames: list[tuple[np.ndarray, ...]] = field(default_factory=list)
+    # Of each block of frames that waits.
+    times: list[np.ndarray] = field(default_factory=list)
+    frames: list[np.ndarray | SparseFrames] = field(default_factory=list)
 
 
 class Hdf5Writer:
@@ -86,13 +88,16 @@ class Hdf5Writer:
             self._series[name] = _Series(kind, keep)
 
     def append(self, name: str, time: float, frame: np.ndarray) -> None:
-        series = self._series[name]
-        stored = stored_form(frame, series.kind)
+        self.extend(name, np.array([time]), stored_form(frame, self._series[name].kind))
+
+    def extend(self, name: str, times: np.ndarray, frames: np.ndarray | SparseFrames) -> None:
+        """Many frames at once, in the form of their kind. The arrays must not change afterwards."""
+        series, arrays = self._series[name], frames if isinstance(frames, SparseFrames) else [frames]
         with self._lock:
-            series.times.append(time)
-            series.frames.append(stored)
-            series.count += 1
-            self._waiting_bytes += FRAME_OVERHEAD_BYTES + sum(part.nbytes for part in stored)
+            series.times.append(times)
+            series.frames.append(frames)
+            series.count += len(times)
+            self._waiting_bytes += BLOCK_OVERHEAD_BYTES + sum(part.nbytes for part in (times, *arrays))
             if self._waiting_bytes >= MAX_WAITING_BYTES:
                 self.flush()
             elif self._timer is None:
@@ -110,9 +115,10 @@ class Hdf5Writer:
                 return
             with changing(self.path) as hdf5:
                 for name, series in waiting.items():
+                    times = np.concatenate(series.times)
                     # A commit that was interrupted after its journal may have stored these frames already.
-                    cut_back(hdf5[name], series.count - len(series.frames))
-                    append_frames(hdf5[name], series.times, series.frames)
+                    cut_back(hdf5[name], series.count - len(times))
+                    append_frames(hdf5[name], times, series.frames)
             for series in waiting.values():
                 series.times, series.frames = [], []
             self._waiting_bytes = 0

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from petapy.io.pvp.header import DTYPES, SPARSE_ENTRY, TIME, TIME_AND_COUNT, DataType, FileType, pack_header
+from petapy.io.sparse_frames import SparseFrames
 
 
 def activity_header(
@@ -36,19 +37,23 @@ def activity_frame(time: float, values_yxf: np.ndarray, *, sparse: bool = False)
     return TIME_AND_COUNT.pack(time, len(active)) + entries.tobytes()
 
 
-def sparse_frames(times: np.ndarray, frames: np.ndarray) -> bytes:
-    """Many sparse frames at once, as `activity_frame` gives them one by one."""
-    values = np.asarray(frames, "<f4").reshape(-1)
-    active = np.flatnonzero(values != 0)
-    frame, index = np.divmod(active, math.prod(frames.shape[1:]))
-    counts = np.bincount(frame, minlength=len(times))
+def dense_frames(times: np.ndarray, frames: np.ndarray) -> memoryview:
+    """Many frames at once, as `activity_frame` gives them one by one."""
+    records = np.empty(len(times), [("time", "<f8"), ("values", "<f4", frames.shape[1:])])
+    records["time"], records["values"] = times, frames
+    return records.data
+
+
+def sparse_frames(times: np.ndarray, frames: SparseFrames) -> memoryview:
+    """Many sparse frames at once."""
     # In words of four bytes, a frame has two for its time, one for its count and two for each entry.
-    heads = 3 * np.arange(len(times)) + 2 * (np.cumsum(counts) - counts)
-    entries = 3 * (frame + 1) + 2 * np.arange(len(active))
-    words = np.empty(3 * len(times) + 2 * len(active), "<u4")
-    words[heads], words[heads + 1] = np.array(times, "<f8").view("<u4").reshape(-1, 2).T
-    words[heads + 2], words[entries], words[entries + 1] = counts, index, values[active].view("<u4")
-    return words.tobytes()
+    counts, heads = frames.counts, np.arange(0, 3 * len(times), 3)
+    entries = np.repeat(heads, counts) + np.arange(3, 3 + 2 * len(frames.indices), 2)
+    heads += 2 * (np.cumsum(counts) - counts)
+    words, halves = np.empty(3 * len(heads) + 2 * len(entries), "<u4"), np.array(times, "<f8").view("<u4")
+    words[heads], words[1:][heads], words[2:][heads] = halves[::2], halves[1::2], counts
+    words[entries], words[1:].view("<f4")[entries] = frames.indices, frames.values
+    return words.data
 
 
 def weight_frame(

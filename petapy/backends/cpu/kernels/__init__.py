@@ -6,6 +6,7 @@ OPS_BY_MODULE = {
     "equations": ["Map"],
     "gradients": ["Gradient"],
     "listed": ["DeliverListed", "ListSpikes"],
+    "logs": ["LogSpikes", "LogValues", "PlaySpikes"],
     "patches": ["DeliverPatches", "PatchGradient"],
     "pooling": ["MaxPool", "SumPool", "Unpool"],
     "release": ["ReleaseBySource", "ReleaseByTarget"],

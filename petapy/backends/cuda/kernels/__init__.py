@@ -4,6 +4,7 @@ OPS_BY_MODULE = {
     "convolution": ["Deliver"],
     "gather": ["Deliver"],
     "gradients": ["Gradient", "PatchGradient"],
+    "logs": ["LogSpikes", "LogValues", "PlaySpikes"],
     "maps": ["Map"],
     "patches": ["DeliverPatches"],
     "pooling": ["MaxPool", "SumPool", "Unpool"],

@@ -4,6 +4,7 @@ OPS_BY_MODULE = {
     "delivery": ["Deliver", "DeliverPatches", "Gradient", "PatchGradient"],
     "equations": ["Map"],
     "listed": ["DeliverListed", "ListSpikes"],
+    "logs": ["LogSpikes", "LogValues", "PlaySpikes"],
     "pooling": ["MaxPool", "SumPool", "Unpool"],
     "release": ["ReleaseBySource", "ReleaseByTarget"],
     "shifting": ["CopyShifted", "DeliverShifted"],
