@@ -1,23 +1,23 @@
 """Rewrites that make a list of ops faster without changing what it computes. Each can be switched off."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import replace
 
 from petapy.ir.delivery import Delivery
 from petapy.ir.expressions import Apply, Expression, Load, Take, in_order, rewrite
 from petapy.ir.fields import Field, View
 from petapy.ir.ops import Map, Op, Output, assign
+from petapy.ir.ordering import Accesses
 from petapy.ir.solving import SolveCode
 
 _COSTLY = {"exp", "log", "log1p", "power", "sin", "cos", "tanh"}
+# Merging stops here. A longer map would gain nothing, and takes more than its share of time to plan and to compile.
+_MOST_OUTPUTS = 64
 
 
 def _overlap(some: Iterable[View], others: Collection[View]) -> bool:
     return any(view.may_overlap(other) for view in some for other in others)
-
-
-def _must_stay_in_order(a: Op, b: Op) -> bool:
-    return _overlap(a.writes(), b.reads() + b.writes()) or _overlap(a.reads(), b.writes())
 
 
 def with_nodes(op: Map, change: Callable[[Expression], Expression]) -> tuple[Output, ...]:
@@ -63,42 +63,54 @@ def merge_maps(ops: list[Op]) -> list[Op]:
         ops = lowered
 
 
-def _moved_into_others(ops: list[Op], merge: Callable[[Op, Op], Map | None]) -> list[Op]:
+def _moved_into_others(ops: list[Op], merge: Callable[[Map, Map], Map | None]) -> list[Op]:
     """Move each map towards the front of the list, into the furthest one that it can reach and join."""
     result: list[Op] = []
+    accesses = Accesses()
+    holders: dict[Hashable, set[int]] = defaultdict(set)
     for op in ops:
-        furthest = None
-        for index in reversed(range(len(result))) if isinstance(op, Map) else ():
-            if merged := merge(result[index], op):
-                furthest = index, merged
-            if _must_stay_in_order(result[index], op):
+        ties, place = _ties(op), len(result)
+        reach = accesses.last_obstacle(op)
+        for candidate in sorted({x for tie in ties for x in holders[tie] if x >= reach}):
+            other = result[candidate]
+            if isinstance(other, Map) and isinstance(op, Map) and (merged := merge(other, op)):
+                place, result[candidate] = candidate, merged
                 break
-        if furthest:
-            result[furthest[0]] = furthest[1]
         else:
             result.append(op)
+        accesses.note(op, place)
+        for tie in ties:
+            holders[tie].add(place)
     return result
 
 
-def _merged(first: Op, second: Op) -> Map | None:
-    if not (isinstance(first, Map) and isinstance(second, Map) and first.shape == second.shape):
-        return None
-    if not (_is_per_element(first.shape) or {*first.reads(), *first.writes()} & {*second.reads()}):
-        return None
+def _ties(op: Op) -> list[Hashable]:
+    """Maps are worth merging only if they have one of these in common."""
+    if not isinstance(op, Map):
+        return []
+    return [op.shape] if _is_per_element(op.shape) else [(op.shape, x) for x in op.reads() + op.writes()]
+
+
+def _merged(first: Map, second: Map) -> Map | None:
     outputs = first.outputs + second.outputs
+    if len(outputs) > _MOST_OUTPUTS:
+        return None
+    if not _is_per_element(first.shape) and set(second.reads()).isdisjoint(first.reads() + first.writes()):
+        return None
     if len({output.target.shape for output in outputs if output.reduction}) > 1:
         return None
-    for output in outputs:
-        others = [
-            other for other in outputs if other is not output and other.target.may_overlap(output.target)
-        ]
-        if any(other.target != output.target or other.reduction or output.reduction for other in others):
-            return None
+    if any(_clash(a, b) for a in first.outputs for b in second.outputs):
+        return None
     if not (_meet_pointwise(first, second) and _meet_pointwise(second, first)):
         return None
     stored = {output.target: output.value for output in first.outputs}
     later = with_nodes(second, lambda node: stored.get(node.view, node) if isinstance(node, Load) else node)
     return Map(first.shape, tuple({output.target: output for output in first.outputs + later}.values()))
+
+
+def _clash(a: Output, b: Output) -> bool:
+    """Whether they write to the same memory, and the later does not simply replace the earlier."""
+    return a.target.may_overlap(b.target) and bool(a.target != b.target or a.reduction or b.reduction)
 
 
 def _meet_pointwise(writer: Map, reader: Map) -> bool:
@@ -131,18 +143,33 @@ def drop_unread(ops: list[Op]) -> list[Op]:
 
 def attach_epilogues(ops: list[Op]) -> list[Op]:
     """Hand a delivery the one map that reads its result, which then never reaches memory."""
-    result = list(ops)
-    for index, op in enumerate(result):
-        if not isinstance(op, Delivery) or not op.target.field.scratch:
-            continue
-        later = result[index + 1 :]
-        users = [n for n, other in enumerate(later) if _overlap([op.target], other.reads() + other.writes())]
-        if len(users) != 1 or not isinstance(user := later[users[0]], Map) or not _can_follow(op, user):
-            continue
-        if not any(_must_stay_in_order(other, user) for other in later[: users[0]]):
-            result[index] = replace(op, epilogue=user)
-            del result[index + 1 + users[0]]
-    return result
+    sources = _deliveries_for_one_op(ops)
+    result: dict[int, Op] = {}
+    accesses = Accesses()
+    for place, op in enumerate(ops):
+        for earlier in sources.get(place, ()):
+            delivery = result[earlier]
+            if not (isinstance(delivery, Delivery) and isinstance(op, Map) and _can_follow(delivery, op)):
+                continue
+            if accesses.last_obstacle(op) <= earlier:
+                place, op = earlier, replace(delivery, epilogue=op)
+        result[place] = op
+        accesses.note(op, place)
+    return list(result.values())
+
+
+def _deliveries_for_one_op(ops: list[Op]) -> dict[int, list[int]]:
+    """For the place of an op, those of the deliveries into scratch whose result no other op touches."""
+    uses: dict[Field, list[tuple[int, View]]] = defaultdict(list)
+    deliveries: dict[int, list[int]] = defaultdict(list)
+    for place, op in reversed(list(enumerate(ops))):
+        if isinstance(op, Delivery) and op.target.field.scratch:
+            users = {user for user, view in uses[op.target.field] if view.may_overlap(op.target)}
+            if len(users) == 1:
+                deliveries[users.pop()].insert(0, place)
+        for view in op.reads() + op.writes():
+            uses[view.field].append((place, view))
+    return deliveries
 
 
 def _can_follow(op: Delivery, user: Map) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import petapy
 from petapy.core.schedules import ALWAYS
 from petapy.engine.plan import step_ops
 from petapy.ir.delivery import Deliver
@@ -52,3 +53,16 @@ def test_an_lca_step_is_two_deliveries_and_three_maps(tmp_path):
         ops = optimized(step_ops(column.model, frozenset([ALWAYS])))
     assert sorted(type(op).__name__ for op in ops) == ["Deliver"] * 2 + ["Map"] * 3
     assert all(op.epilogue for op in ops if isinstance(op, Deliver))
+
+
+def test_a_long_chain_of_layers_is_merged_into_several_maps_with_the_same_result(tmp_path):
+    model = petapy.Model(nx=4, ny=4, stopTime=1)
+    model.add(petapy.ConstantLayer, "L0", phase=0, InitVType="ConstantV", valueV=3)
+    for n in range(1, 80):
+        model.add(petapy.ANNLayer, f"L{n}", phase=n, AShift=-1, VThresh=0)
+        model.add(petapy.IdentConn, f"C{n}", pre=f"L{n - 1}", post=f"L{n}", channelCode=0)
+    model.save(tmp_path / "chain.yaml")
+    with open_column(tmp_path / "chain.yaml", "numpy") as column:
+        column.step(1)
+        assert (column.model.layers[-1].activity == 3 + 79).all()
+        assert 1 < len(optimized(step_ops(column.model, frozenset([ALWAYS])))) < 10
