@@ -16,7 +16,6 @@ from petapy.analysis.sweeps import RunComparison, SweepRuns
 from petapy.connections.base import Connection
 from petapy.connections.pooling import WindowedConnection
 from petapy.connections.sparse import SparseConn
-from petapy.connections.sparse_wiring import read_matrix
 from petapy.connections.weighted import WeightedConnection
 from petapy.core.checking import varying_parameters
 from petapy.core.schema import Unavailable
@@ -153,12 +152,8 @@ def _pairs(axis: AxisGeometry) -> int:
 def count_synapses(connection: Connection) -> int:
     """Between real neurons of one batch element. For random wiring, the expected number."""
     if isinstance(connection, SparseConn):
-        sources, targets = connection.matrix_shape
-        if connection.files.synapseFile:
-            path = connection.context.document.find(connection.files.synapseFile)
-            return len(read_matrix(path, connection.matrix_shape)[0])
-        lacks_own = connection.pre is connection.post and not connection.selfConnections
-        return round(connection.probability * sources * (targets - lacks_own))
+        connection.choice.attach()
+        return round(connection.choice.expected)
     if not isinstance(connection, WeightedConnection | WindowedConnection):
         return math.prod(connection.pre.size)
     features = connection.pre.nf * (connection.post.nf if isinstance(connection, WeightedConnection) else 1)

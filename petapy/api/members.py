@@ -90,6 +90,9 @@ class Member:
             component.overwrite(component.variables[name], on_host(value))
         elif name in self._parameters():
             self._custody.open.set({f"{self.name}.{name}": on_host(value)})
+        elif name == "matrix" and hasattr(type(component), name):
+            component.matrix = on_host(value)
+            self._custody.open.stepper.forget_plans()
         elif name == "weights":
             raise AttributeError("assign to weights.data instead")
         else:

@@ -93,9 +93,12 @@ class Connection(Component, abstract=True):
         """Where an arbor finds the pre layer's activity, while the post layer receives."""
         return self.pre.lag_seen_by(self.post, self.delays[arbor])
 
+    def claim_activity(self) -> None:
+        self.pre.published.require_delay(max(self.delays))
+
     def link(self) -> None:
         _ = self.pre, self.post
-        self.pre.published.require_delay(max(self.delays))
+        self.claim_activity()
         if self.channelCode >= 0:
             if not isinstance(self.post, ReceivingLayer):
                 raise self.mistake(

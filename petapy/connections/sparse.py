@@ -3,9 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,58 +13,37 @@ from petapy.connections.clocks import LearningClock
 from petapy.connections.parts import Has
 from petapy.connections.rules import LearningRule
 from petapy.connections.rules.listed_timing import ListedSpikeTiming
-from petapy.connections.sparse_files import SynapseFiles
-from petapy.connections.sparse_store import SynapseStore
+from petapy.connections.sparse_matrix import assign_matrix, matrix_of
+from petapy.connections.sparse_saving import SavedSynapses
+from petapy.connections.sparse_store import Shard, SynapseStore, wire_together
 from petapy.connections.sparse_sums import ListedSums
-from petapy.connections.sparse_wiring import Draws, Wiring, matrix_bytes, random_keys, read_matrix
-from petapy.core import schema
-from petapy.core.context import Context
+from petapy.connections.wiring import Wiring
+from petapy.connections.wiring.attributes import SynapseAttributes
+from petapy.connections.wiring.choice import WiringChoice
 from petapy.core.schedules import Due
-from petapy.core.schema import INT32_MAX, REQUIRED, Flag, Integer, Real, off
-from petapy.core.state import Files, Numbers, StateEntry
-from petapy.core.variation import fixed
+from petapy.core.schema import INT32_MAX, Flag
+from petapy.core.state import StateEntry
 from petapy.ir.fields import View
+from petapy.ir.listed import DeliverListed, Projection
 from petapy.ir.ops import Op
-from petapy.ir.sparse import DeliverSparse
 from petapy.parallel.resources import total_host_memory
+from petapy.units import size_text
 
 log = logging.getLogger("petapy")
 
-_RANDOM = off("synapseFile")
-_WIRES = fixed("the synapses are made from it once")
-# What a synapse takes at most, while the lists are made or saved.
-_BYTES_PER_SYNAPSE = 56
-_MOST_SYNAPSES = 2 * 10**9
-# Each has its own stream of random numbers.
-_PLACES, _WEIGHTS, _DELAYS = range(3)
-
 
 class SparseConn(Connection):
-    """Synapses between any two neurons, drawn at random or read from a file. They can learn by STDP."""
+    """Synapses between any two neurons, drawn by a rule, listed, or read from a file. They can learn."""
 
-    delay = schema.NumberList(
-        (0.0,), "In time units. Of several, each synapse gets one at random.", at_least=0
-    )
+    choice = Has(WiringChoice)
+    attributes = Has(SynapseAttributes)
     plasticityFlag = Flag(False, "Whether the weights learn, by STDP.")
     clock = Has(LearningClock)
     rule: Has[LearningRule] = Has(ListedSpikeTiming)
-    files = Has(SynapseFiles)
-    probability = Real(
-        REQUIRED,
-        "That a given pre neuron reaches a given post neuron.",
-        at_least=0,
-        at_most=1,
-        when=_RANDOM,
-        varies=_WIRES,
-    )
-    weight = Real(REQUIRED, "The weight of each synapse, or their mean.", when=_RANDOM, varies=_WIRES)
-    weightSpread = Real(
-        0.0, "Weights are uniform within this distance of the mean.", at_least=0, when=_RANDOM, varies=_WIRES
-    )
-    selfConnections = Flag(True, "Within one layer, a neuron may reach itself.", when=_RANDOM)
-    seed = Integer(
-        None, "Seeds the wiring. Absent: randomSeed and the name do.", at_least=0, at_most=2**32 - 1
-    )
+
+    # Whether a program or a checkpoint has replaced the model's weights, and even its pairs.
+    were_weights_set = is_listed = False
+    _overrides_model = False
 
     @property
     def plastic(self) -> bool:
@@ -75,6 +52,10 @@ class SparseConn(Connection):
     @property
     def may_change(self) -> bool:
         return self.plastic
+
+    @property
+    def has_own_weights(self) -> bool:
+        return self.plastic or self.were_weights_set or self.is_listed
 
     def changes(self, due: Due) -> bool:
         return self.clock.is_due(due)
@@ -87,138 +68,118 @@ class SparseConn(Connection):
     def matrix_shape(self) -> tuple[int, int]:
         return math.prod(self.pre.size), math.prod(self.post.size)
 
-    @property
-    def arbors(self) -> int:
-        """Synapses with the same delay form a list of their own."""
-        return len(self.delays) if self.files.delayFile else max(1, len(self.delay))
+    @cached_property
+    def store(self) -> SynapseStore:
+        return SynapseStore(self)
 
     @cached_property
-    def delays(self) -> list[int]:
-        return self.files.delays() if self.files.delayFile else super().delays
+    def all_listed(self) -> list["SparseConn"]:
+        return [x for x in self.context.components.values() if isinstance(x, SparseConn)]
+
+    def lags(self, delays: range | None = None) -> range:
+        """Where synapses with these delays find their spikes. By default all that the model allows."""
+        delays = self.attributes.step_range if delays is None else delays
+        return range(*(self.pre.lag_seen_by(self.post, steps) for steps in (delays.start, delays.stop)))
+
+    def claim_activity(self) -> None:
+        self.pre.require_spikes(self.attributes.step_range[-1])
 
     def link(self) -> None:
-        super().link()
-        extent, (sources, targets) = self.pre.extent, self.matrix_shape
-        # Any neuron may reach this rank's.
-        self.pre.published.require_neighbours(
-            (extent.whole[1] - extent.local[1], extent.whole[2] - extent.local[2])
-        )
-        if self.files.delayFile and self.given("delay"):
-            raise self.mistake("give either delay or delayFile, not both", "delay")
-        if max(sources, targets) >= INT32_MAX:
+        if max(self.matrix_shape) >= INT32_MAX:
             raise self.mistake(f"its layers must have fewer than {INT32_MAX} neurons each")
-        if not self.files.synapseFile:
-            self._refuse_too_many(self.probability * sources * targets)
+        super().link()
+        self._refuse_too_many()
 
-    def note_learner(self, connection: Connection) -> None:
-        if connection is self:
-            self.store.add_incoming_lists()
-
-    def attach(self) -> None:
-        super().attach()
-        if self.files.synapseFile:
-            self.files.read()
-            self._refuse_too_many(len(self.files.keys))
-            # What was planned so far, to see whether the model fits in memory, had no synapses.
-            self.delays = self.files.delays() if self.files.delayFile else self.delays
-            self.store.forget_lists()
-
-    def _refuse_too_many(self, on_all_ranks: float) -> None:
-        count = on_all_ranks * math.prod(self.post.extent.local[1:]) / self.matrix_shape[1]
-        if count > (most := min(_MOST_SYNAPSES, total_host_memory() // _BYTES_PER_SYNAPSE)):
+    def _refuse_too_many(self) -> None:
+        """Before anything is planned for them. The engine then checks the model as a whole."""
+        needed = self.store.expected * (2 if self.attributes.has_equal_weights and not self.plastic else 6)
+        if needed > total_host_memory():
             raise self.mistake(
-                f"it has about {count:.3g} synapses, but a process here can hold {most:.3g}. "
-                "Use fewer, or split the image over more MPI ranks",
-                "probability",
+                f"it has about {self.store.expected:.3g} synapses on this rank, which need {size_text(needed)}, but "
+                f"there is {size_text(total_host_memory())} of memory. Use fewer, or more MPI ranks",
+                self.choice.parameter,
             )
-
-    # The wiring.
-
-    def _synapses(self, seed: int) -> Iterator[Wiring]:
-        """All of them, in pieces. Every rank makes the same, and keeps its own."""
-        draw_weights, draw_delays = Draws(seed, _WEIGHTS), Draws(seed, _DELAYS)
-
-        def with_delays(keys: np.ndarray, weights: np.ndarray) -> Wiring:
-            if self.files.delayFile:
-                arbors = np.searchsorted(self.delays, self.files.steps)
-            else:
-                arbors = draw_delays(len(keys)) * self.arbors
-            return Wiring(keys, weights.astype(np.float32), arbors.astype(np.int16))
-
-        if self.files.synapseFile:
-            yield with_delays(self.files.keys, self.files.weights)
-            return
-        sources, targets = self.matrix_shape
-        for keys in random_keys(sources * targets, self.probability, Draws(seed, _PLACES)):
-            piece = with_delays(keys, self.weight + self.weightSpread * (2 * draw_weights(len(keys)) - 1))
-            excludes_self = self.pre is self.post and not self.selfConnections
-            yield piece.where(keys % (targets + 1) != 0) if excludes_self else piece
 
     def allocate(self) -> None:
         own_seed = int(self.context.seeds.key(self.name).sum(dtype=np.uint32))
-        self.store = SynapseStore(self, self._synapses, own_seed if self.seed is None else self.seed)
+        self.wiring_seed = own_seed if self.choice.seed is None else self.choice.seed
         super().allocate()
+
+    # The wiring.
+
+    def initialize(self) -> None:
+        if not self.store.is_wired:
+            self._wire(self.all_listed)
+        super().initialize()
+
+    @staticmethod
+    def _wire(connections: list["SparseConn"]) -> None:
+        wire_together({each.store: each.choice.wiring(each.wiring_seed) for each in connections})
+        for each in connections:
+            each.fingerprint = each.store.fingerprint(each.context.ranks.cell)
+
+    # Of the pairs that the model joins.
+    fingerprint: int
+
+    def reseed(self, seed: int) -> None:
+        if seed != self.wiring_seed:
+            self.wiring_seed = seed
+            self._wire([self])
+
+    def list_synapses(self, wiring: Wiring) -> None:
+        """Replace the model's."""
+        wire_together({self.store: wiring})
+        self.is_listed = True
+
+    def note_learner(self, connection: Connection) -> None:
+        if connection is self:
+            self.store.keep_each_weight()
 
     @property
     def matrix(self) -> Any:
-        """A copy of the weights as a SciPy sparse array, (pre neurons, post neurons). Every rank must ask."""
-        return self.store.gathered(self.context.ranks.everyone)
+        """A copy of the weights as a SciPy sparse array, (pre neurons, post neurons). Assign to change them.
+
+        Every rank must do either.
+        """
+        return matrix_of(self.store)
+
+    @matrix.setter
+    def matrix(self, matrix: Any) -> None:
+        assign_matrix(self, matrix)
 
     # The ops.
 
-    def whole_pre(self, lag: int) -> View:
-        return self.pre.published.window(lag, self.pre.size[:2], real_only=True).view
+    def projection(self, shard: Shard, target: View, accumulate: bool) -> Projection:
+        flat = target.reshape(target.shape[0], 1, 1, target.size // target.shape[0])
+        own = flat[:, :, :, shard.neurons.start : shard.neurons.stop]
+        return Projection(self.pre.spike_history.lists, self.lags(shard.delays), shard.rows, own, accumulate)
 
     def deliver_ops(self, target: View, accumulate: bool) -> list[Op]:
         return [
-            DeliverSparse(
-                source=self.whole_pre(self.lag(arbor)),
-                target=target,
-                synapses=synapses,
-                accumulate=accumulate or arbor > 0,
+            DeliverListed(
+                projections=tuple(self.projection(x, target, accumulate) for x in self.store.shards)
             )
-            for arbor, synapses in enumerate(self.store.lists.outgoing)
         ]
 
     def state(self) -> Iterator[StateEntry]:
-        store = self.store
-        # A run of 0.1.0 drew its wiring from another seed than the same model does now.
-        restore = (lambda seed: store.reseed(seed.item())) if self.seed is None else None
-        yield Numbers(f"{self.name}_seed", np.uint32, lambda: store.seed, restore, borrowed=True)
-        if self.plastic or not self.context.settings.suppressNonplasticCheckpoints:
-            yield WeightMatrix(f"{self.name}_W", store, borrowed=True)
+        yield SavedSynapses(self.name, self, borrowed=True)
         yield from super().state()
+
+    def note_kept_weights(self, is_overriding: bool) -> None:
+        self._overrides_model |= is_overriding
 
     def restored(self) -> None:
         super().restored()
-        everyone = self.context.ranks.everyone
-        if self.plastic or self.initializeFromCheckpointFlag:
-            return
-        if any(everyone.gather_all(self.store.has_other_weights)) and everyone.leads:
-            parameter = "synapseFile" if self.files.synapseFile else "weight"
+        if (
+            self._overrides_model
+            and not self.initializeFromCheckpointFlag
+            and self.context.ranks.everyone.leads
+        ):
             log.warning(
-                "%s: %s: it keeps the checkpoint's weights, which are not those that the model gives by %s. "
+                "%s: %s: it keeps the checkpoint's weights, which are not those that the model now gives by %s. "
                 "To take the model's, start a new run in which only the other objects "
                 "come from this checkpoint, by initializeFromCheckpointDir and initializeFromCheckpointFlag",
-                self.location(parameter),
+                self.location("synapseFile" if self.choice.synapseFile else "weight"),
                 self.subject,
-                parameter if self.files.synapseFile else "weight and weightSpread",
+                self.attributes.description,
             )
-
-
-@dataclass
-class WeightMatrix(StateEntry):
-    """The weights, as a file that `synapseFile` can name."""
-
-    store: SynapseStore
-
-    suffix = ".npz"
-
-    def arrays(self, context: Context) -> Iterator[np.ndarray]:
-        return (context.read(view) for synapses in self.store.lists.outgoing for view in synapses)
-
-    def save(self, context: Context) -> Files:
-        yield self.file_name, [matrix_bytes(self.store.gathered(context.ranks.cell))]
-
-    def load(self, context: Context, path: Path, borrowing: bool) -> None:
-        self.store.take_weights(*read_matrix(path, self.store.shape))

@@ -1,108 +1,273 @@
 """The listed synapses that one rank holds: those onto its own post neurons."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from petapy.connections.sparse_wiring import Wiring, as_matrix
-from petapy.errors import DataError
-from petapy.ir.sparse import Incoming, Outgoing
+from petapy.connections.wiring import SynapseList, Wiring
+from petapy.errors import ModelError
+from petapy.ir.fields import Field, View
+from petapy.ir.listed import MOST_TARGETS, Rows
+from petapy.ir.rows import RowIndex, RowSorter
+from petapy.parallel.resources import available_cores
 from petapy.parallel.team import Team
 
+# Sorting a shard briefly takes 14 more bytes for each synapse.
+_SHARD_SYNAPSES = 2**26
+# Below this, delivering to one layer is not worth a second thread.
+_LEAST_SHARED_SYNAPSES = 2**22
+_PIECE_SYNAPSES = 2**19
 
-class Lists(NamedTuple):
-    """One of each for every arbor. Only a connection that learns has incoming lists."""
 
-    outgoing: list[Outgoing]
-    incoming: list[Incoming]
+@dataclass(eq=False)
+class Shard:
+    """The synapses onto some of this rank's post neurons. Delay number d of the rows is delays[d] steps."""
+
+    neurons: range
+    rows: Rows
+    delays: range
+    count: int
+    # Of the pairs of neurons. The sum over all shards does not depend on how they are cut.
+    fingerprint: int = 0
+
+
+class Piece(NamedTuple):
+    """This rank's synapses from some sources, in the order of files: by source, then target, then delay.
+
+    Neurons have their numbers in the whole layers. `read` and `write` take a view for each shard, with a value
+    for each of its synapses.
+    """
+
+    context: Any
+    sources: np.ndarray
+    targets: np.ndarray
+    delays: np.ndarray
+    keys: np.ndarray
+    places: list[slice]
+    order: np.ndarray
+
+    def read(self, views: Sequence[View]) -> np.ndarray:
+        """A view with one value stands for all."""
+        parts = [np.zeros(0, views[0].dtype)]
+        for view, place in zip(views, self.places, strict=True):
+            if count := place.stop - place.start:
+                values = self.context.read(view[:, :, :, place] if view.size > 1 else view)
+                parts.append(np.broadcast_to(values.reshape(-1), count))
+        return np.concatenate(parts)[self.order]
+
+    def write(self, views: Sequence[View], values: np.ndarray) -> None:
+        stored, first = np.empty_like(values), 0
+        stored[self.order] = values
+        for view, place in zip(views, self.places, strict=True):
+            if count := place.stop - place.start:
+                self.context.write(view[:, :, :, place], stored[first : first + count])
+                first += count
 
 
 class SynapseStore:
-    """`wiring(seed)` gives all synapses of the connection. It is called when they are first needed."""
+    """Until it is wired, its shards are empty ones of about the right size, so that memory can be foreseen."""
 
-    def __init__(self, connection: Any, wiring: Callable[[int], Iterable[Wiring]], seed: int) -> None:
-        self.connection, self.context, self._wiring, self.seed = connection, connection.context, wiring, seed
-        self.shape = math.prod(connection.pre.size), math.prod(connection.post.size)
-        # Whether a checkpoint has replaced the weights of the wiring by different ones.
-        self.has_other_weights = False
-
-    def reseed(self, seed: int) -> None:
-        if seed != self.seed:
-            self.seed = seed
-            self.forget_lists()
-
-    def forget_lists(self) -> None:
-        vars(self).pop("lists", None)
+    def __init__(self, connection: Any) -> None:
+        self.connection, self.context = connection, connection.context
+        self.shape: tuple[int, int] = connection.matrix_shape
+        self.is_wired = False
+        self._shards: list[Shard] = []
+        self._foreseen_for = -1.0
 
     @cached_property
-    def _own_neurons(self) -> np.ndarray:
-        """The number in the whole layer of each of this rank's post neurons."""
-        return (self.connection.post.extent.indices()[0].reshape(-1) % self.shape[1]).astype(np.int32)
+    def own_neurons(self) -> np.ndarray:
+        """The number in the whole layer of each of this rank's post neurons, rising."""
+        return self.connection.post.extent.neurons().astype(np.int32)
 
     @cached_property
     def _local_numbers(self) -> np.ndarray:
         """The reverse, with -1 for other ranks' neurons."""
         numbers = np.full(self.shape[1], -1, np.int32)
-        numbers[self._own_neurons] = np.arange(len(self._own_neurons))
+        numbers[self.own_neurons] = np.arange(len(self.own_neurons))
         return numbers
 
-    def _is_own(self, keys: np.ndarray) -> np.ndarray:
-        return self._local_numbers[keys % self.shape[1]] >= 0
+    def is_own(self, targets: np.ndarray) -> np.ndarray:
+        return self._local_numbers[targets] >= 0
 
-    @cached_property
-    def lists(self) -> Lists:
-        own = Wiring.joined(piece.where(self._is_own(piece.keys)) for piece in self._wiring(self.seed))
-        connection, lists = self.connection, Lists([], [])
-        for arbor in range(connection.arbors):
-            keys, weights, _ = own.where(own.arbors == arbor) if connection.arbors > 1 else own
-            sources, targets = keys // self.shape[1], self._local_numbers[keys % self.shape[1]]
-            lists.outgoing.append(Outgoing.of(connection.name, sources, targets, weights, self.shape[0]))
-            if connection.plastic:
-                lists.incoming.append(Incoming.of(connection.name, sources, targets, len(self._own_neurons)))
-        return lists
+    @property
+    def _own_count(self) -> int:
+        return math.prod(self.connection.post.extent.local[1:])
 
-    def add_incoming_lists(self) -> None:
-        """For a connection that starts to learn between steps."""
-        for synapses in self.lists.outgoing[len(self.lists.incoming) :]:
-            sources, targets = self._ends(synapses)
-            local, count = self._local_numbers[targets], len(self._own_neurons)
-            self.lists.incoming.append(Incoming.of(self.connection.name, sources, local, count))
+    @property
+    def expected(self) -> float:
+        """The synapses of this rank."""
+        return self.connection.choice.expected * self._own_count / self.shape[1]
 
-    def _ends(self, synapses: Outgoing) -> tuple[np.ndarray, np.ndarray]:
-        """The pre and post neuron of each synapse, by their numbers in the whole layers."""
-        starts, targets = (
-            self.context.read(view).reshape(-1) for view in (synapses.starts, synapses.targets)
+    def _cuts(self, least: float = 1) -> list[range]:
+        """Their number is a power of two, so that the cuts of all connections onto a layer nest."""
+        wanted = max(least, self._own_count / MOST_TARGETS, self.expected / _SHARD_SYNAPSES, 1)
+        parts = 2 ** math.ceil(math.log2(wanted))
+        bounds = [self._own_count * part // parts for part in range(parts + 1)]
+        return [range(first, end) for first, end in pairwise(bounds) if end > first]
+
+    @property
+    def shards(self) -> list[Shard]:
+        if not self.is_wired and self._foreseen_for != self.expected:
+            self._shards, self._foreseen_for = list(map(self._foreseen, self._cuts())), self.expected
+        return self._shards
+
+    def _foreseen(self, neurons: range) -> Shard:
+        attributes, sources = self.connection.attributes, self.shape[0]
+        count, delays = round(self.expected * len(neurons) / self._own_count), attributes.step_range
+        equal = attributes.has_equal_weights and not self.connection.plastic
+        rows = Rows.new(
+            self.connection.name, sources, len(delays), min(count, sources * len(delays)), count, equal
         )
-        sources = np.repeat(np.arange(self.shape[0], dtype=np.int32), np.diff(starts))
-        return sources, self._own_neurons[targets[: len(sources)]]
+        return Shard(neurons, rows, delays, count)
 
-    def _keys(self, synapses: Outgoing) -> np.ndarray:
-        sources, targets = self._ends(synapses)
-        return sources.astype(np.int64) * self.shape[1] + targets
+    @property
+    def weights(self) -> list[View]:
+        return [shard.rows.weights for shard in self.shards]
 
-    def gathered(self, team: Team) -> Any:
-        """The present weights of a team's synapses, as a SciPy array."""
-        has_own = team.place.batch == 0 if self.connection.post.extent.is_split else team.leads
-        parts = []
-        for synapses in self.lists.outgoing if has_own else ():
-            sources, targets = self._ends(synapses)
-            parts.append((sources, targets, self.context.read(synapses.weights).reshape(-1)[: len(sources)]))
-        parts = [part for theirs in team.gather_all(parts) for part in theirs]
-        sources, targets, weights = (
-            parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+    def keep_each_weight(self) -> None:
+        """Equal weights are stored once, until they can differ. Steps must then be planned anew."""
+        for shard in self.shards if self.is_wired else ():
+            if (old := shard.rows.weights).size < shard.count:
+                new = Field(old.field.name, shard.rows.targets.shape).view()
+                self.context.write(new, self.context.read(old))
+                shard.rows = shard.rows._replace(weights=new)
+
+    # Wiring.
+
+    def _sorted(self, wiring: Wiring, neurons: range) -> tuple[Shard, dict[View, np.ndarray]]:
+        """A shard, and what its rows are to hold."""
+        own, share = self.own_neurons[neurons.start : neurons.stop], len(neurons) / self._own_count
+        sorter = RowSorter(
+            self.shape[0], self.connection.attributes.step_range[-1], round(self.expected * share)
         )
-        return as_matrix(sources, targets, weights, self.shape)
+        fingerprint, wanted = 0, range(int(own[0]), int(own[-1]) + 1)
+        for block in wiring(wanted):
+            block = block.where(slice(*np.searchsorted(block.targets, [wanted.start, wanted.stop])))
+            if len(wanted) > len(own):
+                block = block.where(self.is_own(block.targets))
+            keys = block.keys(self.shape[1]) + 1
+            fingerprint += int(np.dot(keys, keys))
+            sorter.add(
+                block.sources, self._local_numbers[block.targets] - neurons.start, block.weights, block.delays
+            )
+        (directory, runs), targets, weights, delays = sorter.sorted()
+        rows = Rows.new(
+            self.connection.name, self.shape[0], len(delays), len(runs) - 1, len(targets), len(weights) == 1
+        )
+        contents = {
+            view: values
+            for view, values in zip(rows, (directory, runs, targets, weights), strict=True)
+            if values.size
+        }
+        return Shard(neurons, rows, delays, len(targets), fingerprint), contents
 
-    def take_weights(self, keys: np.ndarray, weights: np.ndarray) -> None:
-        """From sorted synapses, among which those onto this rank's neurons must be just the ones it holds."""
-        own_keys = [self._keys(synapses) for synapses in self.lists.outgoing]
-        if not np.array_equal(np.sort(np.concatenate(own_keys)), keys[self._is_own(keys)]):
-            raise DataError("the model joins other neurons than the checkpoint does")
-        for synapses, wanted in zip(self.lists.outgoing, own_keys, strict=True):
-            if len(wanted):
-                taken, held = weights[np.searchsorted(keys, wanted)], self.context.read(synapses.weights)
-                self.has_other_weights |= not np.array_equal(taken, held.reshape(-1))
-                self.context.write(synapses.weights, taken)
+    def _replace_shards(self, shards: list[Shard]) -> None:
+        for shard in self._shards if self.is_wired else ():
+            for view in shard.rows:
+                self.context.backend.release(view.field)
+        self._shards, self.is_wired = shards, True
+        if self.connection.plastic:
+            self.keep_each_weight()
+
+    # Reading.
+
+    def row_index(self, shard: Shard) -> RowIndex:
+        return RowIndex(
+            self.context.read(shard.rows.directory)[0], self.context.read(shard.rows.runs).reshape(-1)
+        )
+
+    def speaks_for(self, team: Team) -> bool:
+        """Of the ranks of a team that hold the same synapses, one does."""
+        return team.place.batch == 0 if self.connection.post.extent.is_split else team.leads
+
+    def fingerprint(self, team: Team) -> int:
+        return sum(team.gather_all(self.speaks_for(team) * sum(x.fingerprint for x in self.shards))) % 2**64
+
+    def own_row_starts(self) -> np.ndarray:
+        return sum(
+            (self.row_index(x).row_starts() for x in self.shards), np.zeros(self.shape[0] + 1, np.int64)
+        )
+
+    def row_starts(self, team: Team) -> np.ndarray:
+        """Where each source's synapses begin in a file of the team's, and then where the last one's end."""
+        return team.combine(self.own_row_starts().astype(float) * self.speaks_for(team), "sum").astype(
+            np.int64
+        )
+
+    def pieces(self, row_starts: np.ndarray) -> Iterator[tuple[range, Piece]]:
+        """Ranges of sources that have few synapses in a file with these rows, and this rank's part of each."""
+        indices = list(map(self.row_index, self.shards))
+        for sources in source_ranges(row_starts):
+            parts, places = [], []
+            for shard, index in zip(self.shards, indices, strict=True):
+                place, pre, delays = index.synapses(sources)
+                places.append(place)
+                if len(pre):
+                    local = self.context.read(shard.rows.targets[:, :, :, place]).reshape(-1)
+                    post = self.own_neurons[shard.neurons.start :][local]
+                    parts.append(SynapseList(pre, post, np.zeros(()), delays + shard.delays.start))
+            own = SynapseList.joined(parts)
+            keys = own.keys(self.shape[1])
+            order = np.argsort(keys, kind="stable")
+            yield (
+                sources,
+                Piece(
+                    self.context,
+                    own.sources[order],
+                    own.targets[order],
+                    own.delays[order],
+                    keys[order],
+                    places,
+                    order,
+                ),
+            )
+
+    def own_synapses(self) -> SynapseList:
+        """All of this rank's, in the order of files."""
+        pieces = (piece for _, piece in self.pieces(self.own_row_starts()))
+        return SynapseList.joined(
+            SynapseList(x.sources, x.targets, x.read(self.weights), x.delays) for x in pieces
+        )
+
+
+def source_ranges(row_starts: np.ndarray) -> list[range]:
+    cuts = np.searchsorted(row_starts, np.arange(0, row_starts[-1], _PIECE_SYNAPSES))
+    return [range(*bounds) for bounds in pairwise(np.unique([0, *cuts, len(row_starts) - 1]).tolist())]
+
+
+def wire_together(wirings: Mapping[SynapseStore, Wiring]) -> None:
+    """Side by side, and the largest first, while most of the memory is free. Every rank must call this."""
+    context = next(iter(wirings)).context
+    threads = getattr(context.backend, "threads", 0)
+    jobs = [(store, cut) for store in wirings for cut in store._cuts(_threads_for(store, threads))]
+    jobs.sort(key=lambda job: -job[0].expected * len(job[1]) / job[0]._own_count)
+    shards: dict[SynapseStore, list[Shard]] = {store: [] for store in wirings}
+    pool, mistake = ThreadPoolExecutor(threads or available_cores()), None
+    try:
+        made = {pool.submit(store._sorted, wirings[store], cut): store for store, cut in jobs}
+        for future in as_completed(made):
+            shard, contents = future.result()
+            shards[made[future]].append(shard)
+            while contents:
+                context.write(*contents.popitem())
+    except ModelError as error:
+        mistake = error.problems
+    finally:
+        pool.shutdown(cancel_futures=True)
+    for problems in filter(None, context.ranks.everyone.gather_all(mistake)):
+        raise ModelError(*problems)
+    for store, own in shards.items():
+        store._replace_shards(sorted(own, key=lambda shard: shard.neurons.start))
+
+
+def _threads_for(store: SynapseStore, threads: int) -> float:
+    """The post layer's share of them, by its synapses."""
+    stores = [x.store for x in store.connection.all_listed]
+    own = sum(x.expected for x in stores if x.connection.post is store.connection.post)
+    return min(threads * own / max(1, sum(x.expected for x in stores)), own / _LEAST_SHARED_SYNAPSES)

@@ -214,6 +214,24 @@ class NumberList(_Number[tuple[float, ...]]):
         return tuple(map(self.checked, value if isinstance(value, tuple) else [value]))
 
 
+class PerSynapse(_Number[Any]):
+    """A float, a tuple, or a form that does not vary in time. If the default is a tuple, so is a number."""
+
+    type_name = "number, list, array or distribution"
+
+    def convert(self, entry: Entry) -> Any:
+        if isinstance(entry.value, str) and may_be_form(entry.value):
+            if isinstance(form := parse_form(entry.value), Course):
+                raise ValueError("cannot vary in time, because the synapses are made from it once")
+            return form
+        if isinstance(entry.value, tuple):
+            return tuple(map(self.checked, entry.value))
+        return (self.number(entry),) if isinstance(self.default, tuple) else self.number(entry)
+
+    def recorded(self, value: Any) -> Value:
+        return text_of(value) if isinstance(value, Form) else value
+
+
 class Text(Param[str]):
     """NULL reads as the empty string."""
 

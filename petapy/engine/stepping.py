@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from petapy.backends.base import Program
 from petapy.core.records import RECORD_STEPS, Steps
 from petapy.core.schedules import START, Due, WriteClock
 from petapy.engine.building import BuiltModel
-from petapy.engine.plan import start_ops, step_ops
+from petapy.engine.plan import relisting_ops, start_ops, step_ops
 from petapy.errors import DataError, PetapyError
 from petapy.ir.fields import Field
 from petapy.ir.rewrites import optimized
@@ -97,6 +98,11 @@ class Stepper:
             self.planning_seconds += time.perf_counter() - began
         return self._programs[key]
 
+    @cached_property
+    def _relist(self) -> Program | None:
+        ops = relisting_ops(self.model)
+        return self.context.backend.bind(ops) if ops else None
+
     def _prepare(self, due: Due, times: np.ndarray) -> None:
         reason, everyone = None, self.context.ranks.everyone
         try:
@@ -124,6 +130,8 @@ class Stepper:
         for field, of_times in (*context.per_step_inputs, *context.quantities.rings):
             values = np.broadcast_to(of_times(times), times.shape).astype(field.dtype)
             context.backend.write_steps(field, context.step + 1, values.reshape(-1, *field.shape))
+        if self._relist:
+            self._relist(context.step, 1)
         program(context.step + 1, len(times))
         context.step, context.time = context.step + len(times), float(times[-1])
         for component in self.model.components:

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from petapy.engine.building import BuiltModel
 from petapy.engine.plan import busiest_step
 from petapy.ir.delivery import Deliver, DeliverPatches, Delivery
+from petapy.ir.listed import DeliverListed
 from petapy.ir.ops import Op
 from petapy.ir.release import Release
 from petapy.ir.shifting import CopyShifted, DeliverShifted
 from petapy.ir.solving import Repeat, SolveCode
-from petapy.ir.sparse import DeliverSparse
 
 # Estimates, none of them measured on a GPU. A neuron's update mostly waits for memory, and a spike's synapse
 # does too, but few of those are used in any one step.
@@ -37,8 +37,8 @@ def _delivery_work(ops: Iterable[Op]) -> float:
             work += _synapses(op) * (SPARSE_SHARE if op.expect_sparse else 1)
         elif isinstance(op, Release):
             work += _synapses(op)
-        elif isinstance(op, DeliverSparse):
-            work += PER_LISTED_SYNAPSE * op.source.shape[0] * max(view.size for view in op.synapses)
+        elif isinstance(op, DeliverListed):
+            work += PER_LISTED_SYNAPSE * sum(x.target.shape[0] * x.rows.targets.size for x in op.projections)
     return work
 
 

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from petapy.core.component import Component
-from petapy.core.records import Steps
 from petapy.core.schedules import ALWAYS, NEVER, Due, PlannedOutput, Schedule, ahead
 from petapy.core.schema import Choice, Derived, Flag, Integer, Real, Reference, Refused, When, off, on
 from petapy.core.state import Frames, StateEntry, attribute
@@ -25,6 +24,7 @@ from petapy.ir.ops import Evolving, Map, Op, trace
 from petapy.ir.rewrites import with_nodes
 from petapy.layers.activity import Extent, PublishedActivity
 from petapy.layers.frame_writer import FrameWriter
+from petapy.layers.spike_lists import DelayFrames, SpikeHistory
 
 log = logging.getLogger("petapy")
 
@@ -126,6 +126,16 @@ class Layer(Component, abstract=True):
     @cached_property
     def published(self) -> PublishedActivity:
         return PublishedActivity(self.context, self.name, self.extent, self.mirrorBCflag, self.fills_margin)
+
+    @cached_property
+    def spike_history(self) -> SpikeHistory:
+        return SpikeHistory(self.published)
+
+    def require_spikes(self, delay: int) -> None:
+        """Keep lists of spikes for so many steps."""
+        self.spike_history.require_delay(delay)
+        if self.fills_margin:  # checkpoints hold the margins of as many steps
+            self.published.require_delay(delay)
 
     @cached_property
     def schedule(self) -> Schedule:
@@ -276,17 +286,13 @@ class Layer(Component, abstract=True):
     def write_output(self, due: Due) -> None:
         self.frame_writer.write_if_due(due)
 
-    def flush(self, steps: Steps) -> None:
-        self.frame_writer.flush(steps)
-
     def neuron_state(self, suffix: str, view: View) -> Frames:
         return Frames(f"{self.name}_{suffix}", [view], self.extent.spread, borrowed=True)
 
     def state(self) -> Iterator[StateEntry]:
         published, spread, levels = self.published, self.extent.spread, range(self.published.saved_levels)
-        yield Frames(
-            f"{self.name}_Delays", [published.interior(lag) for lag in levels], spread, borrowed=True
-        )
+        dense = [published.interior(lag) for lag in levels]
+        yield DelayFrames(f"{self.name}_Delays", dense, spread, self.spike_history, borrowed=True)
         if self.saves_activity:
             yield self.neuron_state("A", published.interior(0))
         if self.fills_margin and any(published.margin):

@@ -56,15 +56,17 @@ def _forms(parameter: Param[Any]) -> list[Schema]:
         return _choices(parameter.classes, getattr(parameter.family, "aliases", ()))
     if isinstance(parameter, schema.Flag):
         return [{"type": "boolean"}, {"enum": [0, 1]}, _SPELT_FLAG]
-    if not isinstance(parameter, schema.Real | schema.Integer | schema.NumberList):
+    if not isinstance(parameter, schema.Real | schema.Integer | schema.NumberList | schema.PerSynapse):
         return [{"type": ["string", "number", "boolean", "null"]}]
     limits = {_LIMITS[word]: limit for word, limit in parameter.limits.items()}
     forms: list[Schema] = [
         {"type": "integer" if type(parameter) is schema.Integer else "number", **limits},
         _SPELT_NUMBER,
     ]
-    if isinstance(parameter, schema.NumberList):
+    if isinstance(parameter, schema.NumberList | schema.PerSynapse):
         forms.append({"type": "array", "items": {"anyOf": [*forms, _COMPUTED]}})
+    if isinstance(parameter, schema.PerSynapse):
+        forms.append({"$ref": "#/definitions/values"})
     if isinstance(parameter, schema.Real):
         variation = parameter.variation
         ways = {"course": variation.in_time, "values": variation.by_neuron}
@@ -81,14 +83,14 @@ def _varying_forms() -> dict[str, Schema]:
         properties = {key: {"anyOf": [value, _COMPUTED]}, **others}
         return {"type": "object", "properties": properties, "required": [key], "additionalProperties": False}
 
-    drawn = [form(kind, pair, min=number, max=number) for kind in DISTRIBUTIONS]
+    drawn = [form(kind, pair, min=number, max=number, redraw={"type": "boolean"}) for kind in DISTRIBUTIONS]
     return {
         "course": {
             "description": "Times, each with a value.",
             "anyOf": [form(x, points) for x in TIME_FORMS],
         },
         "values": {
-            "description": "A value for each neuron.",
+            "description": "A value for each neuron or synapse.",
             "anyOf": [*drawn, form("file", {"type": "string"})],
         },
     }

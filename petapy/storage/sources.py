@@ -43,6 +43,8 @@ def files_named(context: Context) -> Iterator[ReadFile]:
             if isinstance(parameter, InputPath) and value:
                 path = document.find(split_member(value)[0]).resolve()
                 yield ReadFile(path, owner, parameter.name, is_streamed=parameter.name == "inputPath")
+            if isinstance(value, ValuesFile):
+                yield ReadFile(document.find(value.path).resolve(), owner, parameter.name)
         for varying in varying_parameters(owner):
             if isinstance(varying.form, ValuesFile):
                 yield ReadFile(document.find(varying.form.path).resolve(), owner, varying.name)

@@ -1,15 +1,14 @@
-"""SparseConn: its wiring, its delivery against a matrix product, and bad files."""
+"""SparseConn: its delivery against matrix products, its memory, and bad files."""
 
 import numpy as np
 import pytest
 from scipy import sparse
 
-from petapy.backends.cpu.kernels.sparse import deliver_sparse as stages_of
 from petapy.engine.building import build_model
 from petapy.engine.memory import needed_bytes
 from petapy.errors import Findings, ModelError
 from petapy.gpu_check.samples import Samples, results
-from petapy.gpu_check.sparse_samples import deliver_sparse, pair_sparse
+from petapy.gpu_check.sparse_samples import pair_sparse
 from petapy.modelfile.reading import read_model
 from tests.support.backends import ALL_BACKEND_NAMES, open_backend
 from tests.support.running import differing, petapy, sets, write_model
@@ -40,25 +39,6 @@ def result_of(op, name, threads=2):
 
 
 @pytest.mark.parametrize("name", ALL_BACKEND_NAMES)
-@pytest.mark.parametrize("seed", range(6))
-def test_delivery_is_a_matrix_product(name, seed):
-    rng = np.random.default_rng(seed)
-    source, target = ((1 + seed % 3, *rng.integers(1, 5, 2), rng.choice([1, 7, 150])) for _ in range(2))
-    source = (1, 1, 1, 4500) if seed == 0 else source
-    op = deliver_sparse(Samples(seed), source, target, probability=0.3, accumulate=seed % 2 == 1)
-    sent = contents(op.source).reshape(source[0], -1) @ dense_weights(op.synapses, np.prod(target[1:]))
-    wanted = sent.reshape(target) + op.accumulate * contents(op.target)
-    np.testing.assert_allclose(result_of(op, name), wanted, atol=1e-4)
-
-
-def test_threads_that_share_the_targets_give_the_same_bits():
-    op = deliver_sparse(Samples(), (1, 2, 2, 500), (1, 1, 1, 2001), probability=0.8)
-    assert stages_of(op)[0].tasks > 1
-    for threads in (1, 2):
-        np.testing.assert_array_equal(result_of(op, "cpu", threads), result_of(op, "numpy"))
-
-
-@pytest.mark.parametrize("name", ALL_BACKEND_NAMES)
 @pytest.mark.parametrize(("batch", "sources", "targets"), [(1, 5, 4200), (3, 90, 70), (2, 4200, 3)])
 def test_pairing_is_two_outer_products(name, batch, sources, targets):
     op = pair_sparse(Samples(), batch, sources, targets)
@@ -66,23 +46,6 @@ def test_pairing_is_two_outer_products(name, batch, sources, targets):
     before, change = dense_weights(op.synapses, targets), pre_trace.T @ post + pre.T @ post_trace
     wanted = np.where(change != 0, np.clip(before + change, op.lowest, op.highest), before)
     np.testing.assert_allclose(result_of(op, name).reshape(-1), wanted[before != 0], atol=1e-5)
-
-
-def test_random_wiring_is_binomial(build):
-    layers = {"Pre": poisson(1, nf=1500), "Post": {"type": "HyPerLayer", "nf": 2000}}
-    matrix = build(layers, joined(probability=0.1, weight=2, weightSpread=1))["PreToPost"].matrix
-    assert matrix.nnz == pytest.approx(300_000, abs=4 * 520)
-    for axis, partners in enumerate(matrix.shape):
-        assert (matrix != 0).sum(axis).var() == pytest.approx(partners * 0.09, rel=0.15)
-    assert (matrix.data.min(), matrix.data.mean(), matrix.data.max()) == pytest.approx((1, 2, 3), abs=0.005)
-
-
-def test_the_wiring_of_a_seed_never_changes(build):
-    matrix = build(LAYERS, joined(probability=0.01, weight=1, weightSpread=1, seed=1), **SIZE)[
-        "PreToPost"
-    ].matrix
-    assert np.flatnonzero(matrix.toarray()).tolist() == [71, 370, 386, 682, 720, 775, 950]
-    assert matrix.data[0] == pytest.approx(0.6637448)
 
 
 def test_each_connection_and_each_column_seed_has_its_own_wiring(build):
@@ -116,6 +79,15 @@ def test_a_file_gives_each_synapse_its_weight_and_delay(build, backend_name, tmp
     np.testing.assert_allclose(post[4:], wanted, atol=1e-5)
 
 
+@pytest.mark.parametrize(("delays", "wanted"), [([1, 3], [0, 1, 0, 2]), ([2], [0, 0, 3, 0])])
+def test_a_pair_may_have_several_synapses_in_a_file(delays, wanted, build, backend_name, tmp_path):
+    for name, values in [("w", [1, 2]), ("d", delays)]:
+        sparse.save_npz(tmp_path / name, sparse.coo_array((values, ([0] * len(values),) * 2)))
+    layers = {"Pre": {"type": "Alarm", "valueV": 1}, "Post": {**LAYERS["Post"], "nf": 1}}
+    (post,) = record(build(layers, joined(synapseFile="w.npz", delayFile="d.npz"), backend_name), 4, "Post")
+    assert post[1:].ravel().tolist() == wanted
+
+
 def test_several_delays_are_shared_out_evenly(build):
     layers = {"Pre": {"type": "Alarm", "valueV": 1}, "Post": {**LAYERS["Post"], "nf": 3000}}
     (post,) = record(build(layers, joined(probability=1, weight=1, delay=[1, 2, 5])), 7, "Post")
@@ -124,16 +96,17 @@ def test_several_delays_are_shared_out_evenly(build):
 
 
 def test_memory_follows_the_synapses(tmp_path):
-    def memory(probability):
+    def memory(probability, **more):
         layers = {"Pre": poisson(1, writeStep=-1), "Post": {"type": "HyPerLayer", "writeStep": -1}}
-        connections = joined(probability=probability, weight=1)
+        connections = joined(probability=probability, weight=1, **more)
         path = write_model(
             tmp_path, {"column": {"nx": 400, "ny": 250}, "layers": layers, "connections": connections}
         )
         return needed_bytes(build_model(read_model(path, Findings()), Findings()))
 
     assert memory(0) < 100 * 100_000
-    assert memory(1e-5) - memory(0) == pytest.approx(8 * 100_000, rel=0.02)
+    assert memory(2e-3) - memory(1e-3) == pytest.approx(2 * 10**7, rel=0.02)
+    assert memory(1e-3, weightSpread=1) - memory(1e-3) == pytest.approx(4 * 10**7, rel=0.02)
 
 
 def test_a_restart_keeps_the_wiring(tmp_path, capsys):
@@ -155,7 +128,6 @@ def test_a_restart_keeps_the_wiring(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"weight": 1}, "probability is required"),
         ({"synapseFile": "absent.npz"}, "No such file"),
         ({"synapseFile": "model.yaml"}, "cannot be read as a file of scipy.sparse.save_npz"),
         ({"synapseFile": "turned.npz"}, r"\(24, 40\), but \(pre neurons, post neurons\) is \(40, 24\)"),
@@ -189,6 +161,13 @@ def test_too_many_synapses_are_refused_before_any_is_made(build):
         build(LAYERS, joined(probability=0.5, weight=1), nx=1000, ny=1000)
 
 
+def test_projections_that_do_not_fit_together_are_refused(build, monkeypatch):
+    monkeypatch.setattr("petapy.engine.simulation.total_host_memory", lambda: 2**30)
+    one = {**joined(numSynapses=10**8, weight=1, weightSpread=1)["PreToPost"], "pre": "Pre", "post": "Post"}
+    with pytest.raises(ModelError, match=r"needs at least 1.7 GiB"):
+        build(LAYERS, dict.fromkeys("ABC", one), **SIZE)
+
+
 @pytest.mark.parametrize(
     "files", [{"synapseFile": "model.yaml"}, {"synapseFile": "w.npz", "delayFile": "d.npz"}]
 )
@@ -217,27 +196,3 @@ def test_synapses_from_files_learn_the_same_across_a_restart(backend_name, tmp_p
     )
     np.testing.assert_array_equal(resumed, whole)
     assert abs(whole - weights).max() > 0.01
-
-
-@pytest.mark.parametrize(
-    ("change", "message", "status"),
-    [
-        ({"weight": 5}, "keeps the checkpoint's weights", 0),
-        ({"weightSpread": 0.5}, "keeps the checkpoint's weights", 0),
-        ({"synapseFile": "fives.npz"}, "the model gives by synapseFile", 0),
-        ({"probability": 0.5}, "joins other neurons", 1),
-        ({"delay": 3}, "Pre_Delays", 1),
-    ],
-)
-def test_a_change_that_a_checkpoint_overrides_is_reported(change, message, status, tmp_path, capsys):
-    sparse.save_npz(tmp_path / "fives.npz", sparse.csr_array(np.full((40, 24), 5.0)))
-    column = {**SIZE, "stopTime": 2, "randomSeed": 10**7, "lastCheckpointDir": "half"}
-    connections = joined(probability=1, weight=1)
-    write_model(tmp_path, {"column": column, "layers": LAYERS, "connections": connections})
-    run = ["run", "model.yaml", "--backend", "numpy"]
-    restart = [*run, "-c", "half", *sets(column__stopTime=4, column__lastCheckpointDir="end")]
-    assert petapy(tmp_path, *run) == petapy(tmp_path, *restart) == 0
-    assert "warning" not in capsys.readouterr().err
-    restart += sets(**{f"PreToPost__{name}": value for name, value in change.items()})
-    assert bool(petapy(tmp_path, *restart)) == status
-    assert message in capsys.readouterr().err

@@ -1,0 +1,77 @@
+"""The `matrix` of a SparseConn, as a program reads and assigns it."""
+
+from typing import Any
+
+import numpy as np
+
+from petapy.connections.sparse_store import SynapseStore
+from petapy.connections.wiring import SynapseList, wiring_of
+from petapy.connections.wiring.matrices import entries_of, partners_in, repeats
+from petapy.errors import DataError
+
+
+def matrix_of(store: SynapseStore) -> Any:
+    from scipy import sparse
+
+    team = store.context.ranks.everyone
+    own = store.own_synapses()
+    parts = [part for part in team.gather_all(own if store.speaks_for(team) else None) if part]
+    whole = SynapseList.joined(parts) if len(parts) > 1 else parts[0]
+    if len(parts) > 1:
+        whole = whole.where(np.argsort(whole.keys(store.shape[1]), kind="stable"))
+    starts = np.searchsorted(whole.sources, np.arange(store.shape[0] + 1, dtype=whole.sources.dtype))
+    return sparse.csr_array((whole.weights, whole.targets, starts), shape=store.shape)
+
+
+def assign_matrix(connection: Any, matrix: Any) -> None:
+    from scipy import sparse
+
+    store, everyone = connection.store, connection.context.ranks.everyone
+    is_dense = not sparse.issparse(matrix)
+    try:
+        given = entries_of(sparse.coo_array(np.asarray(matrix)) if is_dense else matrix, store.shape)
+    except (DataError, TypeError, ValueError) as error:
+        raise ValueError(f"{connection.subject}: {error}") from None
+    drawn = connection.attributes.steps(connection.wiring_seed, 0, len(given.sources))
+    given = SynapseList.joined([given._replace(delays=drawn)]).where(store.is_own(given.targets))
+    present = store.own_synapses()
+    if is_dense or connection.plastic:
+        given = _with_zeros(given, present, store.shape[1])
+    keys, present_keys = (synapses.keys(store.shape[1]) for synapses in (given, present))
+    if all(everyone.gather_all(np.array_equal(keys, present_keys))):
+        _set_weights(store, given.weights)
+        connection.were_weights_set = True
+        return
+    counts, places = partners_in(present_keys, keys)
+    for objection in filter(None, everyone.gather_all(_objection(connection, counts, repeats(keys)))):
+        raise ValueError(
+            f"{connection.subject}: {objection}. Change the data of a copy of its matrix, and assign that"
+        )
+    given.delays[counts > 0] = present.delays[places[counts > 0]]
+    connection.list_synapses(wiring_of(given))
+
+
+def _with_zeros(given: SynapseList, present: SynapseList, targets: int) -> SynapseList:
+    """A synapse that the matrix leaves out stays, with a weight of 0."""
+    missing = present.where(~np.isin(present.keys(targets), given.keys(targets)))
+    both = SynapseList.joined([given, missing._replace(weights=np.zeros(()))])
+    return both.where(np.argsort(both.keys(targets), kind="stable"))
+
+
+def _objection(connection: Any, before: np.ndarray, now: np.ndarray) -> str:
+    """From the number of synapses that each entry's pair had, and has."""
+    if connection.plastic:
+        return "its synapses have a state, so they cannot be replaced by others"
+    if len(connection.attributes.step_range) > 1 and ((before > 1) & (before != now)).any():
+        return "a pair has several synapses with their own delays, but the matrix has another number of entries for it"
+    if connection.attributes.has_own_delays and not before.all():
+        return "the matrix has a new synapse, for which the model gives no delay"
+    return ""
+
+
+def _set_weights(store: SynapseStore, weights: np.ndarray) -> None:
+    store.keep_each_weight()
+    first = 0
+    for _, piece in store.pieces(store.own_row_starts()):
+        piece.write(store.weights, weights[first : first + len(piece.keys)])
+        first += len(piece.keys)

@@ -1,0 +1,41 @@
+"""Which neurons a SparseConn joins, with which weights and delays. Neurons are numbered as in a PVP frame."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+
+class SynapseList(NamedTuple):
+    """Delays are in steps. Weights or delays that are alike for all may be arrays without an axis."""
+
+    sources: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+    delays: np.ndarray
+
+    def where(self, chosen: np.ndarray | slice) -> "SynapseList":
+        return SynapseList(*(values[chosen] if values.ndim else values for values in self))
+
+    def keys(self, targets: int) -> np.ndarray:
+        """A number for each synapse's pair of neurons, if the post layer has this many."""
+        return self.sources.astype(np.int64) * targets + self.targets
+
+    @classmethod
+    def joined(cls, parts: Iterable["SynapseList"]) -> "SynapseList":
+        nothing = cls(*(np.zeros(0, kind) for kind in (np.int32, np.int32, np.float32, np.int16)))
+        whole = ([np.broadcast_to(x, part.sources.shape) for x in part] for part in [nothing, *parts])
+        return cls(*map(np.concatenate, zip(*whole, strict=True)))
+
+
+# Given some post neurons, it yields at least their synapses, in the order of their targets.
+Wiring = Callable[[range], Iterator[SynapseList]]
+
+
+def wiring_of(synapses: SynapseList) -> Wiring:
+    by_target = synapses.where(np.argsort(synapses.targets, kind="stable"))
+
+    def onto(targets: range) -> Iterator[SynapseList]:
+        yield by_target.where(slice(*np.searchsorted(by_target.targets, [targets.start, targets.stop])))
+
+    return onto

@@ -1,0 +1,115 @@
+local pv = require "PVModule"
+NULL = function() end
+
+local model = {
+    column = {
+        groupType                           = "HyPerCol";
+        nx                                  = 4;
+        ny                                  = 2;
+        nbatch                              = 1;
+        dt                                  = 1;
+        stopTime                            = 10;
+        randomSeed                          = 1234567890;
+        outputPath                          = "output";
+        outputFormat                        = "pvp";
+        savePictures                        = false;
+        printParamsFilename                 = "pv.params";
+        progressInterval                    = 1;
+        writeProgressToErr                  = false;
+        errorOnUnusedParam                  = false;
+        errorOnNotANumber                   = false;
+        verifyWrites                        = true;
+        checkpointWrite                     = false;
+        lastCheckpointDir                   = "with_weights";
+        initializeFromCheckpointDir         = "";
+    };
+    Pre = {
+        groupType                           = "Retina";
+        broadcastFlag                       = false;
+        nxScale                             = 1;
+        nyScale                             = 1;
+        nf                                  = 3;
+        phase                               = 0;
+        mirrorBCflag                        = false;
+        valueBC                             = 0;
+        sparseLayer                         = false;
+        writeStep                           = -1;
+        initializeFromCheckpointFlag        = false;
+        updateGpu                           = false;
+        triggerLayerName                    = "";
+        spikingFlag                         = true;
+        foregroundRate                      = 1;
+        backgroundRate                      = 300;
+        beginStim                           = 0;
+        endStim                             = infinity;
+        burstFreq                           = 1;
+        burstDuration                       = 1000;
+        refractoryPeriod                    = 0;
+        absRefractoryPeriod                 = 0;
+    };
+    Post = {
+        groupType                           = "HyPerLayer";
+        broadcastFlag                       = false;
+        nxScale                             = 1;
+        nyScale                             = 1;
+        nf                                  = 2;
+        phase                               = 1;
+        mirrorBCflag                        = false;
+        valueBC                             = 0;
+        sparseLayer                         = false;
+        writeStep                           = 1;
+        initialWriteTime                    = 0;
+        initializeFromCheckpointFlag        = false;
+        updateGpu                           = false;
+        triggerLayerName                    = "";
+        InitVType                           = "ZeroV";
+        valueV                              = 0;
+    };
+    PreToPost = {
+        groupType                           = "SparseConn";
+        preLayerName                        = "Pre";
+        postLayerName                       = "Post";
+        channelCode                         = 0;
+        delay                               = {0, 2, 5};
+        receiveGpu                          = false;
+        plasticityFlag                      = false;
+        synapseFile                         = "";
+        probability                         = 0.3;
+        weight                              = 1;
+        weightSpread                        = 0.5;
+        selfConnections                     = true;
+        initializeFromCheckpointFlag        = false;
+    };
+    PostToPost = {
+        groupType                           = "SparseConn";
+        preLayerName                        = "Post";
+        postLayerName                       = "Post";
+        channelCode                         = 1;
+        delay                               = {3, 1};
+        receiveGpu                          = false;
+        plasticityFlag                      = false;
+        synapseFile                         = "";
+        probability                         = 0.2;
+        weight                              = 0.1;
+        weightSpread                        = 0;
+        selfConnections                     = false;
+        seed                                = 7;
+        initializeFromCheckpointFlag        = false;
+    };
+    Filed = {
+        groupType                           = "SparseConn";
+        preLayerName                        = "Pre";
+        postLayerName                       = "Post";
+        channelCode                         = 0;
+        delay                               = {1, 4};
+        receiveGpu                          = false;
+        plasticityFlag                      = false;
+        synapseFile                         = "weights.npz";
+        delayFile                           = "";
+        initializeFromCheckpointFlag        = false;
+    };
+}
+setmetatable(model, { order = { "column", "Pre", "Post", "PreToPost", "PostToPost", "Filed" } })
+
+paramsFileString = pv.createParamsFileString(model)
+io.write(paramsFileString)
