@@ -7,6 +7,7 @@ from dataclasses import replace
 from petapy.ir.delivery import Delivery
 from petapy.ir.expressions import Apply, Expression, Load, Take, in_order, rewrite
 from petapy.ir.fields import Field, View
+from petapy.ir.listed import join_deliveries
 from petapy.ir.ops import Map, Op, Output, assign
 from petapy.ir.ordering import Accesses
 from petapy.ir.solving import SolveCode
@@ -189,6 +190,7 @@ REWRITES: dict[str, Callable[[list[Op]], list[Op]]] = {
     "merge": merge_maps,
     "drop": drop_unread,
     "epilogues": attach_epilogues,
+    "deliveries": join_deliveries,
 }
 
 
