@@ -19,7 +19,7 @@ __device__ inline void post_letters(Index layer, View<const int> count, View<con
         }
         for (Index spike = lane; spike < spikes; spike += WARP) {
             message[letter + HEAD_WORDS + spike] = numbers[neurons(b, 0, 0, spike)];
-            message[letter + HEAD_WORDS + spikes + spike] = __float_as_int(values(b, 0, 0, spike));
+            message[letter + HEAD_WORDS + spikes + spike] = int(__float_as_uint(values(b, 0, 0, spike)));
         }
         used += HEAD_WORDS + 2 * spikes;
     }
@@ -42,7 +42,7 @@ __device__ inline void merge_letter(View<const int> inbox, Index letter, View<in
             values(place, 0, 0, held + spike) = values(place, 0, 0, held - 1);
         }
         neurons(place, 0, 0, held + spike) = neuron;
-        values(place, 0, 0, held + spike) = __int_as_float(inbox[first + spikes + spike]);
+        values(place, 0, 0, held + spike) = __uint_as_float(unsigned(inbox[first + spikes + spike]));
     }
     __syncwarp();
 }
