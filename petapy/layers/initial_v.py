@@ -63,8 +63,9 @@ class InitVFromFile(InitialV):
         if frames.shape[1:] != layer.size or not len(frames):
             found = f"{len(frames)} frames of (ny, nx, nf) = {frames.shape[1:]}"
             raise self.mistake(f"{path} has {found}, but the layer is {layer.size}", "Vfilename")
-        first, part = self.frameNumber * self.context.settings.nbatch, layer.extent.block[1:]
-        return np.stack([frames[(first + element) % len(frames)][part] for element in self.context.elements])
+        first = self.frameNumber * self.context.settings.nbatch
+        chosen = (frames[(first + element) % len(frames)] for element in self.context.elements)
+        return np.concatenate([layer.extent.own_part(frame[np.newaxis]) for frame in chosen])
 
 
 class RandomV(InitialV, abstract=True):
@@ -72,13 +73,14 @@ class RandomV(InitialV, abstract=True):
         """A position's generator serves all features of batch element 0, then of element 1, and so on."""
         extent, elements = self.owner.extent, self.context.elements
         first_seed = self.context.seeds.take(math.prod(extent.whole[:3]))
-        rows, columns = np.ogrid[extent.block[1], extent.block[2]]
-        generators, values = Generators(first_seed + rows * extent.whole[2] + columns), np.empty(extent.local)
+        rows, columns = np.ogrid[: extent.whole[1], : extent.whole[2]] if extent.is_by_neuron else np.ogrid[extent.block[1:]]
+        generators = Generators(first_seed + rows * extent.whole[2] + columns)
+        values = np.empty((len(elements), rows.size, columns.size, extent.whole[3]))
         for element, feature in np.ndindex(elements.stop, extent.whole[3]):
             sheet = draw(generators)
             if element in elements:
                 values[element - elements.start, :, :, feature] = sheet
-        return values
+        return extent.own_part(values) if extent.is_by_neuron else values
 
 
 class UniformRandomV(RandomV):
