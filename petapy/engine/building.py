@@ -26,7 +26,7 @@ from petapy.probes.base import Probe
 from petapy.storage.outputs import Outputs
 
 MOST_STEPS = 2**53
-# Chooses the ranks' layout from nbatch, the (ny, nx) of each layer that would be split, and the worth of a split by neuron.
+# Chooses the ranks' layout from nbatch, the (ny, nx) of each layer that is not broadcast, and `worth_of_split`.
 Arrangement = Callable[[int, dict[str, tuple[int, int]], NeuronSplit], Ranks]
 
 

@@ -10,6 +10,7 @@ from petapy.backends.base import Backend
 from petapy.backends.cuda.code import Launch
 from petapy.backends.cuda.context import LoweringContext
 from petapy.gpu_check.log_samples import LOG_OPS, LOG_STEPS
+from petapy.gpu_check.mail_cases import spikes_between_ranks
 from petapy.gpu_check.release_cases import RELEASE_OPS
 from petapy.gpu_check.samples import Samples, holding, relative_error, results
 from petapy.gpu_check.solving_cases import solving
@@ -159,6 +160,7 @@ CASES = [
     *(Case(name, make, steps=2) for name, make in RELEASE_OPS.items()),
     *(Case(name, make) for name, make in SPARSE_OPS.items()),
     *(Case(name, make, steps=LOG_STEPS) for name, make in LOG_OPS.items()),
+    Case("spikes between ranks", spikes_between_ranks),
     Case("solving for a signed code", lambda s: solving(s, positive=False)),
     Case("solving for a positive code, fused", lambda s: optimized(solving(s, positive=True)), steps=2),
     Case("gradient", lambda s: [s.gradient((2, 23, 25, 70), (2, 46, 50, 3), 6)]),

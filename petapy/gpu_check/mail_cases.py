@@ -14,7 +14,11 @@ from petapy.ir.ops import Op, assign
 def listed(activity: np.ndarray) -> SpikeLists:
     """Of activity (batch, neurons)."""
     order = np.argsort(activity == 0, kind="stable")
-    parts = np.count_nonzero(activity, axis=1).astype(np.int32), order.astype(np.int32), np.take_along_axis(activity, order, 1)
+    parts = (
+        np.count_nonzero(activity, axis=1).astype(np.int32),
+        order.astype(np.int32),
+        np.take_along_axis(activity, order, 1),
+    )
     return SpikeLists(*(holding("own", part.reshape(len(activity), 1, 1, -1)) for part in parts))
 
 
@@ -29,7 +33,14 @@ def passed_round(activities: np.ndarray, shares: Sequence[np.ndarray]) -> tuple[
     for rank, share in enumerate(shares):
         message, numbers = inbox[:, :, :, 1 + rank * room :], table("numbers", share.astype(np.int32), 3)
         ops += [
-            PostSpikes(layer=layer, own=listed(activity[:, share]), numbers=numbers, places=places, counts=whole.count, message=message)
+            PostSpikes(
+                layer=layer,
+                own=listed(activity[:, share]),
+                numbers=numbers,
+                places=places,
+                counts=whole.count,
+                message=message,
+            )
             for layer, (activity, whole) in enumerate(zip(activities, wholes, strict=True))
         ]
     ops += [TakeSpikes(layer=layer, ranks=ranks, inbox=inbox, lists=x) for layer, x in enumerate(wholes)]

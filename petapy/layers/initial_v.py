@@ -73,7 +73,11 @@ class RandomV(InitialV, abstract=True):
         """A position's generator serves all features of batch element 0, then of element 1, and so on."""
         extent, elements = self.owner.extent, self.context.elements
         first_seed = self.context.seeds.take(math.prod(extent.whole[:3]))
-        rows, columns = np.ogrid[: extent.whole[1], : extent.whole[2]] if extent.is_by_neuron else np.ogrid[extent.block[1:]]
+        rows, columns = (
+            np.ogrid[: extent.whole[1], : extent.whole[2]]
+            if extent.is_by_neuron
+            else np.ogrid[extent.block[1:]]
+        )
         generators = Generators(first_seed + rows * extent.whole[2] + columns)
         values = np.empty((len(elements), rows.size, columns.size, extent.whole[3]))
         for element, feature in np.ndindex(elements.stop, extent.whole[3]):

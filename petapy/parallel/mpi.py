@@ -96,6 +96,18 @@ class MpiWire:
     def gather_all(self, value: Any) -> list[Any]:
         return self._communicator.allgather(value)
 
+    def sharing(self, own: np.ndarray, everyones: np.ndarray, kind: str) -> Callable[[], None]:
+        """It is called every few steps, so all that can be looked up is looked up here."""
+        gather, traffic, size = self._communicator.Allgather, self._traffic[kind], own.nbytes
+        sent, received = ([self._mpi.buffer(values), self._mpi.BYTE] for values in (own, everyones))
+
+        def share() -> None:
+            traffic[0] += 1
+            traffic[1] += size
+            gather(sent, received)
+
+        return share
+
     def send(self, values: np.ndarray, rank: int) -> None:
         self._count("frames", values.nbytes)
         self._communicator.Ssend(values, rank)  # synchronous, so that frames cannot pile up at the leader

@@ -1,9 +1,18 @@
 """Posting and taking spikes gives the lists of the whole layer, however the ranks share its neurons."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 
 from petapy.gpu_check.mail_cases import passed_round
+from tests.support.backends import ALL_BACKEND_NAMES, open_backend
+
+
+@pytest.fixture(params=ALL_BACKEND_NAMES)
+def backend(request):
+    with closing(open_backend(request.param)) as opened:
+        yield opened
 
 
 @pytest.mark.parametrize("is_interleaved", [False, True])
@@ -16,6 +25,8 @@ def test_the_lists_are_those_of_the_whole_activity(backend, is_interleaved):
     ops, lists = passed_round(activities, [np.flatnonzero(owners == rank) for rank in range(3)])
     backend.bind(ops)(0, 2)
     for activity, whole in zip(activities, lists, strict=True):
-        for wanted, (count,), neurons, values in zip(activity, *(backend.read(x)[:, 0, 0] for x in whole), strict=True):
+        for wanted, (count,), neurons, values in zip(
+            activity, *(backend.read(x)[:, 0, 0] for x in whole), strict=True
+        ):
             assert np.array_equal(neurons[:count], np.flatnonzero(wanted))
             assert np.array_equal(values[:count], wanted[wanted != 0])

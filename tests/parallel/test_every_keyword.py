@@ -1,4 +1,4 @@
-"""Every keyword gives the one-process answer on several ranks: the same bytes by batch or neuron, the same numbers by space."""
+"""Every keyword gives on several ranks the bytes of one process by batch or by neuron, and its numbers by space."""
 
 import numpy as np
 import pytest

@@ -7,6 +7,7 @@ OPS_BY_MODULE = {
     "gradients": ["Gradient"],
     "listed": ["DeliverListed", "ListSpikes"],
     "logs": ["LogSpikes", "LogValues", "PlaySpikes"],
+    "mail": ["PostSpikes", "TakeSpikes"],
     "patches": ["DeliverPatches", "PatchGradient"],
     "pooling": ["MaxPool", "SumPool", "Unpool"],
     "release": ["ReleaseBySource", "ReleaseByTarget"],

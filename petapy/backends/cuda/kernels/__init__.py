@@ -5,6 +5,7 @@ OPS_BY_MODULE = {
     "gather": ["Deliver"],
     "gradients": ["Gradient", "PatchGradient"],
     "logs": ["LogSpikes", "LogValues", "PlaySpikes"],
+    "mail": ["PostSpikes", "TakeSpikes"],
     "maps": ["Map"],
     "patches": ["DeliverPatches"],
     "pooling": ["MaxPool", "SumPool", "Unpool"],

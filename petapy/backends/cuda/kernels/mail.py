@@ -14,7 +14,11 @@ def post_spikes(op: PostSpikes, context: LoweringContext) -> list[Launch]:
     code.output("counts", op.counts)
     code.output("message", op.message)
     code.sizes(layer=op.layer)
-    return [code.launch(1, WARP, ["post_letters(layer, count, neurons, values, numbers, places, counts, message);"])]
+    return [
+        code.launch(
+            1, WARP, ["post_letters(layer, count, neurons, values, numbers, places, counts, message);"]
+        )
+    ]
 
 
 @kernel(TakeSpikes, "cuda")

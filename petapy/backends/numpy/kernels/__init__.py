@@ -5,6 +5,7 @@ OPS_BY_MODULE = {
     "equations": ["Map"],
     "listed": ["DeliverListed", "ListSpikes"],
     "logs": ["LogSpikes", "LogValues", "PlaySpikes"],
+    "mail": ["PostSpikes", "TakeSpikes"],
     "pooling": ["MaxPool", "SumPool", "Unpool"],
     "release": ["ReleaseBySource", "ReleaseByTarget"],
     "shifting": ["CopyShifted", "DeliverShifted"],

@@ -10,7 +10,9 @@ from petapy.ir.mail import HEAD_WORDS, PostSpikes, TakeSpikes
 @kernel(PostSpikes, "numpy")
 def post_spikes(op: PostSpikes, array: Arrays) -> None:
     message, numbers = array(op.message)[0, 0, 0], array(op.numbers)[0, 0, 0]
-    for place, (count,), neurons, values in zip(*(array(x)[:, 0, 0] for x in (op.places, *op.own)), strict=True):
+    for place, (count,), neurons, values in zip(
+        *(array(x)[:, 0, 0] for x in (op.places, *op.own)), strict=True
+    ):
         if count:
             letter = [op.layer, *place, count, *numbers[neurons[:count]], *values[:count].view(np.int32)]
             message[1 + message[0] :][: len(letter)] = letter
