@@ -27,6 +27,8 @@ class Backend(ABC):
         self.announce: Callable[[str], None] = lambda message: None
         # Rises whenever an AdjustableConstant has a new value, which programs must take up before they run.
         self.adjustments = 0
+        # Names of the back end's own rewrites that it must leave out.
+        self.switched_off: set[str] = set()
 
     @property
     def description(self) -> str:

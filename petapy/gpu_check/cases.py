@@ -9,6 +9,8 @@ import numpy as np
 from petapy.backends.base import Backend
 from petapy.backends.cuda.code import Launch
 from petapy.backends.cuda.context import LoweringContext
+from petapy.backends.cuda.waves import arranged
+from petapy.gpu_check.listed_samples import LISTED_OPS, large_network
 from petapy.gpu_check.log_samples import LOG_OPS, LOG_STEPS
 from petapy.gpu_check.mail_cases import spikes_between_ranks
 from petapy.gpu_check.release_cases import RELEASE_OPS
@@ -34,6 +36,7 @@ class Case:
     steps: int = 1
     precision: str = "float32"
     activity: float = 0.1
+    switched_off: tuple[str, ...] = ()
 
     def ops(self) -> Sequence[Op]:
         return self.build(Samples(self.activity))
@@ -44,10 +47,13 @@ class Case:
             yield from op.descent.first + op.descent.ops if isinstance(op, SolveCode) else [op]
 
     def launches(self) -> list[Launch]:
-        context = LoweringContext(self.precision)
-        return [launch for op in self.kernel_ops() for launch in context.lower(op)]
+        context = LoweringContext(self.precision, self.switched_off)
+        launches = [launch for op in self.kernel_ops() for launch in context.lower(op)]
+        waves = arranged([launch for launch in launches if launch.copies is None], self.switched_off)
+        return [*(launch for launch in launches if launch.copies), *(launch for x in waves for launch in x)]
 
     def run(self, backend: Backend) -> dict[str, np.ndarray]:
+        backend.switched_off.update(self.switched_off)
         return results(backend, self.ops(), self.steps)
 
 
@@ -125,11 +131,39 @@ def _learning(samples: Samples) -> list[Op]:
     return [replace(op, accumulate=True), assign(weights, load(weights) * 0.5 + 0.1)]
 
 
-def _delivery(name: str, make: Callable[[Samples], Any], *, tf32: bool = False) -> list[Case]:
+def _side_by_side(samples: Samples) -> list[Op]:
+    """Independent ops of unlike kinds and shapes, and one that must wait for two of them."""
+    one, other = (samples.deliver((2, 9, 7, 3), (2, 9, 7, 9), taps) for taps in (3, 5))
+    small, sums = samples.view("small", (2, 1, 1, 1)), samples.view("sums", one.target.shape)
+    return [
+        replace(one, accumulate=True),
+        assign(small, 0.5 * load(small) + 1),
+        *_reductions(samples, (2, 19, 21, 3), (2, 1, 1, 1)),
+        replace(other, accumulate=True),
+        assign(sums, load(sums) + load(small) * load(other.target)),
+    ]
+
+
+def _twins(samples: Samples) -> list[Op]:
+    """The first image is almost silent, and the second crowded."""
+    op = samples.deliver((2, 9, 8, 37), (2, 18, 16, 3), 5, sparse=True)
+    activity = np.reshape([0.005, 0.4], (2, 1, 1, 1))
+    return [replace(op, source=samples.view("source", op.source.shape, active=activity))]
+
+
+def _wide_tiles(samples: Samples) -> list[Op]:
+    return [samples.with_update(samples.deliver((2, 18, 22, 3), (2, 9, 11, 70), 6))]
+
+
+def _delivery(
+    name: str, make: Callable[[Samples], Any], *, tf32: bool = False, activity: float = 0.1
+) -> list[Case]:
     """The op alone, and adding to its target with an epilogue."""
-    fused = Case(f"{name}, fused", lambda s: [s.with_update(replace(make(s), accumulate=True))])
+    fused = Case(
+        f"{name}, fused", lambda s: [s.with_update(replace(make(s), accumulate=True))], activity=activity
+    )
     on_tensor_cores = [replace(fused, name=f"{name}, tf32", precision="tf32")] if tf32 else []
-    return [Case(name, lambda s: [make(s)]), fused, *on_tensor_cores]
+    return [Case(name, lambda s: [make(s)], activity=activity), fused, *on_tensor_cores]
 
 
 CASES = [
@@ -150,14 +184,24 @@ CASES = [
     *_delivery("strided convolution", lambda s: s.deliver((2, 18, 22, 3), (2, 9, 11, 70), 6), tf32=True),
     *_delivery("transposed convolution", lambda s: s.deliver((2, 9, 8, 7), (2, 18, 16, 5), 5), tf32=True),
     *_delivery("small convolution", lambda s: s.deliver((7, 3, 4, 5), (7, 3, 4, 9), 3), tf32=True),
-    *_delivery("sparse reconstruction", lambda s: s.deliver((2, 3, 5, 150), (2, 12, 20, 3), 13, sparse=True)),
+    *_delivery(
+        "sparse reconstruction",
+        lambda s: s.deliver((2, 3, 5, 150), (2, 12, 20, 3), 13, sparse=True),
+        activity=0.03,
+    ),
     *_delivery("dense reconstruction", lambda s: s.deliver((2, 9, 8, 37), (2, 18, 16, 3), 5), tf32=True),
+    Case("twins of reconstruction", _twins),
+    Case("twins of reconstruction, tf32", _twins, precision="tf32"),
+    Case("wide tiles", _wide_tiles, switched_off=("narrow tiles",)),
+    Case("wide tiles, tf32", _wide_tiles, precision="tf32", switched_off=("narrow tiles",)),
+    Case("side by side", _side_by_side, steps=10),
     *_delivery("patches", lambda s: s.deliver_patches((2, 6, 4, 3), (2, 3, 8, 2), 4)),
     *_delivery("sparse patches", lambda s: s.deliver_patches((2, 6, 4, 3), (2, 3, 8, 2), 4, sparse=True)),
     *_delivery("own patches", lambda s: s.deliver_patches((2, 6, 4, 3), (2, 3, 8, 2), 4, reverse=True)),
     *_delivery("large own patches", lambda s: s.deliver_patches((2, 3, 3, 2), (2, 6, 6, 9), 6, reverse=True)),
     *(case for name, make in WINDOW_OPS.items() for case in _delivery(name, make)),
     *(Case(name, make, steps=2) for name, make in RELEASE_OPS.items()),
+    *(Case(name, make) for name, make in LISTED_OPS.items()),
     *(Case(name, make) for name, make in SPARSE_OPS.items()),
     *(Case(name, make, steps=LOG_STEPS) for name, make in LOG_OPS.items()),
     Case("spikes between ranks", spikes_between_ranks),
@@ -174,10 +218,16 @@ def _lca_cases(name: str, image: Shape, code: Shape, taps: int) -> list[Case]:
     return [
         update,
         replace(update, name=f"{update.name}, tf32", precision="tf32"),
-        Case(
-            f"{name}: reconstruction, 3% active",
-            lambda s: [s.deliver(code, image, taps, True)],
-            activity=0.03,
+        replace(update, name=f"{update.name}, wide tiles", switched_off=("narrow tiles",)),
+        *(
+            Case(
+                f"{name}: reconstruction, {activity:.0%} active{how}",
+                lambda s: [s.deliver(code, image, taps, True)],
+                activity=activity,
+                switched_off=switched_off,
+            )
+            for activity in (0.03, 0.11)
+            for how, switched_off in [("", ()), (", without the dense twin", ("dense twin",))]
         ),
         Case(f"{name}: dense reconstruction", lambda s: [s.deliver(code, image, taps)]),
         Case(f"{name}: gradient", lambda s: [s.gradient(code, image, taps)]),
@@ -188,4 +238,5 @@ def _lca_cases(name: str, image: Shape, code: Shape, taps: int) -> list[Case]:
 BENCHMARK_CASES = [
     *_lca_cases("lca_small", (32, 32, 32, 3), (32, 16, 16, 128), 8),
     *_lca_cases("lca_large", (2, 128, 128, 3), (2, 32, 32, 256), 16),
+    Case("listed synapses of a large network", lambda s: [large_network(s)], activity=0.0003),
 ]

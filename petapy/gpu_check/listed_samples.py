@@ -78,8 +78,32 @@ def network(samples: Samples, batch: int) -> DeliverListed:
     )
 
 
+def large_network(samples: Samples) -> DeliverListed:
+    """Two layers of 10,000 neurons, each joined to both by 2 million synapses with 40 delays."""
+    layers = [earlier_spikes(samples, 1, 10_000, 41) for _ in range(2)]
+    targets = [samples.view("target", (1, 1, 1, 10_000)) for _ in layers]
+    return DeliverListed(
+        projections=tuple(
+            projection(spikes, target, 1, random_rows(samples, 10_000, 10_000, 40, 2_000_000), number > 0)
+            for target in targets
+            for number, spikes in enumerate(layers)
+        )
+    )
+
+
+def _many_synapses(samples: Samples, batch: int = 28) -> list[Op]:
+    """Enough for the widest blocks."""
+    samples.activity = 0.01
+    spikes, target = earlier_spikes(samples, batch, 40, 3), samples.view("target", (batch, 1, 1, 900))
+    return [
+        DeliverListed(projections=(projection(spikes, target, 1, random_rows(samples, 40, 900, 2, 240_000)),))
+    ]
+
+
 LISTED_OPS: dict[str, Callable[[Samples], list[Op]]] = {
     "lists of spikes": lambda s: listing(s, (2, 5, 9, 25)),
+    "lists of a large layer": lambda s: listing(s, (2, 9, 100, 20)),
+    "many listed synapses": _many_synapses,
     "listed synapses with delays": lambda s: [network(s, 1)],
     "listed synapses of a batch": lambda s: [network(s, 3)],
 }

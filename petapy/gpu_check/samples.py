@@ -43,7 +43,7 @@ class Samples:
         # The share of a sparse source that is not zero.
         self.activity = activity
 
-    def view(self, name: str, shape: Shape, dtype: DTypeLike = np.float32, active: float = 1.0) -> View:
+    def view(self, name: str, shape: Shape, dtype: DTypeLike = np.float32, active: Any = 1.0) -> View:
         values = self.random.standard_normal(shape) * (self.random.random(shape) < active)
         if dtype is np.float64:  # the sums of gradients, which are whole numbers
             values = np.rint(4 * values)

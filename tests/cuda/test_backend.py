@@ -130,6 +130,7 @@ def test_the_twins_of_reconstruction_give_the_same_bits(gpu):
         "sparse_reconstruction",
         "dense_reconstruction",
     ]
+    gpu.switched_off.add("dense twin")
     assert_same_bits(results(gpu, [sparse]), results(open_backend("cuda-emulated"), [dense]))
 
 

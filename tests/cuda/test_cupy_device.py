@@ -59,7 +59,17 @@ def test_the_stand_ins_have_only_what_cupy_has(stand_in):
             assert hasattr(real, name)
 
 
-@pytest.mark.parametrize("name", ["rings", "changing weights", "sparse reconstruction, fused", "gradient"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "rings",
+        "changing weights",
+        "sparse reconstruction, fused",
+        "gradient",
+        "side by side",
+        "lists of spikes",
+    ],
+)
 def test_kernels_with_their_shapes_compiled_in_give_the_emulators_bits(gpu, name):
     case = next(case for case in CASES if case.name == name)
     found, expected = case.run(gpu), case.run(open_backend("cuda-emulated"))

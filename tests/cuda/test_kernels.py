@@ -28,7 +28,7 @@ def test_a_real_gpu_gives_the_same_bits_twice_and_matches_numpy(case, tmp_path):
 
 def test_the_self_test_launches_every_kernel():
     def launched(cases):
-        return {launch.name for case in cases for launch in case.launches()}
+        return {x.name for case in cases for launch in case.launches() for x in (launch, *launch.parts)}
 
     assert launched(short_cases("float32")) == launched(CASES)
     assert len(short_cases("tf32")) == len(SHORT_LIST)

@@ -27,8 +27,8 @@ def test_nothing_is_copied_or_waited_for_between_two_host_events(tmp_path, monke
         method = getattr(EmulatedDevice, name)
         monkeypatch.setattr(EmulatedDevice, name, lambda *given: events.append(name) or method(*given))
 
-    def capture(device, starts, real=EmulatedDevice.capture):
-        replay = real(device, starts)
+    def capture(device, waves, real=EmulatedDevice.capture):
+        replay = real(device, waves)
         return lambda: events.append("graph") or replay()
 
     for name in ("upload", "download", "synchronize", "allocate", "clear", "load"):

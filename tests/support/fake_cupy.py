@@ -16,7 +16,7 @@ from petapy.backends.cuda.emulator.building import build_kernel
 
 class Event:
     def __init__(self, block=False, disable_timing=False, interprocess=False):
-        self._stream, self._done = None, False
+        self._stream, self._done, self._captured = None, False, None
 
     @property
     def done(self):
@@ -28,16 +28,24 @@ class Event:
 
 
 class Graph:
-    def __init__(self, work):
-        self._work = work
+    """Of the nodes that are ready, it runs the one that was recorded last."""
+
+    def __init__(self):
+        self._nodes = []
 
     def launch(self, stream=None):
-        stream._queue.extend(self._work)
+        done = set()
+        while waiting := [n for n in range(len(self._nodes)) if n not in done]:
+            number = max(n for n in waiting if self._nodes[n][1] <= done)
+            stream._queue.append(self._nodes[number][0])
+            done.add(number)
 
 
 class Stream:
     def __init__(self, null=False, non_blocking=False, ptds=False, priority=None):
-        self._queue, self._captured = [], None
+        # While it captures: the graph, and the nodes that its next one follows.
+        self._queue, self._graph, self._follows = [], None, frozenset()
+        self._branches = set()
 
     def __enter__(self):
         return self
@@ -46,27 +54,43 @@ class Stream:
         pass
 
     def _add(self, work, capturable=False):
-        assert capturable or self._captured is None
-        (self._queue if self._captured is None else self._captured).append(work)
+        if self._graph is None:
+            self._queue.append(work)
+        else:
+            assert capturable
+            self._graph._nodes.append((work, self._follows))
+            self._follows |= {len(self._graph._nodes) - 1}
 
     def synchronize(self):
-        assert self._captured is None
+        assert self._graph is None
         while self._queue:
             self._queue.pop(0)()
 
     def record(self, event=None):
         event._stream = self
-        self._add(lambda: setattr(event, "_done", True))
+        if self._graph is None:
+            self._add(lambda: setattr(event, "_done", True))
+        else:
+            event._captured = self._follows
         return event
 
     def wait_event(self, event):
-        self._add(event.synchronize)
+        if event._captured is None:
+            self._add(event.synchronize)
+            return
+        if self._graph is None:
+            self._graph, self._follows = event._stream._graph, frozenset()
+            event._stream._branches.add(self)
+        self._follows |= event._captured
 
     def begin_capture(self, mode=None):
-        self._captured = []
+        self._graph, self._follows = Graph(), frozenset()
 
     def end_capture(self):
-        graph, self._captured = Graph(self._captured), None
+        graph = self._graph
+        assert len(self._follows) == len(graph._nodes), "a branch was not joined"
+        for stream in [self, *self._branches]:
+            stream._graph = None
         return graph
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from petapy.backends.cuda.code import KernelCode, Launch
 from petapy.backends.cuda.context import flat
 from petapy.backends.cuda.device import Device, Start
 from petapy.backends.cuda.memory import DeviceBackend
+from petapy.backends.cuda.waves import arranged
 from petapy.ir.expressions import AdjustableConstant
 from petapy.ir.fields import Field
 from petapy.ir.ops import Op
@@ -75,10 +77,11 @@ class Replay:
         self._backend = backend
         self._written = {view.field for op in ops for view in op.writes()}
         launches = [launch for op in ops for launch in backend.context.lower(op)]
-        kernels = backend.device.load(launches, backend.announce)
-        self._kernels = dict(zip(launches, kernels, strict=True))
-        self._each_step = [launch for launch in launches if not self._can_run_beforehand(launch)]
         self._beforehand = [launch for launch in launches if self._can_run_beforehand(launch)]
+        each_step = [launch for launch in launches if not self._can_run_beforehand(launch)]
+        self.waves = arranged(each_step, backend.switched_off)
+        launches = [*self._beforehand, *(launch for wave in self.waves for launch in wave)]
+        self._kernels = dict(zip(launches, backend.device.load(launches, backend.announce), strict=True))
         self._graphs: dict[int, Start] = {}
         self._recorded_after = (-1, -1)
         self._has_run = False
@@ -110,7 +113,7 @@ class Replay:
                 backend.copied_versions[launch] = version
 
     def _run(self, step: int, count: int) -> None:
-        end = step + count if self._each_step else step
+        end = step + count if self.waves else step
         while step < end:
             self._backend.set_clock(step)
             # Many programs run only once, and are not worth a graph.
@@ -119,15 +122,15 @@ class Replay:
                 self._graph(steps)()
             else:
                 steps, self._has_run = 1, True
-                for start in self._starts(steps):
+                for start in chain.from_iterable(self._starts(steps)):
                     start()
             step += steps
 
-    def _starts(self, steps: int) -> list[Start]:
+    def _starts(self, steps: int) -> list[list[Start]]:
         return [
-            self._backend.prepare(self._kernels[launch], launch, steps_ahead)
+            [self._backend.prepare(self._kernels[launch], launch, steps_ahead) for launch in wave]
             for steps_ahead in range(steps)
-            for launch in self._each_step
+            for wave in self.waves
         ]
 
     def _graph(self, steps: int) -> Start:

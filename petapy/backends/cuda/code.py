@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +31,8 @@ C_TYPES = {
 }
 WARP = 32
 BLOCK = 256
+# Of an H100. It only tells when a grid is small, and no choice that follows from it changes a bit.
+MULTIPROCESSORS = 132
 # A kernel whose numbers all stay below this indexes with 32 bits, which is faster.
 NARROW_INDEX_LIMIT = 2**30
 
@@ -52,17 +54,49 @@ class Launch:
     """
 
     name: str
-    source: str
+    # What stands before the kernel, the type and name of each argument, and the kernel's body.
+    definitions: tuple[str, ...]
+    parameters: tuple[tuple[str, str], ...]
+    statements: tuple[str, ...]
     sizes: tuple[int, ...]
     arguments: tuple[Field | np.generic | AdjustableConstant, ...]
     blocks: int
     threads: int
+    # `waves.py` takes the order of launches from these.
+    reads: tuple[View, ...]
+    writes: tuple[View, ...]
+    # Whether it has so much shared memory (over 1.2 KiB) or so many registers that it cannot join another.
+    is_heavy: bool = False
+    # Whether its threads work alone, so that blocks of any size would do.
+    takes_any_block: bool = False
+    # Whether it has the reads and writes of the launch before it, and does just what that one leaves undone.
+    is_twin: bool = False
     # If set, the launch only refreshes a copy of this field, and is needed only after that was written.
     copies: Field | None = None
+    # The launches that were folded into this one.
+    parts: tuple["Launch", ...] = ()
+
+    @cached_property
+    def source(self) -> str:
+        # Without the second bound, the compiler spills registers to fit in more blocks.
+        bounds = f"__launch_bounds__({self.threads}, {2 if self.threads <= BLOCK else 1})"
+        kernel = kernel_lines(
+            f'extern "C" __global__ void {bounds} {self.name}', self.parameters, self.statements
+        )
+        return "\n".join(["constexpr int FIRST_SIZE = 0;", *self.definitions, *kernel, ""])
 
     def specialised_source(self) -> str:
-        sizes = [f"#define SIZE_{number} ({size}LL)" for number, size in enumerate(self.sizes)]
-        return "\n".join(["#define SIZE(number) SIZE_##number", *sizes, self.source])
+        lines = [
+            "#define SIZE(number) Size<FIRST_SIZE + number>::value",
+            f"constexpr long long SIZES[] = {{{', '.join(f'{size}LL' for size in (*self.sizes, 0))}}};",
+            "template <int NUMBER> struct Size { static constexpr long long value = SIZES[NUMBER]; };",
+        ]
+        return "\n".join([*lines, self.source])
+
+
+def kernel_lines(head: str, parameters: Iterable[tuple[str, str]], statements: Iterable[str]) -> list[str]:
+    listed = ", ".join([*map(" ".join, parameters), "const long long *clock", "const int steps_ahead"])
+    return [f"{head}({listed}) {{", *(f"    {line}" for line in statements), "}"]
 
 
 @cache
@@ -76,7 +110,9 @@ class KernelCode:
     def __init__(self, name: str, *headers: str) -> None:
         self.name = name
         self._headers = ["prelude.cuh", *headers]
-        self._parameters: list[str] = []
+        self._parameters: list[tuple[str, str]] = []
+        self._reads: list[View] = []
+        self._writes: list[View] = []
         self._arguments: list[Field | np.generic | AdjustableConstant] = []
         self._sizes: list[int] = []
         self._declarations: list[str] = []
@@ -100,12 +136,16 @@ class KernelCode:
         self._largest_index = max(self._largest_index, *map(abs, values))
         return ", ".join(f"Index({self.fixed(value)})" for value in values)
 
+    def counts_up_to(self, largest: int) -> None:
+        """An `Index` must hold this too."""
+        self._largest_index = max(self._largest_index, largest)
+
     def sizes(self, **values: int) -> None:
         for name, value in values.items():
             self.declare(f"const Index {name} = {self.indices([value])};")
 
     def extent(self, name: str, shape: Shape) -> None:
-        self._largest_index = max(self._largest_index, math.prod(shape))
+        self.counts_up_to(math.prod(shape))
         self.declare(f"const Extent {name}{{{self.indices(shape)}}};")
 
     def axes(self, y: TapAxis, x: TapAxis) -> None:
@@ -116,42 +156,54 @@ class KernelCode:
 
     def number(self, name: str, value: np.generic | AdjustableConstant) -> None:
         """An argument: another value compiles nothing."""
-        self._parameters.append(f"const {c_type(value.dtype)} {name}")
+        self._parameters.append((f"const {c_type(value.dtype)}", name))
         self._arguments.append(value)
 
     def view(self, name: str, view: View) -> None:
         """A view that the kernel only reads, in the slot of the present step."""
+        self._reads.append(view)
         self._declare_view(name, view, f"const {c_type(view.dtype)}")
 
     def output(self, name: str, view: View) -> None:
         """A view that the kernel may read and write."""
+        self._writes.append(view)
         self._declare_view(name, view, c_type(view.dtype))
+
+    def reaches(self, reads: Iterable[View] = (), writes: Iterable[View] = ()) -> None:
+        """Name what the kernel uses beyond its views, such as other slots of a ring, so that it waits its turn."""
+        self._reads += reads
+        self._writes += writes
 
     def _declare_view(self, name: str, view: View, element: str) -> None:
         field = view.field
-        self._parameters.append(f"{element} *{name}_memory")
+        self._parameters.append((f"{element} *", f"{name}_memory"))
         self._arguments.append(field)
-        self._largest_index = max(self._largest_index, field.size)
+        self.counts_up_to(field.size)
         slot = f"ring_slot(clock, steps_ahead, {self.fixed(view.lag)}, {self.fixed(field.slots)})"
         start = f"{name}_memory + {slot} * {self.fixed(field.size)} + {self.fixed(view.offset)}"
         layout = f"{{{self.indices(view.shape)}}}, {{{self.indices(view.strides)}}}"
         self.declare(f"const View<{element}> {name}{{{start}, {layout}}};")
 
-    def launch(self, blocks: int, threads: int, statements: Sequence[str]) -> Launch:
-        """The grid and its blocks have one dimension."""
+    def launch(self, blocks: int, threads: int, statements: Sequence[str], *, heavy: bool = False) -> Launch:
+        """The grid and its blocks have one dimension. A kernel must not read `gridDim`, which folding changes."""
         narrow = max(self._largest_index, blocks * threads) < NARROW_INDEX_LIMIT
-        parameters = ", ".join([*self._parameters, "const long long *clock", "const int steps_ahead"])
-        lines = [
+        definitions = (
             f"typedef {'int' if narrow else 'long long'} Index;",
             f"typedef unsigned {'int' if narrow else 'long long'} UnsignedIndex;",
             *map(_header, self._headers),
-            # Without the second bound, the compiler spills registers to fit in more blocks.
-            f'extern "C" __global__ void __launch_bounds__({threads}, 2) {self.name}({parameters}) {{',
-            *(f"    {line}" for line in [*self._declarations, *statements]),
-            "}\n",
-        ]
+        )
         return Launch(
-            self.name, "\n".join(lines), tuple(self._sizes), tuple(self._arguments), blocks, threads
+            self.name,
+            definitions,
+            tuple(self._parameters),
+            (*self._declarations, *statements),
+            tuple(self._sizes),
+            tuple(self._arguments),
+            blocks,
+            threads,
+            tuple(self._reads),
+            tuple(self._writes),
+            is_heavy=heavy,
         )
 
     def launch_per_point(self, shape: Shape, statements: Sequence[str]) -> Launch:
@@ -161,8 +213,9 @@ class KernelCode:
             "if (thread_number() >= points.size()) return;",
             "const Point at = points.point(thread_number());",
         ]
-        return self.launch(ceil_divide(math.prod(shape), BLOCK), BLOCK, [*opening, *statements])
+        launch = self.launch(ceil_divide(math.prod(shape), BLOCK), BLOCK, [*opening, *statements])
+        return replace(launch, takes_any_block=True)
 
-    def launch_warps(self, warps: int, statements: Sequence[str]) -> Launch:
+    def launch_warps(self, warps: int, statements: Sequence[str], *, heavy: bool = False) -> Launch:
         """Run the statements in at least this many warps. They must send any further ones away."""
-        return self.launch(ceil_divide(warps * WARP, BLOCK), BLOCK, statements)
+        return self.launch(ceil_divide(warps * WARP, BLOCK), BLOCK, statements, heavy=heavy)

@@ -1,6 +1,6 @@
 """What the kernels of one back end share: the precision, workspace and packed weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,11 +17,20 @@ class Workspace(Field):
     """A field that starts with undefined contents."""
 
 
+class AddressTable(Field):
+    """Rows of int64, in which a view stands for its address in slot 0. So a kernel reaches any number of arrays."""
+
+    def __init__(self, name: str, rows: Sequence[Sequence[int | View]]) -> None:
+        super().__init__(name, (1, 1, len(rows), len(rows[0])), np.int64)
+        self.rows = rows
+        self.fields = {entry.field for row in rows for entry in row if isinstance(entry, View)}
+
+
 class LoweringContext:
     """It holds no memory, so ops can be turned into kernels where there is no device."""
 
-    def __init__(self, precision: str = "float32") -> None:
-        self.precision = precision
+    def __init__(self, precision: str = "float32", switched_off: Collection[str] = ()) -> None:
+        self.precision, self.switched_off = precision, switched_off
         self._shared: dict[tuple, Field] = {}
         self._packed: dict[tuple, tuple[View, Launch]] = {}
 
@@ -29,13 +38,13 @@ class LoweringContext:
         return [launch for launch in select(op, "cuda").lower(op, self) if launch.blocks]
 
     def workspace(self, purpose: str, shape: Shape, dtype: DTypeLike = np.float32) -> View:
-        """Memory that keeps its values only within one op, so that ops can share it."""
+        """Memory that keeps its values only within one op, so that ops can share it. Those take turns."""
         key = (purpose, shape, np.dtype(dtype))
         return self._shared.setdefault(key, Workspace(purpose, shape, dtype)).view()
 
-    def counters(self, count: int) -> View:
+    def counters(self, purpose: str, count: int) -> View:
         """Counters that are zero when a kernel starts, and that it must leave at zero."""
-        return self._shared.setdefault((count,), Field("counters", (1, 1, 1, count), np.uint32)).view()
+        return self._shared.setdefault((purpose, count), Field(purpose, (1, 1, 1, count), np.uint32)).view()
 
     def packed(
         self, weights: Filter, layout: tuple, shape: Shape, indices: Callable[[], np.ndarray]

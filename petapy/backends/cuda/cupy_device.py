@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ from petapy.backends.cuda.presence import GpuUnusable, choose_device
 # Uploads wait in pinned memory for their turn on the stream, in pieces of at most this size.
 PIECE_BYTES = 2**23
 MOST_PIECES_IN_FLIGHT = 32
+# A graph has at most this many branches beside its main one.
+SIDE_STREAMS = 3
 FIRST_WITH_TF32 = 80
 # CUDA itself tells only which of its versions the driver supports.
 DRIVER_RELEASE = Path("/proc/driver/nvidia/version")
@@ -79,7 +82,11 @@ class CupyDevice(Device):
         self._kernels = _LOADED_KERNELS.setdefault(number, {})
         self._uploads: deque[tuple[Any, Any]] = deque()
         with self._selected():
-            self._stream = cupy.cuda.Stream(non_blocking=True)
+            self._stream, *self._sides = (
+                cupy.cuda.Stream(non_blocking=True) for _ in range(1 + SIDE_STREAMS)
+            )
+        # Another stream only while a branch of a graph is recorded.
+        self._launching = self._stream
         self._pool = cupy.cuda.MemoryPool()
         # A compiler and a driver that do not fit together should show now, while another choice is open.
         self.load([KernelCode("nothing").launch(1, 1, [])], lambda message: None)
@@ -152,16 +159,16 @@ class CupyDevice(Device):
     def prepare(self, kernel: Any, launch: Launch, arguments: Sequence[np.generic]) -> Start:
         def start() -> None:
             with self._selected():
-                kernel((launch.blocks,), (launch.threads,), arguments, stream=self._stream)
+                kernel((launch.blocks,), (launch.threads,), arguments, stream=self._launching)
 
         return start
 
-    def capture(self, starts: Sequence[Start]) -> Start:
+    def capture(self, waves: Sequence[Sequence[Start]]) -> Start:
         with self._selected():
             self._stream.begin_capture()
             try:
-                for start in starts:
-                    start()
+                for wave in waves:
+                    self._record_wave(wave)
             finally:
                 graph = self._stream.end_capture()
 
@@ -170,6 +177,20 @@ class CupyDevice(Device):
                 graph.launch(self._stream)
 
         return replay
+
+    def _record_wave(self, wave: Sequence[Start]) -> None:
+        """A stream that waits for an event of a capture becomes a branch, and must join it again."""
+        sides = self._sides[: len(wave) - 1]
+        for side in sides:
+            side.wait_event(self._mark(self._stream))
+        try:
+            for start, stream in zip(wave, cycle([self._stream, *sides])):
+                self._launching = stream
+                start()
+        finally:
+            self._launching = self._stream
+            for side in sides:
+                self._stream.wait_event(self._mark(side))
 
     def synchronize(self) -> None:
         with self._selected():

@@ -64,8 +64,8 @@ class Device(ABC):
         """The arguments have exactly the types of the kernel's parameters; addresses are uint64."""
 
     @abstractmethod
-    def capture(self, starts: Sequence[Start]) -> Start:
-        """Record prepared launches as one graph, without running them."""
+    def capture(self, waves: Sequence[Sequence[Start]]) -> Start:
+        """Record prepared launches as one graph, without running them. Those of a wave may run side by side."""
 
     @abstractmethod
     def synchronize(self) -> None: ...

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from petapy.backends.base import Backend, Program
-from petapy.backends.cuda.context import LoweringContext, Workspace
+from petapy.backends.cuda.context import AddressTable, LoweringContext, Workspace
 from petapy.backends.cuda.device import Buffer, Device
 from petapy.backends.cuda.presence import GpuUnusable
 from petapy.errors import PetapyError
@@ -29,7 +29,7 @@ class DeviceBackend(Backend):
             )
         self.name = name
         self.device = device
-        self.context = LoweringContext(precision)
+        self.context = LoweringContext(precision, self.switched_off)
         # Rises whenever a field is written. A packed copy is stale if it was made at a lower count.
         self.versions: Counter[Field] = Counter()
         # Rises whenever a field's address may have changed.
@@ -84,12 +84,16 @@ class DeviceBackend(Backend):
         if not array.flags.c_contiguous or (array.dtype, array.nbytes) != (field.dtype, field.nbytes):
             raise ValueError(f"{field} cannot adopt {array.dtype}{array.shape}, or one that is not dense")
         self._buffers[field] = self.device.wrap(array)
-        self.versions[field] += 1
-        self.adoptions += 1
+        self._note_move(field)
 
     def release(self, field: Field) -> None:
         """Forget an adopted array. Its owner's stream already waits for our work on it."""
         self._buffers.pop(field, None)
+        self._note_move(field)
+
+    def _note_move(self, field: Field) -> None:
+        for table in [x for x in self._buffers if isinstance(x, AddressTable) and field in x.fields]:
+            del self._buffers[table]
         self.versions[field] += 1
         self.adoptions += 1
 
@@ -110,13 +114,19 @@ class DeviceBackend(Backend):
         """The memory of all slots of a field."""
         if field not in self._buffers:
             buffer = self._allocate(field)
-            if field.contents is not None:
+            if isinstance(field, AddressTable):
+                rows = [[self._address(x) if isinstance(x, View) else x for x in row] for row in field.rows]
+                self.device.upload(buffer, 0, np.array(rows, np.int64))
+            elif field.contents is not None:
                 shape = (field.slots, *field.shape)
                 self.device.upload(buffer, 0, _dense(field.contents(), shape, field.dtype))
             elif not isinstance(field, Workspace):
                 self.device.clear(buffer)
             self._buffers[field] = buffer
         return self._buffers[field]
+
+    def _address(self, view: View) -> int:
+        return self.buffer(view.field).address + view.offset * view.dtype.itemsize
 
     def _allocate(self, field: Field) -> Buffer:
         try:

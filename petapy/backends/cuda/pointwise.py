@@ -66,18 +66,23 @@ class Equation:
         """Statements for a thread that has seen all points of its reduction."""
         return [f"{name}_total.store({name}({at}));" for name in self._total_names()]
 
-    def store_shared_totals(self, at: str, groups: int, parts: int, context: LoweringContext) -> list[str]:
-        """Statements that all threads must reach, when each of `groups` reductions has `parts` blocks."""
-        if not self._totals:
-            return []
+    def shared_totals(self, at: str, groups: int, parts: int, context: LoweringContext) -> str:
+        """Declare `arrivals`, and give the destinations for include/block_totals.cuh.
+
+        Each of `groups` reductions has `parts` parts. The workspace is the map's own, so that other maps can run
+        beside it.
+        """
+        owner = self._totals[0].target.field.name
         self._code.include("block_totals.cuh")
-        self._code.output("arrivals", context.counters(groups))
+        self._code.output("arrivals", context.counters(f"arrivals at {owner}", groups))
         destinations = []
         for name, output in zip(self._total_names(), self._totals, strict=True):
-            partial = context.workspace(f"parts of {name}", (1, 1, groups, parts), _total_type(output))
+            partial = context.workspace(
+                f"{name} parts of {owner}", (1, 1, groups, parts), _total_type(output)
+            )
             self._code.output(f"{name}_parts", partial)
             destinations.append(f"destination({name}_total, {name}_parts, {name}({at}))")
-        return [f"store_block_totals({self._code.indices([parts])}, arrivals, {', '.join(destinations)});"]
+        return ", ".join(destinations)
 
     def _define(self, node: Expression) -> str:
         name = self._names[id(node)] = f"value{len(self._names)}"
@@ -157,7 +162,7 @@ def launch_map(
         "const Point group = kept.point(blockIdx.x / parts);",
         f"const Index first = blockIdx.x % parts * {threads} + threadIdx.x;",
         f"for (Index n = first; n < reduced.size(); n += parts * {threads}) visit(group + reduced.point(n));",
-        *equation.store_shared_totals("group", groups, parts, context),
+        f"store_block_totals(parts, arrivals, {equation.shared_totals('group', groups, parts, context)});",
     ]
     return code.launch(groups * parts, threads, statements)
 

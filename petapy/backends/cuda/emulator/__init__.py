@@ -81,7 +81,9 @@ class EmulatedDevice(Device):
 
         return start
 
-    def capture(self, starts: Sequence[Start]) -> Start:
+    def capture(self, waves: Sequence[Sequence[Start]]) -> Start:
+        starts = [start for wave in waves for start in (wave[::-1] if self.reverse else wave)]
+
         def replay() -> None:
             for start in starts:
                 start()

@@ -8,7 +8,7 @@
 #define __launch_bounds__(...)
 // A kernel's library has no other variables, so the runtime can fill all of them with NaN for each block.
 #define __shared__ static
-#define SIZE(number) petapy_emulator::sizes[number]
+#define SIZE(number) petapy_emulator::sizes[FIRST_SIZE + number]
 #define EXPECT(condition) \
     if (!(condition)) petapy_emulator::fail("index outside its view")
 
@@ -41,6 +41,7 @@ MATH_FUNCTION(rint)
 #define fmaf __builtin_fmaf
 #define fma __builtin_fma
 #define __popc __builtin_popcount
+#define __ffs __builtin_ffs
 
 template <class T> T min(T a, T b) { return b < a ? b : a; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }
@@ -54,7 +55,14 @@ inline float half_value(unsigned short bits) { return __builtin_bit_cast(_Float1
 
 template <class T> T in_register(T value) { return value; }
 template <class T> T __ldg(const T *address) { return *address; }
+inline void prefetch(const void *) {}
 inline void __threadfence() {}
+inline int atomicExch(int *address, int value) {
+    const int old = *address;
+    *address = value;
+    return old;
+}
+inline int atomicMax(int *address, int value) { return atomicExch(address, max(*address, value)); }
 inline unsigned atomicInc(unsigned *counter, unsigned limit) {
     const unsigned old = *counter;
     *counter = old >= limit ? 0 : old + 1;
@@ -66,10 +74,11 @@ inline unsigned atomicInc(unsigned *counter, unsigned limit) {
 // So that the section always exists.
 MARK_BARRIER;
 
-inline void __syncthreads(int line = __builtin_LINE()) {
+inline int __syncthreads_or(int vote, int line = __builtin_LINE()) {
     MARK_BARRIER;
-    petapy_emulator::wait_for_block(line);
+    return petapy_emulator::wait_for_block(vote, line);
 }
+inline void __syncthreads(int line = __builtin_LINE()) { __syncthreads_or(false, line); }
 
 namespace petapy_emulator {
 // A value from each lane of the warp.
@@ -95,6 +104,12 @@ template <class T>
 T __shfl_down_sync(unsigned mask, T value, int by, int width = 32, int line = __builtin_LINE()) {
     const int lane = threadIdx.x % 32;
     return __shfl_sync(mask, value, lane + by < 32 ? lane + by : lane, width, line);
+}
+
+template <class T>
+T __shfl_up_sync(unsigned mask, T value, int by, int width = 32, int line = __builtin_LINE()) {
+    const int lane = threadIdx.x % 32;
+    return __shfl_sync(mask, value, lane >= by ? lane - by : lane, width, line);
 }
 
 inline unsigned __ballot_sync(unsigned mask, bool vote, int line = __builtin_LINE()) {

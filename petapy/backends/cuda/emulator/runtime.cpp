@@ -35,6 +35,8 @@ sigjmp_buf failed;
 const Kernel *kernel;
 void **arguments;
 bool reverse, uses_fibers;
+// Of the barrier that the threads are coming to, and of the one that they have left.
+bool has_vote, had_vote;
 
 unsigned in_order(unsigned number, unsigned count) { return reverse ? count - 1 - number : number; }
 
@@ -85,6 +87,7 @@ void run_block_as_fibers() {
     const unsigned warps = blockDim.x / WARP;
     if (blockDim.x % WARP) fail("a kernel with barriers must have whole warps");
     do {
+        had_vote = has_vote, has_vote = false;
         for (unsigned warp = 0; warp < warps; warp++) run_warp(in_order(warp, warps) * WARP);
         for (unsigned warp = 1; warp < warps; warp++)
             if (!wait_alike(fibers[warp * WARP], fibers[0]))
@@ -118,7 +121,11 @@ void fail(const char *what) {
     siglongjmp(failed, 1);
 }
 
-void wait_for_block(int line) { wait(WAITS_FOR_BLOCK, line); }
+bool wait_for_block(bool vote, int line) {
+    has_vote |= vote;
+    wait(WAITS_FOR_BLOCK, line);
+    return had_vote;
+}
 
 const Message *exchange_in_warp(unsigned mask, const void *message, unsigned long size, int line) {
     if (mask != ~0u) fail("only full warp masks are emulated");

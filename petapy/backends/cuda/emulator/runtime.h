@@ -23,7 +23,8 @@ struct alignas(8) Message {
 };
 
 [[noreturn]] void fail(const char *what);
-void wait_for_block(int line);
+// Returns whether any thread of the block voted yes.
+bool wait_for_block(bool vote, int line);
 // Waits for all 32 lanes, and returns the message of each. Those last until the warp's next operation.
 const Message *exchange_in_warp(unsigned mask, const void *message, unsigned long size, int line);
 }  // namespace petapy_emulator

@@ -43,14 +43,16 @@ __device__ __forceinline__ void list_active_rows(View<const float> rows, Index f
 // Each site sends one patch: the sum of its active features' patches, in the order of the features.
 // `weights` is (1, 1, feature, patch) and `sent` is (batch, y, x, patch); a patch is padded to a multiple
 // of 4. One warp makes one piece of one site's patch, in which each lane has VECTORS times 4 elements.
+// Each group of `pieces.b` batch elements has `blocks` blocks.
 template <int WARPS, int VECTORS>
 __device__ __forceinline__ void send_active_patches(View<const float> source, View<const float> weights,
-                                                    View<float> sent, Extent pieces) {
+                                                    View<float> sent, Extent pieces, Index blocks) {
     __shared__ int active_features[WARPS][STRETCH];
     __shared__ float active_values[WARPS][STRETCH];
     const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
-    if (quotient(thread_number(), WARP) >= pieces.size()) return;
-    const Point piece = pieces.point(quotient(thread_number(), WARP));
+    const Index number = modulo(blockIdx.x, blocks) * WARPS + warp;
+    if (number >= pieces.size()) return;
+    const Point piece = pieces.point(number) + Point{quotient(blockIdx.x, blocks) * pieces.b, 0, 0, 0};
     const Index first_element = (piece.f * VECTORS * WARP + lane) * 4, patch = sent.shape.f;
 
     float4 sums[VECTORS] = {};

@@ -9,7 +9,7 @@ template <class Reduction> __device__ __forceinline__ void join_lanes(Reduction 
 
 template <class Reduction, class Target> struct Destination {
     typedef typename Reduction::Value Value;
-    Reduction total;
+    Reduction &total;
     View<Value> parts;
     Target *target;
 
@@ -30,39 +30,54 @@ template <class Reduction, class Target> struct Destination {
         return parts(0, 0, group, number);
     }
 
-    __device__ __forceinline__ void join_parts(Index group, Index count) {
+    __device__ __forceinline__ void join_parts(Index group) {
         total = Reduction();
-        for (Index number = threadIdx.x; number < count; number += WARP) total.add(part(group, number));
+        for (Index number = threadIdx.x; number < parts.shape.f; number += WARP) total.add(part(group, number));
         join_lanes(total);
     }
 };
 
 template <class Reduction, class Target>
 __device__ __forceinline__ Destination<Reduction, Target>
-destination(Reduction total, View<typename Reduction::Value> parts, Target &target) {
+destination(Reduction &total, View<typename Reduction::Value> parts, Target &target) {
     return {total, parts, &target};
 }
 
-// Each run of `parts` blocks is one group, with one result for each destination. Whichever block of a group
-// ends last joins the parts, in the order of their numbers. So no second kernel is needed, and timing decides
-// only who adds, never in which order.
+// The block's totals so far become one part of a group, and start again from nothing.
 template <class... Destinations>
-__device__ __forceinline__ void store_block_totals(Index parts, View<unsigned> arrivals,
-                                                   Destinations... each) {
+__device__ __forceinline__ void store_part(Index group, Index number, Destinations... each) {
     (each.join_threads(), ...);
+    if (threadIdx.x == 0) ((each.part(group, number) = each.total.value), ...);
+    ((each.total = {}), ...);
+}
+
+// A group has one result for each destination. Whichever of its blocks ends last joins the parts, in the order
+// of their numbers. So no second kernel is needed, and timing decides only who adds, never in which order.
+template <class... Destinations>
+__device__ __forceinline__ void join_in_last_block(Index group, Index blocks, View<unsigned> arrivals,
+                                                   Destinations... each) {
     if (threadIdx.x >= WARP) return;
-    if (parts > 1) {
-        const Index group = quotient(blockIdx.x, parts);
-        unsigned earlier = 0;
-        if (threadIdx.x == 0) {
-            ((each.part(group, modulo(blockIdx.x, parts)) = each.total.value), ...);
-            __threadfence();  // whoever sees the arrival also sees the part
-            earlier = atomicInc(&arrivals[group], unsigned(parts - 1));  // the last one wraps it to zero
-            __threadfence();
-        }
-        if (__shfl_sync(ALL_LANES, earlier, 0) != unsigned(parts - 1)) return;
-        __syncwarp();  // the other lanes read only after lane 0's fence
-        (each.join_parts(group, parts), ...);
+    unsigned earlier = 0;
+    if (threadIdx.x == 0) {
+        __threadfence();  // whoever sees the arrival also sees the part
+        earlier = atomicInc(&arrivals[group], unsigned(blocks - 1));  // the last one wraps it to zero
+        __threadfence();
     }
+    if (__shfl_sync(ALL_LANES, earlier, 0) != unsigned(blocks - 1)) return;
+    __syncwarp();  // the other lanes read only after lane 0's fence
+    (each.join_parts(group), ...);
     if (threadIdx.x == 0) (each.total.store(*each.target), ...);
+}
+
+// Each run of `blocks` blocks is one group, and each block one part.
+template <class... Destinations>
+__device__ __forceinline__ void store_block_totals(Index blocks, View<unsigned> arrivals,
+                                                   Destinations... each) {
+    if (blocks == 1) {
+        (each.join_threads(), ...);
+        if (threadIdx.x == 0) (each.total.store(*each.target), ...);
+    } else {
+        store_part(quotient(blockIdx.x, blocks), modulo(blockIdx.x, blocks), each...);
+        join_in_last_block(quotient(blockIdx.x, blocks), blocks, arrivals, each...);
+    }
 }

@@ -47,12 +47,17 @@ struct Windows {
     }
 };
 
+// The results of a tile are taken in strips of at most this many columns. A strip is the same threads' work in
+// a narrow tile as in a wide one, so the width of the tiles changes no total.
+constexpr int WIDEST_STRIP = 32;
+
 // `weights` is (1, 1, depth, columns), padded with zeros to whole tiles. `fetch` and `finish` are the map
-// that takes each result.
-template <class Sums, class Fetch, class Finish>
+// that takes each result. All threads call `end_strip` with the number of each strip within its group.
+template <class Sums, class Fetch, class Finish, class EndStrip>
 __device__ __forceinline__ void
 convolve(View<const float> source, Index features, Extent window, View<const float> weights, CellAxis along_y,
-         CellAxis along_x, Extent cells, Extent tiles, Extent target, Fetch fetch, Finish finish) {
+         CellAxis along_x, Extent cells, Extent tiles, Extent target, Fetch fetch, Finish finish,
+         EndStrip end_strip) {
     constexpr int COLUMNS = Sums::COLUMNS;
     const Point block = tiles.point(blockIdx.x);
     const Tile tile{cells, block.b * cells.b, block.x * TILE_ROWS, block.f * COLUMNS};
@@ -63,28 +68,34 @@ convolve(View<const float> source, Index features, Extent window, View<const flo
         },
         window.size());
 
-    // Each thread now takes one column, so that a warp touches neighbouring neurons.
-    constexpr int ROW_STEP = TILE_THREADS / COLUMNS, TOGETHER = 8;
-    const int column = threadIdx.x % COLUMNS;
+    // Each thread now takes one column of a strip, so that a warp touches neighbouring neurons.
+    constexpr int STRIP = COLUMNS < WIDEST_STRIP ? COLUMNS : WIDEST_STRIP;
+    constexpr int ROW_STEP = TILE_THREADS / STRIP, TOGETHER = 8;
     const Extent cell{1, along_y.sites, along_x.sites, target.f};
-    if (tile.first_column + column >= cell.size()) return;
-    const Point in_cell = cell.point(tile.first_column + column);
-    const auto find_neuron = [&](int row, Point &at) {
-        const Point place = tile.cell(row);
-        at = {place.b, place.y * along_y.sites + in_cell.y - along_y.shift,
-              place.x * along_x.sites + in_cell.x - along_x.shift, in_cell.f};
-        return tile.has_row(row) & is_within(at.y, target.y) & is_within(at.x, target.x);
-    };
+    const Index strips = quotient(cell.size() + STRIP - 1, STRIP);
 #pragma unroll 1
-    for (int first = threadIdx.x / COLUMNS; first < TILE_ROWS; first += TOGETHER * ROW_STEP) {
-        decltype(fetch(Point{})) fetched[TOGETHER] = {};
-        Point at;
+    for (int left = 0; left < COLUMNS && tile.first_column + left < cell.size(); left += STRIP) {
+        const int column = left + threadIdx.x % STRIP;
+        const bool has_column = tile.first_column + column < cell.size();
+        const Point in_cell = cell.point(tile.first_column + column);
+        const auto find_neuron = [&](int row, Point &at) {
+            const Point place = tile.cell(row);
+            at = {place.b, place.y * along_y.sites + in_cell.y - along_y.shift,
+                  place.x * along_x.sites + in_cell.x - along_x.shift, in_cell.f};
+            return tile.has_row(row) & is_within(at.y, target.y) & is_within(at.x, target.x);
+        };
+#pragma unroll 1
+        for (int first = threadIdx.x / STRIP; has_column && first < TILE_ROWS; first += TOGETHER * ROW_STEP) {
+            decltype(fetch(Point{})) fetched[TOGETHER] = {};
+            Point at;
 #pragma unroll
-        for (int n = 0; n < TOGETHER; n++)
-            if (find_neuron(first + n * ROW_STEP, at)) fetched[n] = fetch(at);
+            for (int n = 0; n < TOGETHER; n++)
+                if (find_neuron(first + n * ROW_STEP, at)) fetched[n] = fetch(at);
 #pragma unroll
-        for (int n = 0; n < TOGETHER; n++)
-            if (find_neuron(first + n * ROW_STEP, at))
-                finish(at, fetched[n], product.at[first + n * ROW_STEP][column]);
+            for (int n = 0; n < TOGETHER; n++)
+                if (find_neuron(first + n * ROW_STEP, at))
+                    finish(at, fetched[n], product.at[first + n * ROW_STEP][column]);
+        }
+        end_strip(block.x * strips + quotient(tile.first_column + left, STRIP));
     }
 }

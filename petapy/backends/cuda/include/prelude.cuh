@@ -4,6 +4,8 @@
 // The emulator stops a kernel where this is false.
 #define EXPECT(condition)
 
+__device__ inline void prefetch(const void *address) { asm volatile("prefetch.L1 [%0];" ::"l"(address)); }
+
 __device__ inline unsigned short half_bits(float value) {
     unsigned short bits;
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));

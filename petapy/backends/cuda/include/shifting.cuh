@@ -42,7 +42,7 @@ template <class Sums, class Fetch, class Finish>
 __device__ __forceinline__ void convolve_shifted(ShiftedSource shifted, View<const float> weights, Extent target,
                                                  Fetch fetch, Finish finish) {
     constexpr int COLUMNS = Sums::COLUMNS;
-    const Index tiles_across = weights.shape.f / COLUMNS;
+    const Index tiles_across = quotient(target.f + COLUMNS - 1, COLUMNS);
     const Index first_row = quotient(blockIdx.x, tiles_across) * TILE_ROWS;
     const Index first_column = modulo(blockIdx.x, tiles_across) * COLUMNS;
     const Extent sites{target.b, target.y, target.x, 1};

@@ -4,6 +4,7 @@ OPS_BY_MODULE = {
     "convolution": ["Deliver"],
     "gather": ["Deliver"],
     "gradients": ["Gradient", "PatchGradient"],
+    "listed": ["DeliverListed", "ListSpikes"],
     "logs": ["LogSpikes", "LogValues", "PlaySpikes"],
     "mail": ["PostSpikes", "TakeSpikes"],
     "maps": ["Map"],

@@ -1,11 +1,12 @@
 """Dense delivery as an implicit matrix product, with the epilogue fused. See include/convolution.cuh."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from petapy.backends.cuda.code import KernelCode, Launch
+from petapy.backends.cuda.code import MULTIPROCESSORS, KernelCode, Launch
 from petapy.backends.cuda.context import LoweringContext
 from petapy.backends.cuda.kernels.gather import as_rows
 from petapy.backends.cuda.pointwise import Equation, final_map, totals
@@ -17,12 +18,23 @@ from petapy.ir.fields import Shape, View
 # As in include/tile_product.cuh. The depth is a multiple of both kinds of slice.
 TILE_ROWS, TILE_THREADS, TILE_DEPTH = 64, 128, 32
 TILE_COLUMNS = (16, 32, 64)
+# As in include/convolution.cuh.
+WIDEST_STRIP = 32
+# With fewer blocks, many multiprocessors would have only one, and nothing to do while it waits for memory.
+FEWEST_WIDE_TILES = 3 * MULTIPROCESSORS // 2
 # With fewer columns or less depth than this, most of a tile would be padding.
 FEWEST_COLUMNS, LEAST_DEPTH = 8, 16
 
 
 def tile_width(columns: int) -> int:
     return next((width for width in TILE_COLUMNS if width >= columns), TILE_COLUMNS[-1])
+
+
+def chosen_width(columns: int, tiles_down: int, context: LoweringContext) -> int:
+    """Narrower than `tile_width` where blocks are few. That depends on the batch, but changes no bit."""
+    width = tile_width(columns)
+    are_few = tiles_down * ceil_divide(columns, width) < FEWEST_WIDE_TILES
+    return min(width, WIDEST_STRIP) if are_few and "narrow tiles" not in context.switched_off else width
 
 
 def whole_tiles(depth: int, columns: int) -> Shape:
@@ -38,9 +50,9 @@ def padded(indices: np.ndarray, shape: Shape) -> np.ndarray:
     )
 
 
-def sums_type(columns: int, context: LoweringContext) -> str:
+def sums_type(width: int, precision: str) -> str:
     """The C++ type that adds up a tile of a delivery."""
-    return f"{'TensorSums' if context.precision == 'tf32' else 'FloatSums'}<{tile_width(columns)}>"
+    return f"{'TensorSums' if precision == 'tf32' else 'FloatSums'}<{width}>"
 
 
 @dataclass(frozen=True)
@@ -107,11 +119,25 @@ class TiledConvolution:
     def tiles_span_batch(self) -> bool:
         return self.y.cells(self.target_shape[1]) * self.x.cells(self.target_shape[2]) < TILE_ROWS
 
-    def launch(self, op: Deliver, weights: View, context: LoweringContext) -> Launch:
-        """`op` gives the target and the epilogue, whose totals must be over whole batch elements."""
-        width = tile_width(self.columns)
-        groups = 1 if self.tiles_span_batch else self.target_shape[0]
-        tiles = (groups, 1, ceil_divide(math.prod(self.cells), TILE_ROWS), ceil_divide(self.columns, width))
+    @property
+    def groups(self) -> int:
+        return 1 if self.tiles_span_batch else self.target_shape[0]
+
+    def launch(
+        self,
+        op: Deliver,
+        weights: View,
+        context: LoweringContext,
+        precision: str,
+        opening: Callable[[KernelCode], list[str]] = lambda code: [],
+    ) -> Launch:
+        """`op` gives the target and the epilogue, whose totals must be over whole batch elements.
+
+        The statements of `opening` may send away the blocks of a `group`.
+        """
+        down = ceil_divide(math.prod(self.cells), TILE_ROWS)
+        width = chosen_width(self.columns, self.groups * down, context)
+        tiles = (self.groups, 1, down, ceil_divide(self.columns, width))
         features = self.source.shape[3]
         code = KernelCode("convolution", "tile_product.cuh", "convolution.cuh")
         code.view("source", as_rows(self.source))
@@ -124,14 +150,21 @@ class TiledConvolution:
         code.extent("tiles", tiles)
         code.extent("target", self.target_shape)
         equation = Equation(code, final_map(op), op)
+        end_strip = end = ""
+        if totals(final_map(op)):
+            strips = down * ceil_divide(self.columns, WIDEST_STRIP)
+            destinations = equation.shared_totals("group, 0, 0, 0", self.groups, strips, context)
+            end_strip = f"store_part(group, strip, {destinations});"
+            end = f"join_in_last_block(group, tiles.x * tiles.f, arrivals, {destinations});"
         statements = [
-            f"convolve<{sums_type(self.columns, context)}>(",
-            "    source, features, window, weights, along_y, along_x, cells, tiles, target, fetch, finish);",
-            *equation.store_shared_totals(
-                "tiles.point(blockIdx.x).b, 0, 0, 0", groups, math.prod(tiles[1:]), context
-            ),
+            "[[maybe_unused]] const Index group = tiles.point(blockIdx.x).b;",
+            *opening(code),
+            f"convolve<{sums_type(width, precision)}>(",
+            "    source, features, window, weights, along_y, along_x, cells, tiles, target, fetch, finish,",
+            f"    [&](Index strip) {{ {end_strip} }});",
+            end,
         ]
-        return code.launch(math.prod(tiles), TILE_THREADS, statements)
+        return code.launch(math.prod(tiles), TILE_THREADS, statements, heavy=True)
 
 
 def _shapes(op: Deliver) -> TiledConvolution:
@@ -167,6 +200,6 @@ def convolution(op: Deliver, context: LoweringContext) -> list[Launch]:
     if op.epilogue and (reductions := totals(op.epilogue)):
         by_batch_element = reductions[0].target.shape == (op.target.shape[0], 1, 1, 1)
         if shapes.tiles_span_batch or not by_batch_element:
-            delivery = shapes.launch(replace(op, epilogue=None), weights, context)
+            delivery = shapes.launch(replace(op, epilogue=None), weights, context, context.precision)
             return [packing, delivery, *context.lower(op.epilogue)]
-    return [packing, shapes.launch(op, weights, context)]
+    return [packing, shapes.launch(op, weights, context, context.precision)]

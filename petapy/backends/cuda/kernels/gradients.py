@@ -57,7 +57,7 @@ def _correlate(op: Gradient, parts: View) -> Launch:
     code.extent("tiles", tiles)
     code.output("parts", parts)
     statement = f"correlate<FloatSums<{width}>>(source, target, along_y, along_x, {STRETCH}, tiles, parts);"
-    return code.launch(math.prod(tiles), TILE_THREADS, [statement])
+    return code.launch(math.prod(tiles), TILE_THREADS, [statement], heavy=True)
 
 
 def _add_parts(op: Gradient, parts: View) -> Launch:

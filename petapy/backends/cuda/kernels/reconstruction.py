@@ -1,7 +1,8 @@
 """Delivery from many features to few, as when a sparse code is turned back into an image.
 
 First each source site adds up its features' patches. Then each target neuron adds up the patches that cover
-it. The first half comes in two twins: from lists of active features, and as a dense matrix product.
+it. The first half comes in two twins: from lists of active features, and as a dense matrix product. A source
+that is expected to be sparse gets both, and the device gives each batch element to one by its present activity.
 """
 
 import math
@@ -11,7 +12,13 @@ import numpy as np
 
 from petapy.backends.cuda.code import BLOCK, WARP, KernelCode, Launch
 from petapy.backends.cuda.context import LoweringContext
-from petapy.backends.cuda.kernels.convolution import TILE_COLUMNS, CellAxis, TiledConvolution, padded
+from petapy.backends.cuda.kernels.convolution import (
+    TILE_COLUMNS,
+    TILE_THREADS,
+    CellAxis,
+    TiledConvolution,
+    padded,
+)
 from petapy.backends.cuda.pointwise import deliver_by_point
 from petapy.backends.registry import kernel
 from petapy.backends.sizes import ceil_divide
@@ -24,6 +31,11 @@ MOST_GROWTH = 16
 VECTOR = 4
 # A lane keeps at most this many vectors of a patch in its registers.
 MOST_VECTORS = 3
+# As in include/twins.cuh.
+SAMPLES = 512
+# Above this share of active neurons the dense twin is expected to be faster. It does 16 multiply-adds, or 48 on
+# tensor cores, in the time that the sparse one takes to load a weight.
+CROWDED_SHARE = {"float32": 1 / 16, "tf32": 1 / 48}
 ONE_TO_ONE = CellAxis(TapAxis(1, 1, 1, 0))
 
 
@@ -63,6 +75,37 @@ def _overlap(op: Deliver, sent: View, context: LoweringContext) -> list[Launch]:
     return deliver_by_point(code, op, "overlap_patches(sent, features, along_y, along_x, at)", context)
 
 
+def _is_crowded(code: KernelCode, shapes: TiledConvolution, threads: int, precision: str) -> str:
+    """C++ for whether `group` is the dense twin's."""
+    code.include("block_scan.cuh")
+    code.include("twins.cuh")
+    code.view("sampled", shapes.source)
+    code.extent("sampled_group", (shapes.cells[0], *shapes.source.shape[1:]))
+    limit = code.indices([int(CROWDED_SHARE[precision] * SAMPLES)])
+    return f"is_crowded<{threads}>(sampled, sampled_group, group, {limit})"
+
+
+def _send_active(shapes: TiledConvolution, weights: View, sent: View, twins_precision: str | None) -> Launch:
+    warps, vectors_per_lane = BLOCK // WARP, ceil_divide(sent.shape[3], VECTOR * WARP)
+    pieces = (*shapes.cells[:3], ceil_divide(vectors_per_lane, MOST_VECTORS))
+    vectors, blocks = ceil_divide(vectors_per_lane, pieces[3]), ceil_divide(math.prod(pieces), warps)
+    code = KernelCode("send_active", "active_lists.cuh")
+    code.view("source", shapes.source)
+    code.view("weights", weights)
+    code.output("sent", sent)
+    code.extent("pieces", pieces)
+    code.sizes(blocks=blocks)
+    statements = [f"send_active_patches<{warps}, {vectors}>(source, weights, sent, pieces, blocks);"]
+    if twins_precision:
+        code.declare("const Index group = quotient(blockIdx.x, blocks);")
+        statements.insert(0, f"if ({_is_crowded(code, shapes, BLOCK, twins_precision)}) return;")
+    return code.launch(shapes.groups * blocks, BLOCK, statements, heavy=True)
+
+
+def _first_half(op: Deliver, sent: View) -> Deliver:
+    return replace(op, target=sent, accumulate=False, epilogue=None)
+
+
 @kernel(
     Deliver,
     "cuda",
@@ -71,18 +114,18 @@ def _overlap(op: Deliver, sent: View, context: LoweringContext) -> list[Launch]:
     cost=lambda op: 1,
 )
 def sparse_reconstruction(op: Deliver, context: LoweringContext) -> list[Launch]:
-    _, sent, weights, packing = _pointwise(op, context)
-    vectors_per_lane = ceil_divide(sent.shape[3], VECTOR * WARP)
-    pieces = (*sent.shape[:3], ceil_divide(vectors_per_lane, MOST_VECTORS))
-    code = KernelCode("send_active", "active_lists.cuh")
-    code.view("source", op.source)
-    code.view("weights", weights)
-    code.output("sent", sent)
-    code.extent("pieces", pieces)
-    vectors = ceil_divide(vectors_per_lane, pieces[3])
-    statement = f"send_active_patches<{BLOCK // WARP}, {vectors}>(source, weights, sent, pieces);"
-    sending = code.launch_warps(math.prod(pieces), [statement])
-    return [packing, sending, *_overlap(op, sent, context)]
+    shapes, sent, weights, packing = _pointwise(op, context)
+    if "dense twin" in context.switched_off:
+        return [packing, _send_active(shapes, weights, sent, None), *_overlap(op, sent, context)]
+    # Where batch elements share one choice, it must change no bit.
+    precision = "float32" if shapes.tiles_span_batch else context.precision
+
+    def unless_sparse(code: KernelCode) -> list[str]:
+        return [f"if (!{_is_crowded(code, shapes, TILE_THREADS, precision)}) return;"]
+
+    sparse = _send_active(shapes, weights, sent, precision)
+    dense = shapes.launch(_first_half(op, sent), weights, context, precision, unless_sparse)
+    return [packing, sparse, replace(dense, is_twin=True), *_overlap(op, sent, context)]
 
 
 @kernel(
@@ -94,5 +137,5 @@ def sparse_reconstruction(op: Deliver, context: LoweringContext) -> list[Launch]
 )
 def dense_reconstruction(op: Deliver, context: LoweringContext) -> list[Launch]:
     shapes, sent, weights, packing = _pointwise(op, context)
-    sending = shapes.launch(replace(op, target=sent, accumulate=False, epilogue=None), weights, context)
+    sending = shapes.launch(_first_half(op, sent), weights, context, context.precision)
     return [packing, sending, *_overlap(op, sent, context)]

@@ -10,9 +10,9 @@ from petapy.backends.cuda.context import LoweringContext
 from petapy.backends.cuda.kernels.convolution import (
     TILE_ROWS,
     TILE_THREADS,
+    chosen_width,
     padded,
     sums_type,
-    tile_width,
     whole_tiles,
 )
 from petapy.backends.cuda.pointwise import Equation, deliver_by_point, final_map, totals
@@ -56,8 +56,8 @@ def shift_convolution(op: DeliverShifted, context: LoweringContext) -> list[Laun
     code.view("weights", weights)
     code.extent("target", op.target.shape)
     Equation(code, final_map(op), op)
-    product = f"convolve_shifted<{sums_type(columns, context)}>(shifted, weights, target, fetch, finish);"
-    blocks = ceil_divide(math.prod(op.target.shape[:3]), TILE_ROWS) * ceil_divide(
-        columns, tile_width(columns)
-    )
-    return [packing, code.launch(blocks, TILE_THREADS, [product])]
+    down = ceil_divide(math.prod(op.target.shape[:3]), TILE_ROWS)
+    width = chosen_width(columns, down, context)
+    sums = sums_type(width, context.precision)
+    product = f"convolve_shifted<{sums}>(shifted, weights, target, fetch, finish);"
+    return [packing, code.launch(down * ceil_divide(columns, width), TILE_THREADS, [product], heavy=True)]

@@ -49,8 +49,10 @@ def deliver_sparse(op: DeliverSparse, context: LoweringContext) -> list[Launch]:
     arguments = "spikes, values, totals, {starts, targets, weights}, target, tiles, accumulate"
     return [
         *([search("count_spikes", "false")] if sources > CHUNK else []),
-        search("list_spikes", "true"),
-        code.launch_warps(batch * tiles[3], [f"scatter_spikes<{BLOCK // WARP}, {TILE}>({arguments});"]),
+        search("list_sources", "true"),
+        code.launch_warps(
+            batch * tiles[3], [f"scatter_spikes<{BLOCK // WARP}, {TILE}>({arguments});"], heavy=True
+        ),
     ]
 
 
