@@ -50,6 +50,9 @@ SHORT_LIST = (
     "listed synapses with delays",
     "listed synapses",
     "pairs of spikes",
+    "logged spikes",
+    "logged values",
+    "played spikes",
     "gradient",
     "patch gradient",
 )
