@@ -7,10 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from petapy.core.exact_state import ExactFrames
 from petapy.core.quantities import present
+from petapy.core.reserved_names import is_petapys_own
 from petapy.core.schedules import NEVER, Due, Schedule
 from petapy.core.schema import Reference, Variant, equals, unread
-from petapy.core.state import StateEntry
+from petapy.core.state import Frames, StateEntry
 from petapy.ir.fields import View
 from petapy.ir.ops import Op, assign
 from petapy.layers.base import Layer
@@ -32,8 +34,15 @@ class HyPerLayer(ReceivingLayer):
     # Further variables per neuron, each with its first value or the name of the parameter that gives it.
     # They are saved in checkpoints under these names.
     extra_state: ClassVar[dict[str, float | str]] = {}
+    # The type of the variables that a plugin adds. Those that it inherits from petapy stay float32.
+    state_dtype: ClassVar[type[np.floating]] = np.float64
     # If so, V starts at `resting_potential` unless the model says otherwise.
     starts_at_rest: ClassVar[bool] = False
+
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        super().__init_subclass__(abstract)
+        if cls.state_dtype not in (np.float32, np.float64):
+            raise TypeError(f"state_dtype must be np.float32 or np.float64, not {cls.state_dtype!r}")
 
     def dynamics(self, s: Any) -> None:
         s.V = s.G
@@ -50,7 +59,17 @@ class HyPerLayer(ReceivingLayer):
 
     @cached_property
     def variables(self) -> dict[str, View]:
-        return {name: self.new_field(name) for name in ["V", *self.extra_state]}
+        inherited = self.inherited_variables()
+        return {
+            name: self.new_field(name, np.float32 if name in inherited else self.state_dtype)
+            for name in ["V", *self.extra_state]
+        }
+
+    @classmethod
+    def inherited_variables(cls) -> set[str]:
+        """Those whose equation is petapy's own."""
+        base: Any = next(x for x in cls.__mro__ if is_petapys_own(x))
+        return set() if base.is_abstract else {"V", *base.extra_state}
 
     @property
     def potential(self) -> View:
@@ -95,7 +114,9 @@ class HyPerLayer(ReceivingLayer):
 
     def state(self) -> Iterator[StateEntry]:
         yield from super().state()
-        yield from (self.neuron_state(name, view) for name, view in self.variables.items())
+        for name, view in self.variables.items():
+            kind = ExactFrames if view.dtype == np.float64 else Frames
+            yield kind(f"{self.name}_{name}", [view], self.extent.spread, borrowed=True)
 
     @property
     def V(self) -> np.ndarray:

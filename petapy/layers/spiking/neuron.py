@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, ClassVar
 
-import numpy as np
-
 from petapy.core.quantities import planned
 from petapy.core.random import IndependentGenerators, Streams
 from petapy.core.state import RandomFrames, StateEntry
@@ -56,11 +54,11 @@ class Neuron(HyPerLayer, abstract=True):
         else:
             independent = partial(IndependentGenerators, seeds.key(self.name))
             self._streams = Streams(self.name, extent.local, extent.indices, independent)
-        self._time = self.context.per_step(f"{self.name} t", lambda times: times)
+        self._time = self.context.per_step(f"{self.name} t", lambda times: times, self.state_dtype)
         super().allocate()
 
     def operands(self, starting: bool) -> dict[str, Any]:
-        time = np.float32(0) if starting else load(self._time)
+        time = self.state_dtype(0) if starting else load(self._time)
         return {**super().operands(starting), **self._streams.operands, "t": time}
 
     @planned

@@ -1,0 +1,55 @@
+"""State in float64. PVP files hold float32, so a checkpoint has a .npy file beside each, with all the bits."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from petapy.core.context import Context
+from petapy.core.state import Files, Frames
+from petapy.errors import DataError
+
+
+@dataclass
+class ExactFrames(Frames):
+    """The PVP file decides: where it was changed, or stands alone, its rounded values are taken."""
+
+    @property
+    def exact_name(self) -> str:
+        return f"{self.name}.float64.npy"
+
+    def nbytes(self, context: Context) -> int:
+        return 3 * super().nbytes(context)
+
+    def save(self, context: Context) -> Files:
+        yield from super().save(context)
+        yield self.exact_name, self._exact_chunks(context)
+
+    def _exact_chunks(self, context: Context) -> Iterator[bytes]:
+        (levels, shape), team, header = self._layout(), context.ranks.cell, io.BytesIO()
+        batch, *size = map(int, team.whole_shape(shape, self.spread))
+        described = {"descr": "<f8", "fortran_order": False, "shape": (levels * batch, *size)}
+        np.lib.format.write_array_header_1_0(header, described)
+        yield header.getvalue()
+        for values in self.arrays(context):
+            yield from (frame.astype("<f8").tobytes() for frame in team.frames(values, self.spread))
+
+    def load(self, context: Context, path: Path, borrowing: bool) -> None:
+        super().load(context, path, borrowing)
+        if not (twin := path.with_name(self.exact_name)).exists():
+            return
+        try:
+            frames = np.load(twin, mmap_mode="r")
+        except (ValueError, EOFError) as error:
+            raise DataError(f"{twin.name} cannot be read: {error}") from None
+        team, shape = context.ranks.cell, self.views[0].shape
+        batch, *size = team.whole_shape(shape, self.spread)
+        if frames.shape[1:] != tuple(size) or not len(frames):
+            raise DataError(f"{twin.name} has the shape {frames.shape}, which is not that of the PVP file")
+        for level, view in enumerate(self.views):
+            numbers = level * batch + np.arange(batch)[team.region(shape, self.spread)[0]]
+            exact = np.stack([team.own_part(frames[n], shape, self.spread) for n in numbers % len(frames)])
+            rounded = context.read(view)
+            context.write(view, np.where(exact.astype(np.float32) == rounded, exact, rounded))

@@ -1,0 +1,127 @@
+"""A plugin's own state and its time are float64, unless it asks for float32."""
+
+import numpy as np
+import pytest
+
+import petapy
+from petapy.plugin import LIF, ANNLayer, Neuron, exp
+from tests.support.running import MPIEXEC, differing, petapy_process, write_model
+
+# Too little for a float32 to notice.
+FADING = 1e-8
+
+
+class Slow(Neuron):
+    extra_state = {"theta": 20, "now": 0}  # noqa: RUF012
+
+    def equation(self, s):
+        s.V, s.theta, s.now = s.V * exp(-FADING), s.theta * exp(-FADING), s.t
+
+
+class Single(Slow):
+    state_dtype = np.float32
+
+
+class SlowLIF(LIF):
+    extra_state = {**LIF.extra_state, "theta": 20}  # noqa: RUF012
+
+    def equation(self, s):
+        super().equation(s)
+        s.theta = s.theta * exp(-FADING)
+
+
+class SlowRate(ANNLayer):
+    extra_state = {"theta": 20}  # noqa: RUF012
+
+    def dynamics(self, s):
+        s.theta = s.theta * exp(-FADING)
+
+
+def column_of(kind, backend="numpy", column=None, **options):
+    model = petapy.Model(nx=2, ny=1, nbatch=2, dt=0.1, randomSeed=1, **column or {})
+    model.add(
+        type("Cells", (kind,), {}), "N", nf=3, valueV={"uniform": [1, 2]}, initializeFromCheckpointFlag=True
+    )
+    return petapy.load(model, backend=backend, **options)
+
+
+def test_slow_changes_and_the_time_are_kept(backend_name):
+    with column_of(Slow, backend_name) as column:
+        first = column["N"].V
+        column.step(7)
+        np.testing.assert_allclose(column["N"].V, first * np.exp(-7 * FADING), rtol=1e-14)
+        np.testing.assert_allclose(column["N"].theta, 20 * np.exp(-7 * FADING), rtol=1e-14)
+        assert (column["N"].now == column.time).all()
+
+
+@pytest.mark.parametrize("kind", [SlowLIF, SlowRate])
+def test_inherited_state_stays_float32(kind):
+    with column_of(kind) as column:
+        column.step(7)
+        assert column["N"].V.dtype == np.float32
+        np.testing.assert_allclose(column["N"].theta, 20 * np.exp(-7 * FADING), rtol=1e-14)
+
+
+def test_a_class_can_ask_for_float32():
+    with column_of(Single) as column:
+        assert column["N"].V.dtype == column["N"].theta.dtype == np.float32
+    with pytest.raises(TypeError, match="state_dtype must be"):
+        type("Half", (Slow,), {"state_dtype": np.float16})
+
+
+@pytest.fixture
+def saved(tmp_path):
+    with column_of(Slow) as column:
+        column.step(3)
+        column.checkpoint(tmp_path / "saved")
+        return tmp_path / "saved", column["N"].V
+
+
+def test_a_checkpoint_keeps_all_bits(saved, backend_name):
+    folder, V = saved
+    borrowing = {"initializeFromCheckpointDir": folder}
+    with (
+        column_of(Slow, backend_name, restart=folder) as resumed,
+        column_of(Slow, column=borrowing) as borrower,
+    ):
+        np.testing.assert_array_equal(resumed["N"].V, V)
+        np.testing.assert_array_equal(borrower["N"].V, V)
+
+
+def test_a_checkpoint_of_float32_state_resumes(tmp_path):
+    with column_of(Single) as column:
+        column.checkpoint(tmp_path / "saved")
+        with column_of(Slow, restart=tmp_path / "saved") as resumed:
+            np.testing.assert_array_equal(resumed["N"].V, column["N"].V)
+
+
+def test_a_rewritten_pvp_file_counts(saved):
+    folder, V = saved
+    (folder / "manifest.json").unlink()
+    petapy.write_pvp(folder / "N_V.pvp", np.where(V < 1.5, 0, V).astype(np.float32))
+    with column_of(Slow, restart=folder) as resumed:
+        np.testing.assert_array_equal(resumed["N"].V, np.where(V < 1.5, 0, V))
+
+
+@pytest.mark.mpi
+@pytest.mark.skipif(not MPIEXEC, reason="needs mpiexec")
+@pytest.mark.parametrize("split", [["-batchwidth", 2], ["-columns", 2], []], ids=str)
+def test_ranks_save_and_load_all_bits(tmp_path, split):
+    (tmp_path / "slow.py").write_text(
+        "from petapy.plugin import Neuron\n"
+        "class Slow(Neuron):\n"
+        "    def equation(self, s):\n"
+        "        s.V = s.V * 0.999\n"
+    )
+    layers = {"N": {"type": "Slow", "nf": 3, "valueV": {"uniform": [1, 2]}}}
+    size = {"nx": 2, "nbatch": 2} if split else {"nx": 1}
+    column = {"ny": 1, "stopTime": 6, "randomSeed": 1, **size}
+    write_model(tmp_path, {"plugins": ["slow.py"], "column": column, "layers": layers})
+    run = ["run", "model.yaml", "--backend", "numpy"]
+    assert petapy_process(tmp_path, *run).returncode == 0
+    (tmp_path / "output").rename(tmp_path / "alone")
+    for more in (["--set", "column.stopTime=3"], ["-c", "output/Last"]):
+        done = petapy_process(tmp_path, *run, *split, *more, ranks=2)
+        assert done.returncode == 0, done.stderr
+    assert (tmp_path / "alone/Last/N_V.float64.npy").is_file()
+    assert "Last/N_V.float64.npy" not in differing(tmp_path / "output", tmp_path / "alone")
