@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import numpy as np
 from petapy.errors import DataError, suggestion
 from petapy.io.frames import LazyFrames
 from petapy.io.pvp.header import Header, Kind
+from petapy.io.sparse_frames import SparseFrames
 
 HDF5_SUFFIXES = frozenset({".h5", ".hdf5", ".hdf"})
 
@@ -24,6 +25,11 @@ class Recording:
     times: np.ndarray
     values: LazyFrames
     header: Header
+    # Within its file, if that holds several.
+    name: str = ""
+    # Only where the file lists the entries of sparse frames.
+    entry_counts: Callable[[], np.ndarray] | None = None
+    sparse_frames: Callable[[range], SparseFrames] | None = None
 
     @classmethod
     def of_array(cls, path: Path, array: LazyFrames) -> "Recording":

@@ -129,9 +129,13 @@ def read_frames(group: Any, start: int, stop: int) -> np.ndarray:
     if group.attrs["kind"] != "sparse":
         return group["values"][start:stop]
     shape = tuple(group.attrs["frame_shape"])
-    bounds = group["indptr"][start : stop + 1]
-    entries = slice(bounds[0], bounds[-1])
-    frames = np.zeros((len(bounds) - 1, math.prod(shape)), np.float32)
-    rows = np.repeat(np.arange(len(frames)), np.diff(bounds))
-    frames[rows, group["indices"][entries]] = group["data"][entries]
+    listed = read_listed(group, range(start, stop))
+    frames = np.zeros((len(listed.counts), math.prod(shape)), np.float32)
+    frames[listed.frame_numbers(), listed.indices] = listed.values
     return frames.reshape(-1, *shape)
+
+
+def read_listed(group: Any, frames: range) -> SparseFrames:
+    bounds = group["indptr"][frames.start : frames.stop + 1]
+    entries = slice(bounds[0], bounds[-1])
+    return SparseFrames(np.diff(bounds), group["indices"][entries], group["data"][entries])

@@ -4,6 +4,7 @@ import math
 import os
 import posixpath
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 
 from petapy.errors import DataError
 from petapy.io.frames import LazyFrames
-from petapy.io.hdf5.layout import frame_dtype, is_ours, read_frames
+from petapy.io.hdf5.layout import frame_dtype, is_ours, read_frames, read_listed
 from petapy.io.hdf5.transactions import read_consistently
 from petapy.io.recording import Recording, choose_member, size_fields
 
@@ -95,7 +96,18 @@ def _recording(path: Path, name: str, group: Any) -> Recording:
     times = group["times"][:]
     values = _in_blocks(path, name, (len(times), *frame_shape), frame_dtype(frame_shape), read_frames)
     header = size_fields(frame_shape, group.attrs.get("grid"), group.attrs.get("margin", (0, 0)))
-    return Recording(path, group.attrs["kind"], times, values, header)
+    recording, absolute = Recording(path, group.attrs["kind"], times, values, header, name), path.absolute()
+
+    def read(part: Callable[[Any], Any]) -> Any:
+        return read_consistently(absolute, lambda hdf5: part(hdf5[name]))
+
+    if recording.kind != "sparse":
+        return recording
+    return replace(
+        recording,
+        entry_counts=lambda: read(lambda group: np.diff(group["indptr"][: len(times) + 1])),
+        sparse_frames=lambda frames: read(lambda group: read_listed(group, frames)),
+    )
 
 
 def _plain_data_set(path: Path, name: str, dataset: Any) -> Recording:

@@ -23,6 +23,7 @@ from petapy.io.pvp.header import (
     Header,
     unpack_header,
 )
+from petapy.io.sparse_frames import SparseFrames
 
 # PetaVision counts the cells of a frame in an int32.
 MAX_FRAME_CELLS = 2**31 - 1
@@ -137,17 +138,23 @@ class SparseLayout(Layout):
     def entry_counts(self) -> np.ndarray:
         return (np.diff(self.bounds) - TIME_AND_COUNT.size) // self.entry.itemsize
 
-    def read_entries(self, file: BinaryIO, number: int) -> tuple[np.ndarray, np.ndarray]:
-        start = self.bounds[number] + TIME_AND_COUNT.size
-        entries = np.frombuffer(read_exactly(file, start, self.bounds[number + 1] - start), self.entry)
-        indices = entries["index"]
+    def read_listed(self, file: BinaryIO, frames: range) -> SparseFrames:
+        bounds = np.array(self.bounds[frames.start : frames.stop + 1])
+        words = np.frombuffer(read_exactly(file, bounds[0], bounds[-1] - bounds[0]), "<u4")
+        head = TIME_AND_COUNT.size // words.itemsize
+        is_entry = np.ones(len(words), bool)
+        is_entry[(bounds[:-1, np.newaxis] - bounds[0]) // words.itemsize + np.arange(head)] = False
+        entries = words[is_entry].view(self.entry)
+        counts, indices = (np.diff(bounds) - TIME_AND_COUNT.size) // self.entry.itemsize, entries["index"]
         if len(indices) and indices.max() >= self.cells:
-            byte = start + int(indices.argmax()) * self.entry.itemsize
-            raise Damage(byte, f"frame {number} names neuron {indices.max()} of only {self.cells}")
-        return indices, entries["value"] if self.has_values else np.ones(len(indices), np.float32)
+            passed = int(np.searchsorted(np.cumsum(counts), indices.argmax(), "right"))
+            byte = bounds[0] + (passed + 1) * TIME_AND_COUNT.size + indices.argmax() * self.entry.itemsize
+            raise Damage(byte, f"frame {frames[passed]} names neuron {indices.max()} of only {self.cells}")
+        values = entries["value"] if self.has_values else np.ones(len(indices), np.float32)
+        return SparseFrames(counts, indices, values)
 
     def read_frame(self, file: BinaryIO, number: int) -> np.ndarray:
-        indices, values = self.read_entries(file, number)
+        _, indices, values = self.read_listed(file, range(number, number + 1))
         frame = np.zeros(self.cells, np.float32)
         frame[indices] = values
         return frame.reshape(self.frame_shape)

@@ -32,6 +32,7 @@ from petapy.io.pvp.layouts import (
     WeightLayout,
     read_exactly,
 )
+from petapy.io.sparse_frames import SparseFrames
 
 log = logging.getLogger("petapy")
 
@@ -105,7 +106,12 @@ class PvpFile:
         """For each frame of sparse activity, the flat indices and the values that it lists."""
         layout = self._sparse_layout()
         with self._opened() as file:
-            yield from (layout.read_entries(file, number) for number in range(len(self)))
+            yield from (layout.read_listed(file, range(n, n + 1))[1:] for n in range(len(self)))
+
+    def sparse_frames(self, frames: range) -> SparseFrames:
+        """The entries of consecutive frames of sparse activity, in one read."""
+        with self._opened(frames.start) as file:
+            return self._sparse_layout().read_listed(file, frames)
 
     @cached_property
     def times(self) -> np.ndarray:
