@@ -35,6 +35,8 @@ log = logging.getLogger("petapy")
 class SparseConn(Connection):
     """Synapses between any two neurons, drawn by a rule, listed, or read from a file. They can learn."""
 
+    splits_by_neuron = True
+
     choice = Has(WiringChoice)
     attributes = Has(SynapseAttributes)
     plasticityFlag = Flag(False, "Whether the weights learn, by STDP.")
@@ -81,6 +83,11 @@ class SparseConn(Connection):
         delays = self.attributes.step_range if delays is None else delays
         return range(*(self.pre.lag_seen_by(self.post, steps) for steps in (delays.start, delays.stop)))
 
+    def _shortest_lags(self) -> list[int]:
+        """Those of this rank's synapses. A rule may look at any that the model allows."""
+        delays = [None] if self.plastic else [shard.delays for shard in self.store.shards if shard.count]
+        return [self.lags(each).start for each in delays]
+
     def claim_activity(self) -> None:
         self.pre.require_spikes(self.attributes.step_range[-1])
 
@@ -103,6 +110,7 @@ class SparseConn(Connection):
     def allocate(self) -> None:
         own_seed = int(self.context.seeds.key(self.name).sum(dtype=np.uint32))
         self.wiring_seed = own_seed if self.choice.seed is None else self.choice.seed
+        self.pre.spike_history.add_reader(self._shortest_lags)
         super().allocate()
 
     # The wiring.

@@ -11,6 +11,7 @@ from petapy.core.quantities import QuantityPool
 from petapy.core.random import SeedCounter
 from petapy.core.records import RECORD_STEPS, Alarm, Recorder
 from petapy.core.settings import ColumnSettings
+from petapy.core.spike_exchange import SpikeExchange
 from petapy.ir.fields import Field, View
 from petapy.ir.ops import HostCall, Op
 from petapy.modelfile.document import Document
@@ -59,6 +60,7 @@ class Context:
         self.recorders: list[Recorder] = []
         self.per_step_inputs: list[tuple[Field, Callable[[np.ndarray], Any]]] = []
         self.quantities = QuantityPool(self)
+        self.spike_exchange = SpikeExchange(self)
         self.failures: list[Failure] = []
         # NaN spreads, so only its first place is worth a warning.
         self.has_found_nan = False

@@ -25,7 +25,7 @@ def step_ops(model: BuiltModel, due: Due) -> Iterator[Op]:
         for layer in updating:
             yield from layer.published.margin_ops()
         for layer in layers:
-            yield from layer.spike_history.exchange_ops()
+            yield from layer.spike_history.posting_ops
     yield from weight_ops(model, due)
     for probe in sorted(model.probes, key=lambda probe: probe.depth):
         yield from probe.closing_ops(due)
@@ -52,9 +52,11 @@ def start_ops(model: BuiltModel, due: Due) -> Iterator[Op]:
 def relisting_ops(model: BuiltModel) -> list[Op]:
     """Between steps the host may have changed any activity, so its lists of spikes are made again."""
     histories = [layer.spike_history for layer in model.layers if layer.spike_history.levels]
-    return [op for x in histories for op in x.listing_ops()] + [
-        op for x in histories for op in x.exchange_ops()
-    ]
+    ops, exchange = (
+        [op for x in histories for op in x.listing_ops() + x.posting_ops],
+        model.context.spike_exchange,
+    )
+    return [*ops, exchange.exchange_op] if exchange.layers else ops
 
 
 def _observation_ops(model: BuiltModel, phase: int, due: Due) -> Iterator[Op]:

@@ -94,7 +94,7 @@ class Stepper:
             began = time.perf_counter()
             ops = optimized(step_ops(self.model, key), self.switched_off)
             self._scratch |= {view.field for op in ops for view in op.writes() if view.field.scratch}
-            self._programs[key] = self.context.backend.bind(ops)
+            self._programs[key] = self.context.spike_exchange.bind(ops)
             self.planning_seconds += time.perf_counter() - began
         return self._programs[key]
 

@@ -1,16 +1,17 @@
 """A layer's recent activity as lists of spikes. It is the delay line of listed synapses."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from petapy.core.context import Context
+from petapy.core.spike_exchange import Correspondent
 from petapy.core.state import Frames
 from petapy.ir.listed import ListSpikes, SpikeLists
-from petapy.ir.ops import HostCall, Op
+from petapy.ir.ops import Op
 from petapy.layers.activity import PublishedActivity, TooLate
 
 # The neurons and the values of one batch element.
@@ -24,6 +25,7 @@ class SpikeHistory:
         self.published, self.context, self.extent = published, published.context, published.extent
         self.levels = self.saved_levels = 0
         self._lists_own = False
+        self._readers: list[Callable[[], Iterable[int]]] = []
 
     def require_delay(self, steps: int) -> None:
         self.reserve_delay(steps)
@@ -38,6 +40,13 @@ class SpikeHistory:
     def require_own(self) -> None:
         """List this rank's neurons in each step, even if no synapse needs them."""
         self._lists_own = True
+
+    def add_reader(self, lags: Callable[[], Iterable[int]]) -> None:
+        """In `allocate`. Whenever steps are planned, it gives the lags at which this rank reads the lists."""
+        if self.extent.is_split and not self._readers:
+            correspondent = Correspondent(self.own, self.extent.neurons, self.lists, self._readers)
+            self._number = self.context.spike_exchange.join(correspondent)
+        self._readers.append(lags)
 
     @cached_property
     def lists(self) -> SpikeLists:
@@ -56,12 +65,20 @@ class SpikeHistory:
         is_wanted = self.levels or self._lists_own
         return [ListSpikes(source=self.published.interior(0), lists=self.own)] if is_wanted else []
 
-    def exchange_ops(self) -> list[Op]:
-        if not (self.levels and self.extent.is_split):
-            return []
-        return [
-            HostCall(lambda step: self._share(self._read(self.own, step), 0, step), (*self.own, *self.lists))
-        ]
+    @cached_property
+    def posting_ops(self) -> list[Op]:
+        """They hand this step's spikes to the next exchange."""
+        is_shared = self.extent.is_split and self._readers
+        return [self.context.spike_exchange.post_op(self._number)] if is_shared else []
+
+    def always_active(self) -> "SpikeHistory":
+        """A stand-in whose lists hold every neuron with the value 1, at any lag."""
+        twin, neurons = SpikeHistory(self.published), math.prod(self.extent.whole[1:])
+        twin.lists = SpikeLists.new(f"all of {self.published.name}", self.extent.local[0], neurons, 1)
+        count, numbers, values = (view.field for view in twin.lists)
+        count.contents, values.contents = lambda: neurons, lambda: 1
+        numbers.contents = lambda: np.arange(numbers.shape[3])
+        return twin
 
     @cached_property
     def _own_neurons(self) -> np.ndarray:

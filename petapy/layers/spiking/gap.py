@@ -76,6 +76,7 @@ def _fully_active(layer: Layer) -> Layer:
     ones.field = Field(f"{layer.name} ones", layer.extent.extended(ones.halo), contents=lambda: 1)
     stand_in = copy.copy(layer)
     stand_in.published, stand_in.sparseLayer = ones, False
+    stand_in.spike_history = layer.spike_history.always_active()
     return stand_in
 
 
