@@ -1,7 +1,7 @@
 """Normal and Poisson numbers for equations. An equation has no loops, so nothing here rejects and draws again."""
 
 import math
-from functools import cache, partial
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -13,8 +13,8 @@ from petapy.ir.expressions import cast, multiply_add, polynomial, rarely
 from petapy.ir.taus import next_word
 
 _SINE = [(-1) ** order / math.factorial(2 * order + 1) for order in range(7)]
-# The least that `_fraction` gives.
-_LEAST_FRACTION = 2.0**-32
+# How many values `_whole` has.
+_WHOLES = 2**31
 # Means up to the same one of these share their compiled code. Beyond the last, counts follow from a normal number.
 _TABLE_MEANS = (0.25, 1.0, 2.5, 6.0, 16.0)
 # Counts that are less likely than this are looked for only once a neuron needs them.
@@ -23,62 +23,65 @@ _RARE = 3e-3
 _SEARCH_STAGES = (3, 7, 13, 25, 48)
 
 
-def _fraction(state: Any, when: Any = None) -> Any:
-    """A float32 above 0 and up to 1. Without a word's last bit, its conversion is a single instruction."""
-    whole = (next_word(state, when) >> 1).astype(np.int32).astype(np.float32)
-    return multiply_add(whole, 2 * _LEAST_FRACTION, _LEAST_FRACTION)
+def _whole(state: Any, when: Any = None) -> Any:
+    """An int32 that is not negative. Without a word's last bit, comparing and converting take one instruction."""
+    return (next_word(state, when) >> 1).astype(np.int32)
+
+
+def _fraction(whole: Any) -> Any:
+    """A float32 above 0 and up to 1."""
+    return multiply_add(whole.astype(np.float32), 1 / _WHOLES, 0.5 / _WHOLES)
 
 
 def _box_muller(first: Any, second: Any) -> Any:
-    angle = (second - 0.5) * math.pi
-    return np.sqrt(-2 * np.log(first)) * angle * polynomial(angle * angle, _SINE)
+    angle = (_fraction(second) - 0.5) * math.pi
+    return np.sqrt(-2 * np.log(_fraction(first))) * angle * polynomial(angle * angle, _SINE)
 
 
 def normal(state: Any) -> Any:
     """A float32 with mean 0 and standard deviation 1."""
-    return _box_muller(_fraction(state), _fraction(state))
+    return _box_muller(_whole(state), _whole(state))
 
 
 def poisson(state: Any, mean: Any) -> Any:
     """A count with the Poisson distribution, as a float32. A mean below 0 counts as 0."""
-    fraction = _fraction(state)
+    whole = _whole(state)
     if not (isinstance(mean, int | float) or (isinstance(mean, Quantity) and mean.is_number)):
-        return _count_for_any_mean(state, fraction, cast(mean, np.float32))
+        return _count_for_any_mean(state, whole, cast(mean, np.float32))
     for bound in _TABLE_MEANS:
         if mean <= bound:
-            return _count_from_table(fraction, mean, bound)
-    return _large_count(_box_muller(fraction, _fraction(state)), cast(mean, np.float32))
+            return _count_from_table(whole, mean, bound)
+    return _large_count(_box_muller(whole, _whole(state)), cast(mean, np.float32))
 
 
-def _chance_above(count: int, mean: float) -> float:
-    mean = max(mean, 0.0)
-    beyond = range(count + 1, count + 1 + _SEARCH_STAGES[-1])
-    return math.exp(-mean) * math.fsum(mean**k / math.factorial(k) for k in beyond)
+@lru_cache(maxsize=64)
+def _tails(mean: float) -> np.ndarray:
+    """For each count, how many of the whole numbers stand for a higher one."""
+    ratios = max(mean, 0) / np.arange(1, 2 * _SEARCH_STAGES[-1])
+    chances = math.exp(-max(mean, 0)) * np.cumprod(ratios)
+    return np.rint(np.cumsum(chances[::-1])[::-1] * _WHOLES)
 
 
-@cache
-def _chance_function(count: int) -> Any:
-    return partial(_chance_above, count)
+def _tail(mean: Any, count: Any) -> Any:
+    return _tails(float(mean))[int(count)]
 
 
-def _counts_until(chance: float, mean: float) -> int:
-    return next(count for count in range(_SEARCH_STAGES[-1]) if _chance_above(count, mean) < chance)
-
-
-def _count_from_table(fraction: Any, mean: Any, bound: float) -> Any:
-    """The count is the number of tails that the fraction lies in. The host works those out."""
-    usual, most = _counts_until(_RARE, bound), _counts_until(_LEAST_FRACTION, bound)
-    exceeds = [fraction < computed(_chance_function(count), mean) for count in range(most)]
+def _count_from_table(whole: Any, mean: Any, bound: float) -> Any:
+    """The count is the number of tails that the draw lies in. The host works those out."""
+    usual, most = (np.count_nonzero(_tails(bound) > chance * _WHOLES) for chance in (_RARE, 0))
+    # They come as floats, so that a new mean compiles nothing.
+    limits = (cast(computed(_tail, mean, count), np.float64).astype(np.int32) for count in range(most))
+    exceeds = [whole < limit for limit in limits]
     first, *steps = (flag.astype(np.int32) for flag in exceeds)
     low = sum(steps[: usual - 1], first)
     return rarely(exceeds[usual], sum(steps[usual - 1 :], low), low).astype(np.float32)
 
 
-def _count_for_any_mean(state: Any, fraction: Any, mean: Any) -> Any:
+def _count_for_any_mean(state: Any, whole: Any, mean: Any) -> Any:
     is_large = ~(mean <= _TABLE_MEANS[-1])  # so that NaN is passed on
     small = np.where(is_large | (mean < 0), 0, mean)
-    large = _large_count(_box_muller(fraction, _fraction(state, is_large)), mean)
-    return rarely(is_large, large, _count_by_search(fraction, small))
+    large = _large_count(_box_muller(whole, _whole(state, is_large)), mean)
+    return rarely(is_large, large, _count_by_search(_fraction(whole), small))
 
 
 def _count_by_search(fraction: Any, mean: Any) -> Any:

@@ -20,11 +20,12 @@ class AdaptiveCell(ResettingCell, abstract=True):
     def advance(self, s: Any, slow: Any, rise_at_spike: Any) -> Any:
         """One step of the midpoint rule, with the synapses' part exact. Returns the slow variable."""
         inflow, half = self.inflow(s), s.dt / 2
-        given = inflow.current_at(s.V)
-        V_half = self.charged(s.V, given + self.own_current(s.V, slow), inflow.conductance, half)
+        V_half = self.charged(s.V, inflow.total(s.V, self.own_current(s.V, slow)), inflow.conductance, half)
         V_half = np.where(s.heldSteps > 0, s.V, np.minimum(V_half, getattr(self, self.spike_level)))
         slow_half = slow + half * self.slow_change(s.V, slow)
-        V = self.charged(s.V, given + self.own_current(V_half, slow_half), inflow.conductance, s.dt)
+        V = self.charged(
+            s.V, inflow.total(s.V, self.own_current(V_half, slow_half)), inflow.conductance, s.dt
+        )
         spikes = self.fire(s, inflow.after_jump(V))
         return slow + s.dt * self.slow_change(V_half, slow_half) + np.where(spikes, rise_at_spike, 0.0)
 

@@ -31,8 +31,9 @@ def synapse_type(default: str, *others: str) -> Choice:
 class Inflow(NamedTuple):
     """All that reaches a cell from outside in one step."""
 
-    # The mean current at a given V, and by how much it falls for each mV that V rises.
-    current_at: Callable[[Any], Any]
+    # Given V and the cell's own current, the whole current, averaged over the step.
+    total: Callable[[Any, Any], Any]
+    # By how much the synapses' current falls for each mV that V rises.
     conductance: Any
     # In mV, at the end of the step. None unless synapses are instant.
     jump: Any = None
@@ -75,22 +76,27 @@ class Cell(Neuron, abstract=True):
 
     def inflow(self, s: Any) -> Inflow:
         """Take in this step's input, and let the synapses decay."""
-        excitation, inhibition = s.G0, s.G1
+        is_instant = self.synapseType == "instant"
+        excitation, inhibition = (s.G0, s.G1) if is_instant else (s.synE + s.G0, s.synI + s.G1)
         if possibly(self.poissonRate):
             arrivals = poisson(s, self.poissonRate * (s.dt / 1000))
             excitation = multiply_add(arrivals, self.poissonWeight, excitation)
-        if self.synapseType == "instant":
-            return Inflow(lambda V: self.current, 0.0, excitation - inhibition)
-        excitation, inhibition = s.synE + excitation, s.synI + inhibition
+        if is_instant:
+            return Inflow(lambda V, own: own + self.current, 0.0, excitation - inhibition)
         s.synE, s.synI = excitation * fading(s.dt, self.tauE), inhibition * fading(s.dt, self.tauI)
         share_e, share_i = self.mean_share(self.tauE), self.mean_share(self.tauI)
-        if self.synapseType == "exponential":
-            total = multiply_add(excitation, share_e, multiply_add(inhibition, -share_i, self.current))
-            return Inflow(lambda V: total, 0.0)
         gE, gI = excitation * share_e, inhibition * share_i
-        return Inflow(
-            lambda V: multiply_add(gE, self.Vexc - V, multiply_add(gI, self.Vinh - V, self.current)), gE + gI
-        )
+
+        # Excitation is added last, because the drive takes longest to come.
+        def with_currents(V: Any, own: Any) -> Any:
+            return multiply_add(excitation, share_e, multiply_add(inhibition, -share_i, own + self.current))
+
+        def with_conductances(V: Any, own: Any) -> Any:
+            return multiply_add(gE, self.Vexc - V, multiply_add(gI, self.Vinh - V, own + self.current))
+
+        if self.synapseType == "conductance":
+            return Inflow(with_conductances, gE + gI)
+        return Inflow(with_currents, 0.0)
 
     def charged(self, V: Any, current: Any, conductance: Any, time: float) -> Any:
         """V after a time, if the current falls by the conductance for each mV that V rises. It is exact."""

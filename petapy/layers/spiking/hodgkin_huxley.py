@@ -55,5 +55,5 @@ class HodgkinHuxley(Cell):
         inflow, sodium, potassium = self.inflow(s), self.gNa * s.m**2 * s.m * s.h, self.gK * (s.n**2) ** 2
         own = sodium * (self.VNa - s.V) + potassium * (self.VK - s.V) + self.gLeak * (self.Vleak - s.V)
         conductance = sodium + potassium + self.gLeak + inflow.conductance
-        V = inflow.after_jump(self.charged(s.V, own + inflow.current_at(s.V), conductance, s.dt))
+        V = inflow.after_jump(self.charged(s.V, inflow.total(s.V, own), conductance, s.dt))
         s.A, s.V = (self.Vth > s.V) & (self.Vth <= V), V

@@ -7,7 +7,6 @@ import numpy as np
 from petapy.core.functions import exprel
 from petapy.core.quantities import computed
 from petapy.core.schema import Real, unread
-from petapy.ir.expressions import multiply_add
 from petapy.layers.spiking.cell import ResettingCell, synapse_type
 
 
@@ -24,7 +23,7 @@ class LeakyCell(ResettingCell, abstract=True):
 
     def equation(self, s: Any) -> None:
         inflow, leak = self.inflow(s), self.capacitance / self.tau
-        current = multiply_add(self.Vrest - s.V, leak, inflow.current_at(s.V))
+        current = inflow.total(s.V, (self.Vrest - s.V) * leak)
         self.fire(s, inflow.after_jump(self.charged(s.V, current, leak + inflow.conductance, s.dt)))
 
 
