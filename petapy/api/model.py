@@ -15,10 +15,10 @@ from typing import Any
 from petapy.api.arguments import on_host
 from petapy.core.checking import declarations_of
 from petapy.core.component import Component
-from petapy.core.reserved_names import is_petapys_own
 from petapy.core.schema import NumberList
 from petapy.datasets.moving import moved_entry
 from petapy.engine.building import build_model
+from petapy.engine.keyword_table import MODULE_OF_KEYWORD
 from petapy.errors import Findings, Location
 from petapy.io.replacing import replacing
 from petapy.modelfile.document import INFINITY, Document, Entry, Group, Value
@@ -93,10 +93,12 @@ class Model:
 
 
 def contents_of(model: Model, findings: Findings) -> tuple[Document, dict[str, type[Component]]]:
-    """A copy of the model's document, and the classes that are not petapy's own."""
+    """A copy of the model's document, and the classes that are not built-in keywords."""
     document = copy.deepcopy(model._document)
     check_structure(document, findings)
-    return document, {name: kind for name, kind in model._classes.items() if not is_petapys_own(kind)}
+    return document, {
+        x: kind for x, kind in model._classes.items() if MODULE_OF_KEYWORD.get(x) != kind.__module__
+    }
 
 
 def keyword_of(kind: Any) -> str:
