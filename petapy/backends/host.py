@@ -11,6 +11,8 @@ from petapy.ir.fields import Field, View
 from petapy.parallel.resources import total_host_memory
 
 CACHE_LINE = 64
+# NumPy asks Linux for huge pages, of 2 MiB, for arrays from this size on.
+_HUGE_ARRAY = 2**22
 
 
 def aligned_zeros(count: int, dtype: np.dtype) -> np.ndarray:
@@ -19,17 +21,36 @@ def aligned_zeros(count: int, dtype: np.dtype) -> np.ndarray:
     return raw[start : start + count * dtype.itemsize].view(dtype)
 
 
+class Arena:
+    """Cuts small arrays from large ones. Scattered reads of many small ones would mostly wait for page tables."""
+
+    def __init__(self) -> None:
+        self._rest, self._given = np.zeros(0, np.uint8), 0
+
+    def zeros(self, count: int, dtype: np.dtype) -> np.ndarray:
+        size = count * dtype.itemsize
+        self._given += size
+        if size >= _HUGE_ARRAY or self._given < _HUGE_ARRAY // 2:
+            return aligned_zeros(count, dtype)
+        if size > len(self._rest):
+            self._rest = aligned_zeros(4 * _HUGE_ARRAY, self._rest.dtype)
+        # Spare lines keep arrays of one size from competing for the same places in the cache.
+        array, self._rest = self._rest[:size], self._rest[(size // CACHE_LINE + 5) * CACHE_LINE :]
+        return array.view(dtype)
+
+
 class HostBackend(Backend):
     def __init__(self) -> None:
         super().__init__()
         self._storage: dict[Field, np.ndarray] = {}
+        self._arena = Arena()
         # Rises whenever a field is written. A derived copy is stale if it was made at a lower count.
         self.versions: dict[Field, int] = defaultdict(int)
 
     def storage(self, field: Field) -> np.ndarray:
         """All slots of a field, flat."""
         if field not in self._storage:
-            flat = self._storage[field] = aligned_zeros(field.slots * field.size, field.dtype)
+            flat = self._storage[field] = self._arena.zeros(field.slots * field.size, field.dtype)
             if field.contents is not None:
                 flat.reshape(field.slots, *field.shape)[...] = field.contents()
         return self._storage[field]
