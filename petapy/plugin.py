@@ -1,5 +1,7 @@
 """All that a plugin file needs. Each class that it derives from these bases becomes a keyword of the model."""
 
+from petapy.connections.rules.spike_rule import Decaying
+from petapy.connections.synapse import Synapse
 from petapy.core.draws import normal, poisson
 from petapy.core.functions import exprel
 from petapy.core.quantities import exp
@@ -14,10 +16,12 @@ __all__ = [
     "REQUIRED",
     "ANNLayer",
     "Choice",
+    "Decaying",
     "Flag",
     "Integer",
     "Neuron",
     "Real",
+    "Synapse",
     "exp",
     "exprel",
     "normal",

@@ -15,7 +15,7 @@ from petapy.weights.weights import Weights
 
 _STATE = ("activity", "V")
 # What it shows of an object that has it, besides parameters, variables and what a user's own class adds.
-_SHOWN = (*_STATE, "weights", "matrix", "values", "excess", "iterations", "feed", "own_neurons")
+_SHOWN = (*_STATE, "weights", "matrix", "values", "excess", "iterations", "feed", "own_neurons", "variable")
 _KEYWORD_PACKAGES = ("petapy.core.", "petapy.layers.", "petapy.connections.", "petapy.probes.")
 
 

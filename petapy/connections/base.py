@@ -182,8 +182,12 @@ class Connection(Component, abstract=True):
 
     @cached_property
     def _working_parts(self) -> list[ConnectionPart]:
-        """For the two calls that come with every stretch of steps."""
+        """For the calls that come with every stretch of steps."""
         return list(self.parts())
+
+    def prepare_steps(self, due: Due, times: np.ndarray) -> None:
+        for part in self._working_parts:
+            part.prepare_steps(due, times)
 
     def after_steps(self, due: Due, times: np.ndarray) -> None:
         for part in self._working_parts:

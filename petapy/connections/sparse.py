@@ -84,9 +84,8 @@ class SparseConn(Connection):
         return range(*(self.pre.lag_seen_by(self.post, steps) for steps in (delays.start, delays.stop)))
 
     def _shortest_lags(self) -> list[int]:
-        """Those of this rank's synapses. A rule may look at any that the model allows."""
-        delays = [None] if self.plastic else [shard.delays for shard in self.store.shards if shard.count]
-        return [self.lags(each).start for each in delays]
+        """Those of this rank's synapses, and of the sums that a rule may take."""
+        return [*(self.lags(x.delays).start for x in self.store.shards if x.count), *self.sums.shortest_lags]
 
     def claim_activity(self) -> None:
         self.pre.require_spikes(self.attributes.step_range[-1])

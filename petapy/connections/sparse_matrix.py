@@ -1,5 +1,6 @@
 """The `matrix` of a SparseConn, as a program reads and assigns it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,15 @@ from petapy.connections.sparse_store import SynapseStore
 from petapy.connections.wiring import SynapseList, wiring_of
 from petapy.connections.wiring.matrices import entries_of, partners_in, repeats
 from petapy.errors import DataError
+from petapy.ir.fields import View
 
 
-def matrix_of(store: SynapseStore) -> Any:
+def matrix_of(store: SynapseStore, values: Sequence[View] | None = None) -> Any:
+    """Of the weights, or of other values with a view for each shard."""
     from scipy import sparse
 
     team = store.context.ranks.everyone
-    own = store.own_synapses()
+    own = store.own_synapses(values)
     parts = [part for part in team.gather_all(own if store.speaks_for(team) else None) if part]
     whole = SynapseList.joined(parts) if len(parts) > 1 else parts[0]
     if len(parts) > 1:

@@ -21,6 +21,7 @@ from petapy.ir.fields import View
 
 # A model with more listed synapses than this leaves out the weights that follow from the seed.
 MOST_ALWAYS_WRITTEN = 10**7
+_RECORD = "_wiring.json"
 
 
 def matrix_chunks(
@@ -104,6 +105,10 @@ class SynapseValues(StateEntry):
             piece.write(self.views(), values)
 
 
+def is_from_0_1_0(connection: Any, folder: Path) -> bool:
+    return not (folder / (connection.name + _RECORD)).exists()
+
+
 @dataclass
 class Provenance:
     """How a connection's synapses differ from those that its model and seed give."""
@@ -148,7 +153,7 @@ class SavedSynapses(StateEntry):
         own = connection.has_own_weights, connection.is_listed
         provenance = Provenance(connection.fingerprint, connection.attributes.description, *own)
         yield self.file_name, [np.uint32(connection.wiring_seed).tobytes()]
-        yield f"{self.name}_wiring.json", [json.dumps(asdict(provenance), indent=1).encode()]
+        yield self.name + _RECORD, [json.dumps(asdict(provenance), indent=1).encode()]
         if self._writes_weights:
             yield (
                 f"{self.name}_W.npz",
@@ -163,11 +168,11 @@ class SavedSynapses(StateEntry):
     def load(self, context: Context, path: Path, borrowing: bool) -> None:
         connection = self.connection
         weights, delays, record = (
-            path.with_name(self.name + end) for end in ("_W.npz", "_delay.npz", "_wiring.json")
+            path.with_name(self.name + end) for end in ("_W.npz", "_delay.npz", _RECORD)
         )
         if connection.seed is None:
             connection.reseed(int.from_bytes(path.read_bytes(), "little"))
-        if not record.exists():
+        if is_from_0_1_0(connection, path.parent):
             self._migrate(weights, borrowing)
             return
         try:

@@ -228,11 +228,11 @@ class SynapseStore:
                 ),
             )
 
-    def own_synapses(self) -> SynapseList:
-        """All of this rank's, in the order of files."""
+    def own_synapses(self, values: Sequence[View] | None = None) -> SynapseList:
+        """All of this rank's, in the order of files. Other values may stand as their weights."""
         pieces = (piece for _, piece in self.pieces(self.own_row_starts()))
         return SynapseList.joined(
-            SynapseList(x.sources, x.targets, x.read(self.weights), x.delays) for x in pieces
+            SynapseList(x.sources, x.targets, x.read(values or self.weights), x.delays) for x in pieces
         )
 
 

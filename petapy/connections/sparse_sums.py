@@ -1,13 +1,15 @@
 """The ops that sum pre times post on each listed synapse."""
 
+from functools import cached_property
 from typing import Any
 
 from petapy.connections.base import Connection
-from petapy.connections.pairing import for_whole_batch, pairing
+from petapy.connections.pairing import Arrivals, for_whole_batch, in_a_row
+from petapy.connections.rules.listed_step import of_shard, outgoing_fan
 from petapy.ir.expressions import load
 from petapy.ir.fields import Field, View
-from petapy.ir.ops import Op, assign
-from petapy.modelfile.document import INFINITY
+from petapy.ir.ops import Op, Output, assign
+from petapy.ir.visiting import Visited, VisitSynapses, spike_value
 
 
 class ListedSums:
@@ -15,24 +17,32 @@ class ListedSums:
 
     def __init__(self, connection: Any) -> None:
         self.connection = connection
+        self.shortest_lags = range(0)
 
     def add_teacher(self, teacher: Connection) -> None:
         """Only the connection itself teaches, and it has claimed its delays already."""
+        self.shortest_lags = self.connection.attributes.step_range[:1]
 
     def reserve_for(self, teacher: Connection) -> None:
         """Nor does it need anything later."""
 
+    @cached_property
+    def _arrivals(self) -> Arrivals:
+        return Arrivals(self.connection, self.connection.attributes.step_range)
+
     def terms(self) -> tuple[list[Op], list[tuple[View, Any]]]:
-        """The ops, and each arbor's weights with an expression for their sums."""
-        connection, ops, terms = self.connection, list[Op](), []
-        post = for_whole_batch(connection, connection.post.published.interior(0), ops)
-        no_trace = Field("zeros", post.shape).view()
-        for delay, synapses, incoming in zip(connection.delays, *connection.store.lists, strict=True):
-            pre = for_whole_batch(connection, connection.whole_pre(delay), ops)
-            sums = Field(f"{connection.name} sums", synapses.weights.shape, scratch=True).view()
-            adding = pairing(
-                [pre, pre, post, no_trace], synapses._replace(weights=sums), incoming, -INFINITY, INFINITY
-            )
-            ops += [assign(sums, 0), adding]
-            terms.append((synapses.weights, load(sums)))
+        """The ops, and each shard's weights with an expression for their sums."""
+        connection, spikes, terms = self.connection, self._arrivals.lists, []
+        ops = self._arrivals.ops()
+        post = in_a_row(for_whole_batch(connection, connection.post.published.interior(0), ops))
+        for shard in (shard for shard in connection.store.shards if shard.count):
+            sums = Field(f"{connection.name} sums", shard.rows.targets.shape, scratch=True).view()
+            lags = self._arrivals.at(shard.delays)
+            product = spike_value(spikes, lags) * Visited(of_shard(post, shard), "other")
+            adding = (Output(sums, Visited(sums, "synapse") + product),)
+            ops += [
+                assign(sums, 0),
+                VisitSynapses(spikes=spikes, lags=lags, fan=outgoing_fan(shard), outputs=adding),
+            ]
+            terms.append((shard.rows.weights, load(sums)))
         return ops, terms

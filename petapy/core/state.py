@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -89,10 +89,12 @@ class Numbers(StateEntry):
         self.set(np.split(values, parts)[team.place.batch % parts])
 
 
-def attribute(name: str, owner: object, field: str, dtype: DTypeLike = np.float64, **options: Any) -> Numbers:
+def attribute(
+    name: str, owner: object, member: str, dtype: DTypeLike = np.float64, **options: Any
+) -> Numbers:
     """An entry for one number that the host keeps in an attribute."""
     return Numbers(
-        name, dtype, lambda: getattr(owner, field), lambda x: setattr(owner, field, x.item()), **options
+        name, dtype, lambda: getattr(owner, member), lambda x: setattr(owner, member, x.item()), **options
     )
 
 
@@ -117,6 +119,8 @@ class Frames(StateEntry):
 
     views: Sequence[View]
     spread: Spread
+    # A checkpoint may have this many levels after those of the views. They are passed over.
+    spare_levels: int = field(default=0, kw_only=True)
 
     def arrays(self, context: Context) -> Iterator[np.ndarray]:
         return map(context.read, self.views)
@@ -146,7 +150,8 @@ class Frames(StateEntry):
     def load(self, context: Context, path: Path, borrowing: bool) -> None:
         (levels, shape), team, frames = self._layout(), context.ranks.cell, pvp.read_pvp(path).values
         whole = team.whole_shape(shape, self.spread)
-        count_fits = len(frames) == levels * whole[0] or (borrowing and len(frames))
+        counts = [(levels + spare) * whole[0] for spare in range(self.spare_levels + 1)]
+        count_fits = len(frames) in counts or (borrowing and len(frames))
         if frames.shape[1:] != whole[1:] or not count_fits:
             raise DataError(
                 f"the model has {levels * whole[0]} frames of {_size(whole)}, "

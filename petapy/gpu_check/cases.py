@@ -16,7 +16,7 @@ from petapy.gpu_check.mail_cases import spikes_between_ranks
 from petapy.gpu_check.release_cases import RELEASE_OPS
 from petapy.gpu_check.samples import Samples, holding, relative_error, results
 from petapy.gpu_check.solving_cases import solving
-from petapy.gpu_check.sparse_samples import SPARSE_OPS
+from petapy.gpu_check.visit_samples import VISITING_OPS
 from petapy.gpu_check.window_cases import WINDOW_OPS
 from petapy.ir.expressions import UFUNCS, cast, load, take
 from petapy.ir.fields import Field, Shape
@@ -202,7 +202,7 @@ CASES = [
     *(case for name, make in WINDOW_OPS.items() for case in _delivery(name, make)),
     *(Case(name, make, steps=2) for name, make in RELEASE_OPS.items()),
     *(Case(name, make) for name, make in LISTED_OPS.items()),
-    *(Case(name, make) for name, make in SPARSE_OPS.items()),
+    *(Case(name, make, steps=2) for name, make in VISITING_OPS.items()),
     *(Case(name, make, steps=LOG_STEPS) for name, make in LOG_OPS.items()),
     Case("spikes between ranks", spikes_between_ranks),
     Case("solving for a signed code", lambda s: solving(s, positive=False)),

@@ -70,7 +70,7 @@ class Rows(NamedTuple):
     runs: View
     # uint16.
     targets: View
-    # float32: one for each synapse, or one for all.
+    # float32: one for each synapse, or one for all. Each batch element may have its own.
     weights: View
 
     @classmethod

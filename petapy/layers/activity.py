@@ -107,6 +107,8 @@ class PublishedActivity:
         self.context, self.name, self.extent, self.mirrors = context, name, extent, mirrors
         self.stores_margin = stores_margin or mirrors or extent.is_split
         self.levels = self.saved_levels = 1
+        # Release 0.1.0 saved one more level for STDP, which the next step does not need.
+        self.spare_levels = 0
         self._margin: Margin = NO_MARGIN
         self._neighbours: Margin = NO_MARGIN
         self._tied = [self]

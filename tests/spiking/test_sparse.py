@@ -7,10 +7,7 @@ from scipy import sparse
 from petapy.engine.building import build_model
 from petapy.engine.memory import needed_bytes
 from petapy.errors import Findings, ModelError
-from petapy.gpu_check.samples import Samples, results
-from petapy.gpu_check.sparse_samples import pair_sparse
 from petapy.modelfile.reading import read_model
-from tests.support.backends import ALL_BACKEND_NAMES, open_backend
 from tests.support.running import differing, petapy, sets, write_model
 from tests.support.spiking import poisson, record
 
@@ -20,32 +17,6 @@ SIZE = {"nx": 4, "ny": 2}
 
 def joined(**parameters):
     return {"PreToPost": {"type": "SparseConn", "channelCode": 0, **parameters}}
-
-
-def contents(view):
-    return view.select(view.field.contents().reshape(-1), 0)
-
-
-def dense_weights(synapses, columns):
-    starts, targets, weights = (contents(view).reshape(-1) for view in synapses)
-    return sparse.csr_array((weights, targets, starts), shape=(len(starts) - 1, columns)).toarray()
-
-
-def result_of(op, name, threads=2):
-    backend = open_backend(name, threads)
-    (result,) = results(backend, [op]).values()
-    backend.close()
-    return result[0]
-
-
-@pytest.mark.parametrize("name", ALL_BACKEND_NAMES)
-@pytest.mark.parametrize(("batch", "sources", "targets"), [(1, 5, 4200), (3, 90, 70), (2, 4200, 3)])
-def test_pairing_is_two_outer_products(name, batch, sources, targets):
-    op = pair_sparse(Samples(), batch, sources, targets)
-    pre, pre_trace, post, post_trace = (contents(view)[:, 0, 0] for view in op.activities.values())
-    before, change = dense_weights(op.synapses, targets), pre_trace.T @ post + pre.T @ post_trace
-    wanted = np.where(change != 0, np.clip(before + change, op.lowest, op.highest), before)
-    np.testing.assert_allclose(result_of(op, name).reshape(-1), wanted[before != 0], atol=1e-5)
 
 
 def test_each_connection_and_each_column_seed_has_its_own_wiring(build):

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+POISSON = {"refractoryPeriod": 0, "absRefractoryPeriod": 0}
+
 
 def poisson(rate, **more):
-    return {"type": "Retina", "backgroundRate": rate, "refractoryPeriod": 0, "absRefractoryPeriod": 0, **more}
+    return {"type": "Retina", "backgroundRate": rate, **POISSON, **more}
 
 
 def constant(value, **more):

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from petapy.backends.cuda.code import c_type
-from petapy.ir.expressions import Apply
+from petapy.backends.cuda.code import KernelCode, c_type
+from petapy.ir.expressions import AdjustableConstant, Apply, ConstantNode
 
 _FOR_ALL_TYPES = {
     "less": "{0} < {1}",
@@ -53,6 +53,15 @@ _FOR_INTEGERS = {
     "right_shift": "{unsigned}{1} < {bits} ? {0} >> {1} : {0} >> ({bits} - 1) >> 1",
 }
 _FOR_BOOLEANS = {**_FOR_INTEGERS, "invert": "!{0}"}
+
+
+def constant_text(code: KernelCode, name: str, node: ConstantNode) -> str:
+    """A float becomes an argument with this name."""
+    if node.dtype.kind != "f":
+        return f"({c_type(node.dtype)}){code.fixed(int(node.value.astype(np.int64)))}"
+    present = node.value.astype(np.promote_types(node.dtype, np.float32))
+    code.number(name, node if isinstance(node, AdjustableConstant) else present)
+    return f"{c_type(node.dtype)}({name})"
 
 
 def apply_text(node: Apply, operands: Sequence[str]) -> str:

@@ -1,44 +1,62 @@
 """Spike-timing-dependent plasticity of listed synapses."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-from petapy.connections.pairing import for_whole_batch
+import numpy as np
+
+from petapy.connections.rules.listed_events import ListedEvents
+from petapy.connections.rules.listed_step import ListedStep
 from petapy.connections.rules.spike_timing import SpikeTiming
+from petapy.connections.sparse_saving import is_from_0_1_0
+from petapy.core.context import Context
 from petapy.core.state import Frames, StateEntry
-from petapy.ir.fields import Field, View
-from petapy.ir.ops import Op
-from petapy.parallel.team import Spread
 
 
-class ListedSpikeTiming(SpikeTiming):
-    """Every rank keeps the traces of the whole batch."""
+class ListedSpikeTiming(SpikeTiming, ListedEvents):
+    # From a checkpoint of 0.1.0: the only lags of the pre trace's ring that it has filled.
+    filled_lags: Sequence[int] = ()
 
-    def allocate(self) -> None:
-        owner, batch = self.owner, self.context.settings.nbatch
-        pre, post = (batch, *owner.pre.size), (batch, *owner.post.extent.local[1:])
-        # By arbor.
-        self._pre_traces: dict[int, View] = defaultdict(lambda: Field(f"{owner.name} pre trace", pre).view())
-        self._post_trace = Field(f"{owner.name} post trace", post).view()
-
-    def traces(self) -> list[View]:
-        return [*self._pre_traces.values(), self._post_trace]
-
-    def update_ops(self) -> list[Op]:
-        owner, ops = self.owner, list[Op]()
-        post = for_whole_batch(owner, owner.post.published.interior(0), ops)
-        earlier = Field(f"{owner.name} earlier post trace", post.shape, scratch=True).view()
-        ops.append(self.post_trace_op(self._post_trace, post, earlier))
-        for arbor, lists in enumerate(zip(*owner.store.lists, strict=True)):
-            pre, memory = (
-                for_whole_batch(owner, owner.whole_pre(owner.lag(arbor)), ops),
-                self._pre_traces[arbor],
-            )
-            ops += [self.pre_trace_op(memory, pre), self.pairing_op([pre, memory, post, earlier], *lists)]
-        return ops
+    def paused(self) -> None:
+        """Spikes from before a pause must not pair with those after it."""
+        self.stored.reset_neurons()
 
     def state(self) -> Iterator[StateEntry]:
-        name, by_space = self.owner.name, self.owner.post.extent.spread.by_space
-        pre_traces = [self._pre_traces[arbor] for arbor in range(self.owner.arbors)]
-        yield Frames(f"{name}_preTrace", pre_traces, Spread(by_batch=False, by_space=False))
-        yield Frames(f"{name}_postTrace", [self._post_trace], Spread(by_batch=False, by_space=by_space))
+        """A run that did not learn has saved none."""
+        pre = self.stored.neuron_entry("preTrace")
+        yield _PreTrace(pre.name, pre.views, pre.spread, self, optional=True)
+        yield self.stored.neuron_entry("postTrace", optional=True)
+
+    def loaded(self) -> None:
+        """The lags between those follow from the spikes that are under way."""
+        filled, self.filled_lags = self.filled_lags, ()
+        if not any(self.context.read(self.stored.of_neurons("preTrace", lag)).any() for lag in filled):
+            return
+        step = ListedStep(self)
+        step.update_pre_neurons()
+        self.arrivals.catch_up(self.context.step)
+        advance = self.context.backend.bind(step.ops)
+        for lag in sorted(set(range(max(filled))) - set(filled), reverse=True):
+            advance(self.context.step - lag, 1)
+
+
+@dataclass
+class _PreTrace(Frames):
+    """Release 0.1.0 saved a trace for each of the model's delays, in their order there."""
+
+    rule: Any
+
+    def load(self, context: Context, path: Path, borrowing: bool) -> None:
+        connection = self.rule.owner
+        if not is_from_0_1_0(connection, path.parent):
+            super().load(context, path, borrowing)
+            return
+        delays = connection.attributes.listed_steps
+        if connection.attributes.delayFile:
+            own = np.unique(connection.store.own_synapses().delays)
+            delays = np.unique(np.concatenate(context.ranks.everyone.gather_all(own)))
+        lags = (delays - connection.attributes.step_range.start).tolist()
+        Frames(self.name, [self.views[lag] for lag in lags], self.spread).load(context, path, borrowing)
+        self.rule.filled_lags = lags

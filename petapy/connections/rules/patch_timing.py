@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from petapy.connections.pairing import for_whole_batch
+from petapy.connections.pairing import for_whole_batch, in_a_row, spikes_of
+from petapy.connections.rules.spike_rule import EVENT_OF, Event
 from petapy.connections.rules.spike_timing import SpikeTiming
 from petapy.connections.sums import PatchSums
 from petapy.core.quantities import planned
 from petapy.core.schema import INT32_MAX
 from petapy.core.state import Frames, StateEntry
+from petapy.ir.expressions import load
 from petapy.ir.fields import Field, View
-from petapy.ir.ops import Op, trace
-from petapy.ir.sparse import Incoming, Outgoing, starts_of
+from petapy.ir.listed import SpikeLists
+from petapy.ir.ops import Map, Op, Output
+from petapy.ir.visiting import Ends, Fan, Visited, VisitSynapses, incoming_fan, spike_value
 from petapy.layers.activity import PublishedActivity, Window
 from petapy.layers.base import Layer
 from petapy.parallel.team import Margin
@@ -37,8 +40,16 @@ class PatchSpikeTiming(SpikeTiming):
         if self.may_wake:
             self.owner.post.published.require_neighbours(self._post_reach)
 
-    def traces(self) -> list[View]:
-        return [memory.field.view() for memory in (*self.pre_traces, self.post_trace)]
+    def keep_arrivals(self) -> None:
+        self.owner.pre.published.reserve_delay(max(map(self.owner.lag, range(self.owner.arbors))))
+
+    def own_weights(self) -> list[np.ndarray]:
+        return [self.context.read(self.owner.weights.field.view())]
+
+    def paused(self) -> None:
+        """Spikes from before a pause must not pair with those after it."""
+        for memory in (*self.pre_traces, self.post_trace):
+            self.context.write(memory.field.view(), 0)
 
     def _like_activity(self, layer: Layer, name: str) -> PublishedActivity:
         """A value for each neuron of a layer, and for each cell that the layer stores around them."""
@@ -78,49 +89,69 @@ class PatchSpikeTiming(SpikeTiming):
     def _update(self) -> list[Op]:
         pre, post = self.owner.pre.published.field, self.owner.post.published.field
         ops: list[Op] = [
-            self.pre_trace_op(memory.field.view(), pre.view(self.owner.lag(arbor)))
+            self._trace_op("preTrace", memory.field.view(), pre.view(self.owner.lag(arbor)))
             for arbor, memory in enumerate(self.pre_traces)
         ]
         earlier = self.earlier_post_trace.field.view()
-        ops.append(self.post_trace_op(self.post_trace.field.view(), post.view(), earlier))
+        ops.append(self._trace_op("postTrace", self.post_trace.field.view(), post.view(), earlier))
         return ops + (self._shared_ops() if self.owner.shared else self._per_spike_ops())
+
+    def _trace_op(self, name: str, memory: View, spikes: View, earlier: View | None = None) -> Map:
+        """`earlier` gets the trace without this step's spikes."""
+        variable, spike = self.variables[name], load(spikes)
+        before = variable.after_step(load(memory), self.context.dt)
+        after = self.traced.bound(EVENT_OF[variable.side], [name], {name: before, "spike": spike}.get)[name]
+        value: Any = np.where(spike != 0, after, before)
+        return Map(memory.shape, (Output(memory, value), *([Output(earlier, before)] if earlier else [])))
 
     def _per_spike_ops(self) -> list[Op]:
         """Patches are taken as listed synapses, so that only those of active neurons are visited."""
         geometry, ops = self.owner.geometry, list[Op]()
-        if geometry.num_patches * geometry.patch_size > INT32_MAX:
+        if (entries := geometry.num_patches * geometry.patch_size) > INT32_MAX:
             raise self.mistake(
                 f"one process can hold {INT32_MAX} weights of an arbor: split the image over ranks"
             )
         pre_origin = int(geometry.positions(0)[0]), int(geometry.positions(1)[0])
-        post, post_trace = self.pairing_windows(0)[2:]
         # One more row, which stays silent, stands for all that lies outside the post layer.
-        _, ny, nx, nf = post.view.shape
-        post_views = [for_whole_batch(self.owner, x.view, ops, (ny + 1, nx, nf)) for x in (post, post_trace)]
-        starts, targets, incoming = _as_lists(self.owner.name, geometry, post)
+        _, ny, nx, nf = (windows := self.pairing_windows(0)[2:])[0].view.shape
+        post, post_trace = (for_whole_batch(self.owner, x.view, ops, (ny + 1, nx, nf)) for x in windows)
+        fired, (outgoing, incoming) = spikes_of(self.owner.name, post, ops), self._fans
         for arbor in range(self.owner.arbors):
-            pre_views = [
+            pre, pre_trace = (
                 for_whole_batch(
                     self.owner, view, ops, geometry.extended_shape, tuple(np.subtract(origin, pre_origin))
                 )
                 for view, origin in self.pairing_windows(arbor)[:2]
-            ]
-            weights = self.owner.weights.field.view()[:, arbor : arbor + 1].reshape(1, 1, 1, targets.size)
-            synapses = Outgoing(starts, targets, weights)
-            ops.append(self.pairing_op([*pre_views, *post_views], synapses, incoming))
+            )
+            weights = self.owner.weights.field.view()[:, arbor : arbor + 1].reshape(1, 1, 1, entries)
+            arrived = spikes_of(self.owner.name, pre, ops)
+            ops.append(self._visit("on_pre", arrived, outgoing, weights, postTrace=post_trace))
+            ops.append(self._visit("on_post", fired, incoming, weights, preTrace=pre_trace))
         return ops
+
+    @cached_property
+    def _fans(self) -> tuple[Fan, Fan]:
+        return _as_lists(self.owner.name, self.owner.geometry, self.pairing_windows(0)[2])
+
+    def _visit(self, event: Event, spikes: SpikeLists, fan: Fan, weights: View, **traces: View) -> Op:
+        meanings = {name: Visited(in_a_row(view), "other") for name, view in traces.items()}
+        meanings |= {"W": Visited(weights, "synapse"), "spike": spike_value(spikes, range(1))}
+        changed = self.traced.bound(event, ["W"], meanings.get)["W"]
+        outputs = self.weight_outputs(weights, meanings["W"], changed)
+        return VisitSynapses(spikes=spikes, fan=fan, outputs=tuple(outputs))
 
     def _shared_ops(self) -> list[Op]:
         summing, terms = PairSums(self).terms()
-        return [*summing, *(trace(self._change, W=weights, dW=change) for weights, change in terms)]
-
-    def _change(self, s: Any) -> None:
-        s.W = np.where(s.dW != 0, np.clip(s.W + s.dW, self.minWeight, self.maxWeight), s.W)
+        changing = [(x, self.weight_outputs(x, load(x), load(x) + change)) for x, change in terms]
+        return [*summing, *(Map(weights.shape, tuple(outputs)) for weights, outputs in changing)]
 
     def _trace_state(self, suffix: str, layer: Layer, traces: list[PublishedActivity]) -> Frames:
+        """A run that did not learn has saved none."""
         margin: Margin = layer.published.margin if layer.fills_margin else (0, 0)
         views = [memory.window(0, margin).view for memory in traces]
-        return Frames(f"{self.owner.name}_{suffix}", views, replace(layer.extent.spread, margin=margin))
+        return Frames(
+            f"{self.owner.name}_{suffix}", views, replace(layer.extent.spread, margin=margin), optional=True
+        )
 
     def state(self) -> Iterator[StateEntry]:
         yield self._trace_state("preTrace", self.owner.pre, self.pre_traces)
@@ -130,8 +161,8 @@ class PatchSpikeTiming(SpikeTiming):
         self.context.run([op for x in [*self.pre_traces, self.post_trace] for op in x.margin_ops()])
 
 
-def _as_lists(name: str, geometry: PatchGeometry, post: Window) -> tuple[View, View, Incoming]:
-    """Where each patch starts, each entry's neuron in the window, and each of those neurons' entries.
+def _as_lists(name: str, geometry: PatchGeometry, post: Window) -> tuple[Fan, Fan]:
+    """The entries of each patch, and those onto each neuron of the window.
 
     An entry that misses the window gets the number after the window's last. All is made when first used.
     """
@@ -152,15 +183,12 @@ def _as_lists(name: str, geometry: PatchGeometry, post: Window) -> tuple[View, V
     def listed(purpose: str, length: int, contents: Callable[[], np.ndarray]) -> View:
         return Field(f"{name} {purpose}", (1, 1, 1, length), np.int32, contents=contents).view()
 
-    by_target = cache(lambda: np.argsort(find_targets(), kind="stable").astype(np.int32))
-    with_silent_row = neurons + nx * nf
-    incoming = Incoming(
-        listed("incoming starts", with_silent_row + 1, lambda: starts_of(find_targets(), with_silent_row)),
-        listed("sources", entries, lambda: by_target() // size),
-        listed("entries", entries, by_target),
-    )
+    def ends() -> Ends:
+        return Ends(np.arange(entries, dtype=np.int32) // size, find_targets())
+
     starts = listed("starts", geometry.num_patches + 1, lambda: np.arange(0, entries + 1, size))
-    return starts, listed("targets", entries, find_targets), incoming
+    outgoing = Fan(runs=starts, others=listed("targets", entries, find_targets))
+    return outgoing, incoming_fan(name, ends, (geometry.num_patches, neurons + nx * nf), entries)
 
 
 class PairSums(PatchSums):

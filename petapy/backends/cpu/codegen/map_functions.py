@@ -1,4 +1,4 @@
-"""The two functions that a map can become: a stage, or what a delivery calls with each tile."""
+"""The functions that a map can become: a stage, what a delivery calls with each tile, or a visit of synapses."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +10,7 @@ from petapy.backends.cpu.codegen.arguments import STAGE_PARAMETERS, Call, Callba
 from petapy.backends.cpu.codegen.assembly import ADDRESS, Function, Value
 from petapy.backends.cpu.codegen.loop_nest import LoopNest, Operand
 from petapy.backends.cpu.codegen.signatures import BoundMap
+from petapy.backends.cpu.codegen.visits import BoundVisit, VisitWriter
 from petapy.backends.host import CACHE_LINE
 
 _TILE_PARAMETERS = ("y", "x", "f", "rows", "columns", "features", "row_stride", "column_stride")
@@ -53,3 +54,7 @@ def tile_function(bound: BoundMap, joining_width: NumberSlot) -> str:
     lengths = [rows, code.where(joined, 1, columns), code.where(joined, columns * features, features)]
     LoopNest(call, bound, operands, width=machine.LANES, partial=True).write(lengths)
     return code.text()
+
+
+def visit_function(bound: BoundVisit) -> str:
+    return VisitWriter(bound).write()

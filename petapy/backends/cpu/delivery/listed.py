@@ -19,8 +19,8 @@ NEURON, LAG, VALUE, ENTRY_WORDS = range(4)
 
 # A record of a projection. It begins with that of `Flight.window`.
 WINDOW_BOUNDS, WINDOW_STRIDE, WINDOW_ENTRIES, ENTRY_STRIDE, WINDOW_FIRST, WINDOW_LAGS = range(6)
-DIRECTORY, RUNS, TARGETS, WEIGHTS, WORDS_EACH, HAS_WEIGHTS = range(6, 12)
-SUMS, SUMS_STRIDE, CLEARED, PROJECTION_WORDS = range(12, 16)
+DIRECTORY, RUNS, TARGETS, WEIGHTS, WORDS_EACH, HAS_WEIGHTS, WEIGHTS_STRIDE = range(6, 13)
+SUMS, SUMS_STRIDE, CLEARED, PROJECTION_WORDS = range(13, 17)
 
 # A run that is due: the addresses of its targets, its weights and the sums, its length, and its value.
 RUN_TARGETS, RUN_WEIGHTS, RUN_SUMS, RUN_LENGTH, RUN_VALUE, RUN_HAS_WEIGHTS, RUN_WORDS = range(7)

@@ -12,6 +12,6 @@ OPS_BY_MODULE = {
     "pooling": ["MaxPool", "SumPool", "Unpool"],
     "release": ["ReleaseBySource", "ReleaseByTarget"],
     "shifting": ["CopyShifted", "DeliverShifted"],
-    "sparse": ["DeliverSparse", "PairSparse"],
+    "visiting": ["VisitSynapses"],
     "working_set": ["SolveCode", "WorkingSetRound", "WriteMembers"],
 }

@@ -122,7 +122,7 @@ def deliver_due(element: int, task: int, projections: Pointer, firsts: Pointer, 
         words_each, first_lag = projection[word.WORDS_EACH], projection[word.WINDOW_FIRST]
         targets, weights, has_weights = (
             projection[word.TARGETS],
-            projection[word.WEIGHTS],
+            projection[word.WEIGHTS] + 4 * element * projection[word.WEIGHTS_STRIDE],
             projection[word.HAS_WEIGHTS],
         )
         entries, first, end = in_flight(projection, element)

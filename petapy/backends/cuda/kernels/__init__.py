@@ -13,5 +13,5 @@ OPS_BY_MODULE = {
     "reconstruction": ["Deliver"],
     "release": ["ReleaseBySource", "ReleaseByTarget"],
     "shifting": ["CopyShifted", "DeliverShifted"],
-    "sparse": ["DeliverSparse", "PairSparse"],
+    "visiting": ["VisitSynapses"],
 }

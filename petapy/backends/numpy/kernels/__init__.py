@@ -9,5 +9,5 @@ OPS_BY_MODULE = {
     "pooling": ["MaxPool", "SumPool", "Unpool"],
     "release": ["ReleaseBySource", "ReleaseByTarget"],
     "shifting": ["CopyShifted", "DeliverShifted"],
-    "sparse": ["DeliverSparse", "PairSparse"],
+    "visiting": ["VisitSynapses"],
 }

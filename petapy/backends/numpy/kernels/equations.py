@@ -16,7 +16,7 @@ _OWN_FUNCTIONS: dict[str, Any] = {"rarely": np.where, "multiply_add": lambda a, 
 def evaluate(op: Map, array: Arrays) -> None:
     values: dict[int, Any] = {}
     for node in op.nodes:
-        values[id(node)] = _value(node, [values[id(operand)] for operand in node.operands], array)
+        values[id(node)] = value_of(node, [values[id(operand)] for operand in node.operands], array)
     results = [
         np.array(np.broadcast_to(values[id(output.value)], op.shape), order="C") for output in op.outputs
     ]
@@ -24,7 +24,7 @@ def evaluate(op: Map, array: Arrays) -> None:
         _store(output, result, array(output.target))
 
 
-def _value(node: Expression, operands: list[Any], array: Arrays) -> Any:
+def value_of(node: Expression, operands: list[Any], array: Arrays) -> Any:
     if isinstance(node, ConstantNode):
         return node.value
     if isinstance(node, Load):

@@ -39,8 +39,8 @@ def due_runs(
 def deliver_listed(op: DeliverListed, array: Arrays) -> None:
     for each in op.projections:
         targets = array(each.rows.targets).reshape(-1)
-        weights = np.broadcast_to(array(each.rows.weights).reshape(-1), targets.shape)
-        for element, sums in enumerate(array(each.target)[:, 0, 0]):
+        all_weights = np.broadcast_to(array(each.rows.weights)[:, 0, 0], (each.target.shape[0], len(targets)))
+        for element, (sums, weights) in enumerate(zip(array(each.target)[:, 0, 0], all_weights, strict=True)):
             if not each.accumulate:
                 sums[:] = 0
             for _, value, synapses in due_runs(each.spikes, each.lags, each.rows, element, array):
