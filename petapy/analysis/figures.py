@@ -4,6 +4,7 @@ import io
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from matplotlib.ticker import LogFormatter
 
 from petapy.analysis.measures import Measure
 from petapy.analysis.probes import ProbeRecords
-from petapy.analysis.sampling import MOST_POINTS, Activity, Energy, mean_of_batch
-from petapy.analysis.spikes import Spikes
+from petapy.analysis.sampling import MOST_POINTS, Activity, Energy, evenly, mean_of_batch
+from petapy.analysis.spikes import MS_PER_SECOND, Spikes
+from petapy.analysis.traces import Trace
 from petapy.storage.signatures import SIGNATURE
 
 # Fills an empty figure, and sets its size.
@@ -39,6 +41,8 @@ _MAIN, _FAINT = "#1f5fa8", "#9a9a9a"
 _LARGEST = 1e100
 # Frames with a spike, for each point of a rate.
 _LEAST_PER_BIN = 8
+# The neurons in a raster of all populations.
+_RASTER_ROWS = 2000
 
 
 def rendered(drawing: Drawing, title: str = "", file_format: str = "png") -> bytes:
@@ -184,6 +188,32 @@ def draw_raster(figure: Figure, spikes: Spikes) -> None:
     spikes.plot_raster(_panels(figure, 1, 4.0)[0])
 
 
+def draw_trace(figure: Figure, trace: Trace) -> None:
+    drawable = np.where(np.abs(trace.values) < np.float64(_LARGEST), trace.values, np.nan)
+    replace(trace, values=drawable).plot(_panels(figure, 1, 3.0)[0])
+
+
+def draw_populations(figure: Figure, layers: Sequence[tuple[str, Spikes, float]]) -> None:
+    """Each name has a band of the raster, whose height follows its size, and beside that a bar for its rate."""
+    figure.set_size_inches(_WIDTH, min(2.5 + 0.4 * len(layers), 10))
+    raster, bars = figure.subplots(1, 2, sharey=True, width_ratios=[4, 1])
+    names, trains, rates = zip(*layers, strict=True)
+    sizes = np.array([spikes.size for spikes in trains])
+    heights = np.maximum(sizes / sizes.sum(), 0.4 / len(layers))
+    tops, colours = np.cumsum(heights) - heights, [f"C{number}" for number in range(len(layers))]
+    start = max(spikes.frame_times[0] for spikes in trains)
+    for spikes, top, height, colour in zip(trains, tops, heights, colours, strict=True):
+        chosen = evenly(spikes.size, math.ceil(height * _RASTER_ROWS))
+        shown = np.isin(spikes.neurons, chosen) & (spikes.times >= start)
+        rows = top + height * (chosen.searchsorted(spikes.neurons[shown]) + 0.5) / len(chosen)
+        raster.plot(spikes.times[shown], rows, ".", color=colour, ms=3 if shown.sum() < 2000 else 2, mew=0)
+        raster.axhline(top, color="#dddddd", lw=0.6)
+    raster.set(xlabel="time (ms)", yticks=tops + heights / 2, yticklabels=names, ylim=(heights.sum(), 0))
+    raster.margins(x=0)
+    bars.bar_label(bars.barh(tops + heights / 2, rates, 0.8 * heights.min(), color=colours), fmt=" %.3g")
+    bars.set(xlabel="rate (Hz)", xlim=(0, 1.3 * max(rates) or 1))
+
+
 def draw_spikes(
     figure: Figure, spikes: Spikes | None, times: np.ndarray, rates: np.ndarray, dt: float
 ) -> None:
@@ -192,8 +222,9 @@ def draw_spikes(
     if spikes is not None:
         spikes.plot_raster(panels[0]).set_title("Spikes")
     if spikes is not None and has_map:
-        per_step = spikes.frame_interval / dt  # a frame holds one step, however far apart the frames are
-        image = panels[1].imshow(spikes.rates().mean(axis=2) * per_step, cmap="gray", vmin=0)
+        # A frame holds one step, however far apart the frames are.
+        counts = np.bincount(spikes.neurons, minlength=spikes.size).reshape(spikes.shape).mean(axis=2)
+        image = panels[1].imshow(counts * MS_PER_SECOND / (len(spikes.frame_times) * dt), cmap="gray", vmin=0)
         figure.colorbar(image, location="bottom", shrink=0.7)
         panels[1].set_title("Their rates by position (Hz)")
         panels[1].set_axis_off()

@@ -16,6 +16,7 @@ from petapy.io.hdf5 import RUN_FILE, hdf5_names, read_hdf5
 from petapy.io.pvp import PvpFile, read_pvp
 from petapy.io.recording import HDF5_SUFFIXES, Recording, size_fields, split_member
 from petapy.paths import user_path
+from petapy.probes.state import StateProbe
 from petapy.storage.checkpoints import folders
 
 log = logging.getLogger("petapy")
@@ -81,7 +82,8 @@ def arrays_in(
     def open_joined(name: str) -> Output:
         places = [place for place, found in blocks.items() if name in found]
         owner = network.owner_of_array(name) if network else None
-        if owner and owner.get("broadcastFlag"):  # every block of the image holds all of it
+        # Every block of the image holds all of these.
+        if owner and (owner.get("broadcastFlag") or owner.is_a(StateProbe)):
             places = [place for place in places if place[1:] == (0, 0)]
         opened = {place: blocks[place][name]() for place in places}
         if owner and _may_overlap(opened, owner, blocks[places[0]]):

@@ -20,6 +20,7 @@ from petapy.engine.keywords import built_in_keywords
 from petapy.layers.inputs.base import InputLayer
 from petapy.layers.lca import DescendingLayer
 from petapy.layers.sparse_code import ReconstructionLayer, SparseCodeLayer
+from petapy.layers.spiking.given import SpikeLayer
 from petapy.layers.spiking.neuron import Neuron
 from petapy.layers.spiking.retina import Retina
 from petapy.modelfile.document import Document, Group
@@ -82,7 +83,7 @@ class RecordedGroup:
 
     @property
     def spikes(self) -> bool:
-        return self.is_a(Neuron) or (self.is_a(Retina) and self.get("spikingFlag"))
+        return self.is_a(Neuron) or self.is_a(SpikeLayer) or (self.is_a(Retina) and self.get("spikingFlag"))
 
     @property
     def is_sparse_code(self) -> bool:

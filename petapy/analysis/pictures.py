@@ -1,6 +1,7 @@
 """Which pictures show what a run did."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -9,13 +10,18 @@ import numpy as np
 
 from petapy.analysis import figures, mosaics
 from petapy.analysis.run import single_run
-from petapy.analysis.sampling import Moment, evenly, last_spikes
+from petapy.analysis.sampling import Moment, evenly
 from petapy.analysis.survey import Survey
 from petapy.analysis.sweeps import RunComparison
+from petapy.analysis.traces import MOST_LINES, read_trace
+from petapy.layers.spiking.given import SpikeLayer
+from petapy.probes.state import StateProbe
 
 _MOST_EXAMPLES = 8
 _MOST_WEIGHTS = 10**5
 _STAGES = 4
+_MOST_POPULATIONS = 24
+_MOST_TRACE_VALUES = 10**7
 _MOST_RUNS, _MOST_MEASURES = 40, 9
 
 
@@ -134,12 +140,38 @@ def sparsities(survey: Survey) -> Iterator[Picture]:
         yield Picture("sparsity", name, caption, partial(figures.draw_sparsity, activity=activity))
 
 
+def _rate_caption(survey: Survey, layer: str) -> str:
+    times, rates = survey.rates[layer]
+    caption, steps = f"{rates.mean():.3g} Hz on average", round(np.ptp(times) / survey.dt) + 1
+    if len(times) < steps:
+        caption += f", estimated from {len(times)} of {steps} steps"
+    if survey.network and survey.network.layers[layer].is_a(SpikeLayer):
+        caption += ", counting at most one spike of a neuron in a step"
+    return caption
+
+
 def spike_trains(survey: Survey) -> Iterator[Picture]:
+    if len(names := list(survey.rasters)[:_MOST_POPULATIONS]) > 1:
+        layers = [(name, survey.rasters[name], float(survey.rates[name][1].mean())) for name in names]
+        caption = "the latest spikes of some neurons of each, and its mean rate in the whole run"
+        yield Picture("spiking", "Populations", caption, partial(figures.draw_populations, layers=layers))
     for name, (times, rates) in survey.rates.items():
-        history = survey.history(name)
-        spikes = last_spikes(history) if len(history.written_times) > 1 else None
+        spikes = survey.rasters.get(name)
         drawing = partial(figures.draw_spikes, spikes=spikes, times=times, rates=rates, dt=survey.dt)
-        yield Picture("spikes", name, f"{rates.mean():.3g} Hz on average", drawing)
+        yield Picture("spikes", name, _rate_caption(survey, name), drawing)
+
+
+def traces(survey: Survey) -> Iterator[Picture]:
+    for name, probe in survey.network.probes.items() if survey.network else []:
+        if probe.is_a(StateProbe) and name in survey.outputs:
+            trace = read_trace(survey.outputs[name], probe, _MOST_TRACE_VALUES)
+            shown = evenly(len(trace.neurons), MOST_LINES)
+            caption = f"{trace.variable} in {probe.get('targetLayer')}"
+            caption += f", of {len(shown)} among {len(trace.neurons)} neurons" * (
+                len(shown) < len(trace.neurons)
+            )
+            trace = replace(trace, values=trace.values[:, :1, shown], neurons=trace.neurons[shown])
+            yield Picture("trace", name, caption, partial(figures.draw_trace, trace=trace))
 
 
 def compared(comparison: RunComparison) -> Iterator[Picture]:
@@ -151,9 +183,9 @@ def compared(comparison: RunComparison) -> Iterator[Picture]:
 
 
 def final_pictures(folder: Path) -> Iterator[tuple[str, bytes]]:
-    """A run's dictionaries, reconstructions, energies and spikes, as PNG files with their names."""
+    """A run's dictionaries, reconstructions, energies, spikes and traces, as PNG files with their names."""
     survey = Survey(single_run(folder))
-    for find in (dictionaries, reconstructions, energies, spike_trains):
+    for find in (dictionaries, reconstructions, energies, spike_trains, traces):
         for picture in find(survey):
             title = f"{picture.subject}: {picture.caption}"
             yield f"{picture.kind}_{picture.subject}.png", figures.rendered(picture.drawing, title)

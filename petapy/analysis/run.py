@@ -4,17 +4,20 @@ import logging
 import math
 import os
 import re
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from petapy.analysis.checkpoint import Checkpoint
 from petapy.analysis.folders import Catalogue, Output, Wanted, arrays_in
-from petapy.analysis.network import Network
+from petapy.analysis.network import Network, RecordedGroup
 from petapy.analysis.probes import ProbeFiles
+from petapy.analysis.traces import Trace, read_trace
 from petapy.errors import DataError, Findings, suggestion
 from petapy.modelfile.reading import read_model
 from petapy.paths import user_path
+from petapy.probes.state import StateProbe
 from petapy.storage.checkpoints.folders import is_complete, numbered, parts
 from petapy.storage.holdings import checkpoints_of, run_in
 from petapy.storage.inventory import name_in, read_inventory
@@ -29,7 +32,7 @@ _ELEMENT_FILE = re.compile(r"(.*)_batchElement_(\d+)(\.[^.]*)?")
 class Run:
     """What a run wrote. Every look-up sees the folder as it is then, so the run may still be going.
 
-    `run[name]` is one of `outputs`, or else one of `probes`.
+    `run[name]` is one of `traces`, `outputs` or `probes`.
     """
 
     def __init__(self, folder: Path, model: Path | None = None) -> None:
@@ -42,6 +45,8 @@ class Run:
         return f"<Run {self.folder}: outputs {list(self.outputs)}, probes {list(self.probes)}>"
 
     def __getitem__(self, name: str) -> Any:
+        if name in (traces := self.traces):
+            return traces[name]
         outputs, probes = self.outputs, self.probes
         if name not in outputs and name not in probes:
             hint = suggestion(str(name), [*outputs, *probes])
@@ -72,6 +77,17 @@ class Run:
     def outputs(self) -> Catalogue[Output]:
         """The frames of layers and connections, each as `read_pvp` would give them."""
         return arrays_in(self.folder, self.network, self._setting("outputFormat"), self._is_own())
+
+    @property
+    def traces(self) -> Catalogue[Trace]:
+        """What each StateProbe wrote."""
+        declared = [x for x in self.network.probes.values() if x.is_a(StateProbe)] if self.network else []
+        outputs: Mapping[str, Output] = self.outputs if declared else {}
+
+        def read(probe: RecordedGroup) -> Trace:
+            return read_trace(outputs[probe.name], probe)
+
+        return Catalogue(self.folder, {x.name: partial(read, x) for x in declared if x.name in outputs})
 
     @property
     def probes(self) -> Catalogue[ProbeFiles]:

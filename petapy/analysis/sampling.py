@@ -9,8 +9,8 @@ import numpy as np
 
 from petapy.analysis.folders import Output, batch_size
 from petapy.analysis.probes import ProbeFiles, ProbeRecords
-from petapy.analysis.spikes import Spikes
-from petapy.io.pvp import PvpFile
+from petapy.analysis.spikes import Spikes, spikes_of
+from petapy.io.sparse_reading import frame_blocks, listed_counts
 
 MOST_ELEMENTS = 16
 MOST_POINTS = 150
@@ -77,8 +77,8 @@ class History:
     def active_shares(self) -> tuple[np.ndarray, np.ndarray]:
         """Times after 0, and the share of active neurons: at every write if the file's index tells it."""
         output, times = self._output, self.written_times
-        if isinstance(output, PvpFile) and output.kind == "sparse":
-            counts = output.entry_counts()[: len(times) * self._batch].reshape(len(times), self._batch)
+        if output and (counts := listed_counts(output)) is not None:
+            counts = counts[: len(times) * self._batch].reshape(len(times), self._batch)
             shares = counts.mean(axis=1) / math.prod(self.frame_shape)
         else:
             activity = Activity.of(self, MOST_RECORDS // 2)
@@ -115,17 +115,15 @@ class Activity:
 
 def last_spikes(history: History) -> Spikes:
     """The first batch element's spikes, as far back from the end as the limits allow."""
-    shape, times = history.frame_shape, history.written_times
-    most_frames = min(MOST_RECORDS, max(_MOST_VALUES // math.prod(shape), 2))
-    active: list[np.ndarray] = []
-    count = 0
-    for index in reversed(range(len(times))[-most_frames:]):
-        active.append(np.flatnonzero(history[index].read() != 0))
-        if (count := count + len(active[-1])) > _MOST_SPIKES:
-            break
-    active.reverse()
-    times = times[-len(active) :]
-    return Spikes(np.repeat(times, list(map(len, active))), np.concatenate(active), shape, times)
+    last = history[len(history.written_times) - 1]
+    output, stop, batch = last.output, last.frames.stop, len(last.frames)
+    counts, size = listed_counts(output), math.prod(history.frame_shape)
+    # What it costs to read each write, from the last one back.
+    costs = np.full(stop, size * _MOST_SPIKES / _MOST_VALUES) if counts is None else counts[:stop]
+    affordable = np.cumsum(costs.reshape(-1, batch).sum(axis=1)[::-1]).searchsorted(_MOST_SPIKES)
+    start = max(0, stop - batch * int(np.clip(affordable, 2, MOST_RECORDS)))
+    blocks = (range(max(x.start, start), min(x.stop, stop)) for x in frame_blocks(output))
+    return spikes_of(output, 0, filter(None, blocks))
 
 
 def probe_sample(probe: ProbeFiles, start: float, stop: float, dt: float) -> ProbeRecords:

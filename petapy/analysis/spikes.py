@@ -2,17 +2,17 @@
 
 import math
 import os
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from petapy.analysis.folders import Output, batch_size
-from petapy.errors import DataError
-from petapy.io.hdf5 import read_hdf5
-from petapy.io.pvp import PvpFile, read_pvp
-from petapy.io.recording import HDF5_SUFFIXES, split_member
+from petapy.errors import DataError, PetapyError
+from petapy.io.sparse_frames import SparseFrames
+from petapy.io.sparse_reading import frame_blocks, open_frames, read_sparse
+from petapy.storage.record import find_record, recorded_groups, recorded_value
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 MS_PER_SECOND = 1000
 _RASTER_NEURONS = 200
 _RATE_BINS = 200
+# Beyond these decimals, a difference of times in ms is rounding.
+_TIME_DIGITS = 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +29,14 @@ class Spikes:
     """Spike k came at `times[k]`, in ms, from `neurons[k]`. They are in the order of time.
 
     A neuron's number is its flat index in `shape`, which is (ny, nx, nf). `frame_times` are the times at
-    which the layer was written. Rates hold if that was in every step.
+    which the layer was written, and `dt` is the length of the run's steps, if that is known.
     """
 
     times: np.ndarray
     neurons: np.ndarray
     shape: tuple[int, ...]
     frame_times: np.ndarray
+    dt: float | None = None
 
     def __len__(self) -> int:
         return len(self.times)
@@ -50,7 +53,7 @@ class Spikes:
     def frame_interval(self) -> float:
         """0 if there are too few frames to tell."""
         intervals = len(self.frame_times) - 1
-        return float(np.ptp(self.frame_times)) / intervals if intervals > 0 else 0.0
+        return float(np.ptp(self.frame_times)) / intervals if intervals > 0 else self.dt or 0.0
 
     @property
     def duration(self) -> float:
@@ -61,17 +64,27 @@ class Spikes:
         """The spikes of the steps that end after `start`, up to `stop`."""
         limits = np.add([start, stop], self.frame_interval * 1e-3)  # a clock that adds dt gathers rounding
         spikes, frames = (slice(*np.searchsorted(x, limits, "right")) for x in (self.times, self.frame_times))
-        return replace(
-            self, times=self.times[spikes], neurons=self.neurons[spikes], frame_times=self.frame_times[frames]
-        )
+        return Spikes(self.times[spikes], self.neurons[spikes], self.shape, self.frame_times[frames], self.dt)
+
+    def _checked(self, neuron: int) -> int:
+        if not 0 <= neuron < self.size:
+            raise IndexError(f"there is no neuron {neuron} among {self.size}")
+        return neuron
 
     def train(self, neuron: int) -> np.ndarray:
         """The times of one neuron's spikes."""
-        if not 0 <= neuron < self.size:
-            raise IndexError(f"there is no neuron {neuron} among {self.size}")
-        return self.times[self.neurons == neuron]
+        return self.times[self.neurons == self._checked(neuron)]
+
+    def _require_every_step(self) -> None:
+        gaps = np.diff(self.frame_times)
+        if len(gaps) and gaps.max() > 1.5 * (step := self.dt or gaps.min()):
+            raise DataError(
+                f"the layer was written up to {gaps.max():.6g} ms apart, but a step takes {step:.6g} ms or less, "
+                "so the spikes in between are missing. Run it again without a writeStep"
+            )
 
     def _require_duration(self) -> None:
+        self._require_every_step()
         if not self.duration:
             raise DataError("a rate needs at least two frames, besides that of time 0")
 
@@ -95,6 +108,7 @@ class Spikes:
 
     def interval_cv(self) -> np.ndarray:
         """Each neuron's standard deviation of its intervals over their mean. NaN below three spikes."""
+        self._require_every_step()
         order = np.argsort(self.neurons, kind="stable")
         follows = np.diff(self.neurons[order]) == 0
         intervals, owners = np.diff(self.times[order])[follows], self.neurons[order][1:][follows]
@@ -104,11 +118,25 @@ class Spikes:
         variances = np.bincount(owners, (intervals - means[owners]) ** 2, self.size) / divisors
         return (np.sqrt(variances) / means).reshape(self.shape)
 
+    def to_neo(self, neurons: Iterable[int] | None = None) -> list[Any]:
+        """A `neo.SpikeTrain` for each of these neurons, or for all, as Elephant takes them."""
+        try:
+            import neo
+        except ModuleNotFoundError:
+            raise PetapyError("to_neo needs the library neo: pip install neo") from None
+        self._require_duration()
+        chosen = list(range(self.size) if neurons is None else map(self._checked, neurons))
+        order = np.argsort(self.neurons, kind="stable")
+        times, bounds = self.times[order], np.searchsorted(self.neurons[order], np.arange(self.size + 1))
+        start = round(self.frame_times[0] - self.frame_interval, _TIME_DIGITS)
+        span = {"t_start": start + 0.0, "t_stop": self.frame_times[-1], "units": "ms"}
+        return [neo.SpikeTrain(times[bounds[n] : bounds[n + 1]], **span, neuron=n) for n in chosen]
+
     def plot_raster(self, axes: "Axes | None" = None, most_neurons: int = _RASTER_NEURONS) -> "Axes":
         """A mark for each spike of up to `most_neurons`, evenly spaced. Without `axes` it makes a figure."""
         if most_neurons < 1:
             raise ValueError(f"most_neurons must be at least 1, not {most_neurons}")
-        axes = axes or _new_axes()
+        axes = axes or new_axes()
         chosen = np.unique(np.linspace(0, self.size - 1, min(most_neurons, self.size)).round())
         shown = np.isin(self.neurons, chosen)
         height = np.clip(150 / len(chosen), 1.5, 12)
@@ -125,16 +153,56 @@ class Spikes:
     def plot_rate(self, axes: "Axes | None" = None, bin_width: float | None = None) -> "Axes":
         """The population rate over time. Without `axes` it makes a figure."""
         edges, rates = self.population_rate(bin_width)
-        axes = axes or _new_axes()
+        axes = axes or new_axes()
         axes.stairs(rates, edges, baseline=None)
         axes.set(xlabel="time (ms)", ylabel="rate (Hz)", xlim=(edges[0], edges[-1]), ylim=(0, None))
         return axes
 
 
-def _new_axes() -> "Axes":
+def new_axes() -> "Axes":
     from matplotlib.figure import Figure
 
     return Figure(figsize=(8, 3.5), layout="constrained").add_subplot()
+
+
+def spike_numbers(frames: SparseFrames, keyword: str) -> tuple[np.ndarray, np.ndarray]:
+    """The frame and the neuron of each spike. Only in a SpikeLayer does a whole value stand for that many."""
+    numbers, values = (frames.frame_numbers(), frames.indices), frames.values
+    if keyword != "SpikeLayer" or (values == 1).all():
+        return numbers
+    repeats = np.where((values > 1) & (values % 1 == 0), values, 1).astype(np.int64)
+    return numbers[0].repeat(repeats), numbers[1].repeat(repeats)
+
+
+def spikes_of(
+    output: Output,
+    element: int,
+    blocks: Iterable[range],
+    dt: float | None = None,
+    keyword: str = "",
+) -> Spikes:
+    """Those after time 0, in some consecutive blocks of frames."""
+    times, batch = output.times, batch_size(output)
+    parts = [(np.empty(0), np.empty(0, np.int64), np.empty(0))]
+    for block in blocks:
+        own_times = times[block.start : block.stop]
+        is_wanted = (np.arange(block.start, block.stop) % batch == element) & (own_times > 0)
+        if is_wanted.any():
+            frames, neurons = spike_numbers(read_sparse(output, block).only(is_wanted), keyword)
+            parts.append((own_times[is_wanted][frames], neurons, own_times[is_wanted]))
+    spike_times, neurons, frame_times = map(np.concatenate, zip(*parts, strict=True))
+    return Spikes(spike_times, neurons, output.values.shape[1:], frame_times, dt)
+
+
+def _from_record(output: Output) -> tuple[float | None, str]:
+    """The dt of the run that wrote a file, and the layer's keyword, if the run's record lies beside it."""
+    name, groups = (
+        getattr(output, "name", "") or output.path.stem,
+        recorded_groups(find_record(output.path.parent)),
+    )
+    keyword = next((group.keyword for group in groups[1:] if group.name == name), "")
+    dt = recorded_value(groups[0], "dt") if keyword else None
+    return float(dt) if isinstance(dt, int | float) else None, keyword
 
 
 def read_spikes(source: str | os.PathLike[str] | Output, element: int = 0) -> Spikes:
@@ -142,24 +210,12 @@ def read_spikes(source: str | os.PathLike[str] | Output, element: int = 0) -> Sp
 
     `source` is a layer's PVP file, `run.h5:Layer`, or either of those opened.
     """
-    if not isinstance(source, Output):
-        name, member = split_member(os.fspath(source))
-        source = read_hdf5(name, member) if Path(name).suffix.lower() in HDF5_SUFFIXES else read_pvp(name)
-    if source.values.ndim != 4:
-        raise DataError(f"{source.path} does not hold a layer's activity")
-    times = source.times
-    if (np.diff(times) < 0).any():
-        raise DataError(f"{source.path}: the frames are not in the order of time")
-    batch = batch_size(source) if len(times) else element + 1
+    output = source if isinstance(source, Output) else open_frames(os.fspath(source))
+    if output.values.ndim != 4:
+        raise DataError(f"{output.path} does not hold a layer's activity")
+    if (np.diff(output.times) < 0).any():
+        raise DataError(f"{output.path}: the frames are not in the order of time")
+    batch = batch_size(output) if len(output) else element + 1
     if not 0 <= element < batch:
-        raise DataError(f"{source.path} has the batch elements 0 to {batch - 1}, not {element}")
-    wanted = (np.arange(len(times)) % batch == element) & (times > 0)
-    if isinstance(source, PvpFile) and source.kind == "sparse":
-        frames = zip(source.entries(), wanted, strict=True)
-        active = [indices[values != 0] for (indices, values), is_wanted in frames if is_wanted]
-    else:
-        active = [np.flatnonzero(source.values[number]) for number in np.flatnonzero(wanted)]
-    neurons = np.concatenate([np.empty(0, np.int64), *active])
-    return Spikes(
-        np.repeat(times[wanted], list(map(len, active))), neurons, source.values.shape[1:], times[wanted]
-    )
+        raise DataError(f"{output.path} has the batch elements 0 to {batch - 1}, not {element}")
+    return spikes_of(output, element, frame_blocks(output), *_from_record(output))

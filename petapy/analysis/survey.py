@@ -19,9 +19,10 @@ from petapy.analysis.sampling import (
     History,
     Moment,
     evenly,
+    last_spikes,
     probe_sample,
 )
-from petapy.analysis.spikes import MS_PER_SECOND
+from petapy.analysis.spikes import MS_PER_SECOND, Spikes
 from petapy.layers.lca import DescendingLayer
 from petapy.layers.sparse_code import SparseCodeLayer
 from petapy.storage.inventory import read_inventory
@@ -196,6 +197,12 @@ class Survey:
         return {
             layer.name: rate for layer in layers if self._spikes(layer) and (rate := self._rate(layer.name))
         }
+
+    @cached_property
+    def rasters(self) -> dict[str, Spikes]:
+        """The latest spikes of each spiking layer that has a file."""
+        written = (name for name in self.rates if len(self.history(name).written_times) > 1)
+        return {name: last_spikes(self.history(name)) for name in written}
 
     def _rate(self, layer: str) -> tuple[np.ndarray, np.ndarray] | None:
         if len(self.history(layer).written_times) > 1:

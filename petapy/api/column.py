@@ -6,7 +6,7 @@ import signal
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, overload
 
 from petapy.api.arguments import parameter_changes, whole_number
 from petapy.api.custody import Custody
@@ -16,6 +16,9 @@ from petapy.engine.running import MOST_STEPS_UNATTENDED, Requests, advance
 from petapy.engine.simulation import Simulation
 from petapy.errors import PetapyError
 from petapy.paths import shown, user_path
+
+if TYPE_CHECKING:
+    from petapy.api.recordings import LiveSpikes, LiveTrace
 
 log = logging.getLogger("petapy")
 
@@ -85,6 +88,30 @@ class HyPerCol:
             callbacks.pop(key, None)
 
         return cancel
+
+    @overload
+    def record(self, layer: str, *, element: int = 0) -> "LiveSpikes": ...
+    @overload
+    def record(self, layer: str, variable: str, *, neurons: Any = None, every: int = 1) -> "LiveTrace": ...
+    def record(
+        self,
+        layer: str,
+        variable: str | None = None,
+        *,
+        neurons: Any = None,
+        every: int = 1,
+        element: int = 0,
+    ) -> "LiveSpikes | LiveTrace":
+        """Keep a layer's spikes, or one of its variables, from the next step on. The result grows with the steps.
+
+        Spikes are those of one batch `element`, as `read_spikes` gives them. A variable, such as "V", has `times`
+        and `values` of (step, batch, neuron), for some `neurons` or all, whenever `steps_done` reaches a multiple
+        of `every`. The result's `stop()` ends the recording.
+        """
+        from petapy.api.recordings import start_recording  # it imports what reads runs, which takes time
+
+        with self._custody.changing():
+            return start_recording(self._custody, layer, variable, neurons, every, element)
 
     def step(self, count: int = 1) -> None:
         """Advance by `count` steps, whatever stopTime says. It ends with a checkpoint only if it is cut short."""

@@ -11,7 +11,6 @@ from petapy.core.checking import declarations_of
 from petapy.core.component import Component
 from petapy.engine.simulation import Simulation
 from petapy.errors import PetapyError
-from petapy.layers.inputs.keywords import ArrayLayer
 from petapy.paths import shown
 from petapy.weights.weights import Weights
 
@@ -24,7 +23,9 @@ class Custody:
     def __init__(self, simulation: Simulation) -> None:
         self.simulation, self.is_closed = simulation, False
         # The names of input layers that have yet to get their data.
-        self.unfed = {x.name for x in simulation.model.layers if isinstance(x, ArrayLayer) and not x.source}
+        self.unfed = {
+            x.name for x in simulation.model.layers if x.is_fed_by_program and not vars(x).get("source")
+        }
         self._lent_weights: set[Weights] = set()
         self._parameters: dict[Component, dict[str, Any]] = {}
         simulation.folder.locks.hand_over = self._hand_over

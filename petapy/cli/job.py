@@ -131,7 +131,9 @@ class Job:
     def _run_one(self, launcher: Launcher, simulation: Simulation, later: list[int]) -> signal.Signals | None:
         for layer in simulation.model.layers:
             if layer.is_fed_by_program:
-                raise layer.mistake("only a Python program can feed it. For a .npy file, use a PvpLayer")
+                raise layer.mistake(
+                    "only a Python program can feed it. For a file, give a PvpLayer or SpikeLayer an inputPath"
+                )
         launcher.start(simulation, later, before_writing=self.signals.defer)
         self._introduce(simulation)
         with contextlib.closing(Progress(simulation)) as progress:

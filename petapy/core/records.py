@@ -48,6 +48,10 @@ class Recorder:
         """Take what the latest steps left."""
         raise NotImplementedError
 
+    def before_steps(self, first_step: int, count: int) -> None:
+        if self.unread_steps + count > self.room:
+            self.flush()
+
     def passed(self, last_step: int, times: np.ndarray) -> None:
         self._unread.append(times)
         self.unread_steps, self._last_step = self.unread_steps + len(times), last_step

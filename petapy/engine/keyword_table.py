@@ -25,6 +25,7 @@ _KEYWORDS_BY_MODULE = {
     "layers.sparse_code": ["SparseCodeLayer", "ResidualLayer", "ReconstructionLayer"],
     "layers.spiking.adaptive": ["AdEx", "Izhikevich"],
     "layers.spiking.gap": ["LIFGap", "GapLayer"],
+    "layers.spiking.given": ["SpikeLayer"],
     "layers.spiking.hodgkin_huxley": ["HodgkinHuxley"],
     "layers.spiking.leaky": ["CurrentLIF", "ConductanceLIF"],
     "layers.spiking.lif": ["LIF"],
@@ -50,6 +51,7 @@ _KEYWORDS_BY_MODULE = {
         "L1NormLCAProbe",
         "FirmThresholdCostFnLCAProbe",
     ],
+    "probes.state": ["StateProbe"],
     "probes.stats": ["StatsProbe", "RequireAllZeroActivityProbe"],
     "probes.time_scale": ["AdaptiveTimeScaleProbe", "KneeTimeScaleProbe", "LogTimeScaleProbe"],
 }

@@ -123,8 +123,7 @@ class Stepper:
         self._prepare(due, times)
         self.is_whole = False
         for recorder in context.recorders:
-            if recorder.unread_steps + len(times) > recorder.room:
-                recorder.flush()
+            recorder.before_steps(context.step + 1, len(times))
         for component in self.model.components:
             component.before_steps(due, times)
         for field, of_times in (*context.per_step_inputs, *context.quantities.rings):

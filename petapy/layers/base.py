@@ -97,7 +97,7 @@ class Layer(Component, abstract=True):
     # Whether checkpoints hold `_A.pvp` and `_lastUpdateTime`.
     saves_activity: ClassVar[bool] = True
     saves_update_time: ClassVar[bool] = True
-    is_fed_by_program: ClassVar[bool] = False
+    is_fed_by_program = False
 
     @cached_property
     def size(self) -> tuple[int, int, int]:
@@ -193,7 +193,7 @@ class Layer(Component, abstract=True):
     def allocate(self) -> None:
         self.last_update_time = self.context.dt
         self.frame_writer = FrameWriter(
-            self.published, self.initialWriteTime, self.writeStep, self.sparseLayer
+            self.spike_history, self.initialWriteTime, self.writeStep, self.sparseLayer
         )
         self._nan_alarm = self.context.alarm(
             f"{self.name} NaN", self.extent.local[0], self._found_nan, self.phase

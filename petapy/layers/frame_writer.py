@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from petapy.core.records import Recorder, Steps
+from petapy.core.records import Recorder
 from petapy.core.schedules import Due, PlannedOutput, Schedule, WriteClock
 from petapy.core.state import StateEntry, next_write
 from petapy.io.sparse_frames import SparseFrames
-from petapy.layers.activity import PublishedActivity
 from petapy.layers.recorders import FrameRecorder, SpikeRecorder
+from petapy.layers.spike_lists import SpikeHistory
 
 # A layer that is written this often is recorded in every step, so that writing does not interrupt the steps.
 _FREQUENT_STEPS = 4
@@ -21,7 +21,8 @@ _HEAD, _SPARSE_HEAD = 8, 12
 class FrameWriter:
     """A negative `interval` means no file."""
 
-    def __init__(self, activity: PublishedActivity, first: float, interval: float, is_sparse: bool) -> None:
+    def __init__(self, spikes: SpikeHistory, first: float, interval: float, is_sparse: bool) -> None:
+        self._spikes, activity = spikes, spikes.published
         self._activity, self.context, self._is_sparse = activity, activity.context, is_sparse
         dt, extent, name = self.context.dt, activity.extent, activity.name
         self._first, self.clock = first, WriteClock(first, interval, dt / 2)
@@ -36,7 +37,7 @@ class FrameWriter:
 
     def _new_recorder(self) -> Recorder | None:
         if self._is_sparse:
-            return SpikeRecorder(self._activity, self.context.ranks.cell, self._write_spikes)
+            return SpikeRecorder(self._spikes, self.context.ranks.cell, self._write_spikes)
         recorder = FrameRecorder(self._activity, self._write_steps)
         return recorder if recorder.room >= _FREQUENT_STEPS else None
 
@@ -52,10 +53,6 @@ class FrameWriter:
     def write_if_due(self, due: Due) -> None:
         if self.clock in due:
             self._write([(self.context.time, self.context.read(self._activity.interior()))])
-
-    def flush(self, steps: Steps) -> None:
-        if self._recorder:
-            self._recorder.flush()
 
     def _write_spikes(self, times: np.ndarray, frames: SparseFrames) -> None:
         assert self.file

@@ -9,10 +9,10 @@ import numpy as np
 from petapy.core.records import Recorder, steps_within
 from petapy.io.sparse_frames import SparseFrames
 from petapy.ir.fields import Field
-from petapy.ir.listed import ListSpikes, SpikeLists
 from petapy.ir.logs import LogSpikes
 from petapy.ir.ops import Op, assign
 from petapy.layers.activity import PublishedActivity
+from petapy.layers.spike_lists import SpikeHistory
 from petapy.parallel.team import Team
 
 # A log has room for every neuron to spike in every step. The host's memory is taken only as far as they do.
@@ -53,19 +53,20 @@ class SpikeRecorder(Recorder):
 
     def __init__(
         self,
-        activity: PublishedActivity,
+        spikes: SpikeHistory,
         team: Team,
         give: Callable[[np.ndarray, SparseFrames], None],
         *,
         for_all: bool = False,
     ) -> None:
+        spikes.require_own()
+        self._spikes, activity = spikes, spikes.published
         name, extent = activity.name, activity.extent
         super().__init__(name, steps_within(_SPIKE_LOG_BYTES, _SPIKE_BYTES * _neurons_per_rank(activity)))
         self._activity, self._team, self._give = activity, team, give
         self._gather = team.gather_all if for_all else team.gather
         self._shape = team.whole_shape(extent.local, extent.spread)
         batch, neurons = extent.local[0], math.prod(extent.local[1:])
-        self._lists = SpikeLists.new(f"{name} recorded", batch, neurons, 1)
         self._ends = Field(f"{name} ends of spike log", (batch, 1, 1, 1), np.int32, slots=self.room + 1)
         self._log = {
             part: Field(f"{name} spike log", (batch, 1, 1, self.room * neurons), dtype).view()
@@ -74,8 +75,7 @@ class SpikeRecorder(Recorder):
 
     def ops(self) -> list[Op]:
         return [
-            ListSpikes(source=self._activity.interior(), lists=self._lists),
-            LogSpikes(lists=self._lists, start=self._ends.view(1), end=self._ends.view(), **self._log),
+            LogSpikes(lists=self._spikes.own, start=self._ends.view(1), end=self._ends.view(), **self._log)
         ]
 
     def read(self, first_step: int, times: np.ndarray) -> None:

@@ -199,5 +199,5 @@ class LayerProbe(Probe, abstract=True):
         return self.target
 
     @property
-    def neurons(self) -> int:
+    def neuron_count(self) -> int:
         return int(np.prod(self.target.size))

@@ -101,12 +101,12 @@ class NormProbe(LayerProbe, ValueProbe, abstract=True):
             return [reduce("sum", total, cost), *over_ranks]
         # Partial sums would round in another way than one rank's sum.
         costs = Field(f"{self.name} costs", (extent.local[0], *self.target.size), cost.dtype).view()
-        own = costs.reshape(extent.local[0], 1, 1, self.neurons)[:, :, :, extent.share]
+        own = costs.reshape(extent.local[0], 1, 1, self.neuron_count)[:, :, :, extent.share]
         gathering = [assign(costs, 0), assign(own, cost), *self.context.combine_ops(costs, "sum", team)]
         return [*gathering, reduce("sum", total, load(costs))]
 
     def lines(self, times: np.ndarray, element: int, records: np.ndarray) -> str:
-        return formatted("%6.3f, %d, %8d, %f\n", times, element, self.neurons, records[:, 0])
+        return formatted("%6.3f, %d, %8d, %f\n", times, element, self.neuron_count, records[:, 0])
 
     def state(self) -> Iterator[StateEntry]:
         def keep(values: np.ndarray) -> None:

@@ -72,13 +72,13 @@ class StatsProbe(LayerProbe):
     def lines(self, times: np.ndarray, element: int, records: np.ndarray) -> str:
         total, squares, nnz, least, most = records.T
         with np.errstate(invalid="ignore"):
-            mean = total / self.neurons
-            sigma = np.sqrt(np.maximum(squares / self.neurons - mean * mean, 0))
+            mean = total / self.neuron_count
+            sigma = np.sqrt(np.maximum(squares / self.neuron_count - mean * mean, 0))
         is_rate = self.buffer == "Activity" and self.target.sparseLayer
         label, unit = f"{self.message}:" if self.message else "", " Hz (/dt ms)" if is_rate else ""
         line = "t==%6.1f b==%d N==%d Total==%f Min==%f Avg==%f%s Max==%f sigma==%f nnz==%d\n"
         average = mean * (1000 if is_rate else 1)
-        columns = times, element, self.neurons, total, least, average, unit, most, sigma, nnz
+        columns = times, element, self.neuron_count, total, least, average, unit, most, sigma, nnz
         return formatted(label.replace("%", "%%") + line, *columns)
 
 

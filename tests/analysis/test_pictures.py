@@ -85,8 +85,8 @@ def test_the_rate_is_that_of_the_model_however_it_was_recorded(tmp_path, layer, 
 def test_the_raster_has_the_spikes_of_the_file(tmp_path):
     run = petapy.open_run(finished(tmp_path, spiking_model()))
     spikes = last_spikes(Survey(run).history("Cells"))
-    frames, neurons = np.nonzero(np.reshape(run["Cells"].values, (-1, 64)))
-    np.testing.assert_array_equal([spikes.times, spikes.neurons], [run["Cells"].times[frames], neurons])
+    frames, neurons = np.nonzero(np.reshape(run["Cells"].values[1:], (-1, 64)))
+    np.testing.assert_array_equal([spikes.times, spikes.neurons], [run["Cells"].times[1 + frames], neurons])
 
 
 def test_a_longer_run_takes_no_more_memory(tmp_path, coding_run):

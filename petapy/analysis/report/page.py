@@ -27,6 +27,7 @@ _PICTURE_SECTIONS: dict[str, _Finder] = {
     "Energy": pictures.energies,
     "Sparsity and unused features": pictures.sparsities,
     "Spikes": pictures.spike_trains,
+    "Recorded variables": pictures.traces,
     "Other probes": pictures.other_probes,
 }
 
