@@ -26,6 +26,6 @@ with petapy.load(sys.argv[1], output="output", mpi=True, backend="cpu", threads=
     many.activity = 1
     column.step(1)
     before = world.traffic().get("spikes", (0, 0))[0]
-    column.step(200)
+    column._engine.step(200)  # in one stretch, whatever the clock says
     if world.rank == 0:
         print(json.dumps({"exchanges in 200 steps": world.traffic().get("spikes", (0, 0))[0] - before}))

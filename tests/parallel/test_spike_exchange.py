@@ -33,7 +33,7 @@ def write_network(folder):
     """Every wiring rule, layers that no number of ranks divides, and one with fewer cells than ranks."""
     folder.mkdir()
     sparse.save_npz(
-        folder / "filed.npz", 90 * sparse.random_array((7, 101), density=0.3, format="csr", rng=1)
+        folder / "filed.npz", sparse.csr_array(90.0 * (np.random.default_rng(1).random((7, 101)) < 0.3))
     )
     model = {
         "column": {"nx": 10, "ny": 4, "nbatch": 2, "dt": 0.1, "stopTime": 12, "randomSeed": 5},
@@ -65,6 +65,7 @@ def test_a_network_that_moves_between_ranks_writes_the_same_bytes(tmp_path):
     cases = {
         "threads": ("cpu", [], ["-t", 2]),
         "at once": ("cpu", sets(SheetToSum__delay=0), by_space),
+        "device": ("cuda-emulated", sets(column__nbatch=1, SheetToSum__delay=0), by_space),
         "in the next step": ("numpy", sets(ManyToMany__delay=0, SheetToSum__delay=0), []),
     }
     jobs = {3: [], 4: []}
@@ -93,5 +94,5 @@ def test_a_program_steers_a_network_as_on_one_rank(tmp_path):
         assert done.returncode == 0, done.stderr[-3000:]
         shutil.move(tmp_path / "run", tmp_path / name)
     assert differing(tmp_path / "split", tmp_path / "alone") == []
-    # The shortest delay is 3 steps, so 4 go between exchanges. One more opens the stretch.
-    assert json.loads(done.stdout) == {"exchanges in 200 steps": 51}
+    # The shortest delay, into a later phase, is 3 steps. One more exchange opens the stretch.
+    assert json.loads(done.stdout) == {"exchanges in 200 steps": 68}
