@@ -4,6 +4,7 @@ import argparse
 import filecmp
 import json
 import resource
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -69,14 +70,14 @@ def parser_of_sizes(description):
 def main():
     parser = parser_of_sizes(__doc__)
     parser.add_argument("--ranks", type=int, default=2)
-    parser.add_argument("--mpiexec", default=MPIEXEC)
+    parser.add_argument("--mpiexec", type=shlex.split, default=[MPIEXEC], help="the launcher and its options")
     parser.add_argument("--as-rank", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.as_rank:
         as_rank(options.scale, options.duration)
         return
     with tempfile.TemporaryDirectory() as name:
-        folder, launcher = Path(name), [options.mpiexec, "-n", options.ranks]
+        folder, launcher = Path(name), [*options.mpiexec, "-n", options.ranks]
         require_same_files(run(folder, "alone", [], options), run(folder, "split", launcher, options))
 
 
