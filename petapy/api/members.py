@@ -1,6 +1,6 @@
 """A column's layers, connections and probes, as a program sees them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from petapy.core.component import Component, Part
 from petapy.core.quantities import Quantity
 from petapy.errors import suggestion
 from petapy.layers.inputs.base import InputLayer
+from petapy.layers.spiking.given import SpikeLayer
 from petapy.weights.weights import Weights
 
 _STATE = ("activity", "V")
@@ -104,13 +105,14 @@ class Member:
         component = self._component
         return getattr(component, "variables", ()) if component.section == "layers" else ()
 
-    def feed(self, data: Any, *, resume: bool = False) -> None:
+    def feed(self, data: Any = None, *, resume: bool = False, **spikes: Any) -> None:
         """Give an input layer an array of items, (n, y, x, feature), or an iterable of such batches.
 
         The first items show at once. With `resume`, go on instead from where a restarted column had got to.
+        A SpikeLayer takes `times=`, `neurons=` and perhaps `elements=`, recorded spikes, or a camera's events.
         """
         with self._custody.changing():
-            feed_layer(self._component, data, resume)
+            feed_layer(self._component, data, resume, **spikes)
             self._custody.unfed.discard(self.name)
 
 
@@ -123,9 +125,29 @@ def _shown_value(value: Any, time: float) -> Any:
     return value.at(time)[0] if value.by_neuron else float(value.at(time))
 
 
-def feed_layer(layer: Any, data: Any, resume: bool = False) -> None:
+def _feed_spikes(layer: SpikeLayer, data: Any, resume: bool, lists: dict[str, Any]) -> None:
+    if isinstance(data, np.ndarray) and not lists:
+        layer.feed(data if isinstance(data, np.memmap) else data.copy(), resume=resume)
+        return
+    if isinstance(data, Mapping) and not lists:
+        data, lists = None, dict(data)
+    elif hasattr(data, "neurons") and not lists:
+        data, lists = None, {"times": data.times, "neurons": data.neurons}
+    if data is not None or lists.keys() - {"elements"} != {"times", "neurons"}:
+        raise TypeError(
+            f"{layer.subject} takes either times= and neurons=, or recorded spikes, or an array of events"
+        )
+    layer.feed(resume=resume, **{name: on_host(values) for name, values in lists.items()})
+
+
+def feed_layer(layer: Any, data: Any, resume: bool = False, **spikes: Any) -> None:
+    if isinstance(layer, SpikeLayer):
+        _feed_spikes(layer, data, resume, spikes)
+        return
     if not isinstance(layer, InputLayer):
         raise TypeError(f"{layer.subject} is not an input layer, so it cannot be fed")
+    if spikes:
+        raise TypeError(f"{layer.subject} is not a SpikeLayer, so it takes no {' or '.join(spikes)}")
     is_stream = (
         isinstance(data, Iterable) and not isinstance(data, str | bytes) and not hasattr(data, "shape")
     )
