@@ -1,7 +1,6 @@
 """Decode image files, keeping every bit of their samples."""
 
 import logging
-import re
 import struct
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,10 +11,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from petapy.datasets import tiff
 from petapy.datasets.decoding import decoding
+from petapy.datasets.deep_formats import with_every_bit
 from petapy.datasets.pixels import COARSE_MARGIN, Pixels, Size, Turn, check_size, pillow, shrunk, too_large
 from petapy.errors import DataError
 
@@ -86,7 +84,7 @@ def read_image(path: Path, *, upright: bool = True, fit: Callable[[Size], Size] 
             if fit and image.format in ("JPEG", "MPO"):
                 pixels = _reduced_jpeg(image, turn.size(fit(turn.size((image.height, image.width)))))
             else:
-                pixels = _DECODERS.get(image.format, _by_pillow)(image, path)
+                pixels = with_every_bit(image, path)
         return replace(pixels, samples=turn.apply(pixels.samples), is_first_of_several=is_animated)
 
 
@@ -117,44 +115,3 @@ def _reduced_jpeg(image: Any, size: Size) -> Pixels:
     _, box = image.draft(None, (COARSE_MARGIN * size[1], COARSE_MARGIN * size[0]))
     pixels = Pixels.of_pillow(image)
     return pixels if image.size == full_size else replace(pixels, samples=shrunk(pixels.samples, size, box))
-
-
-def _by_pillow(image: Any, path: Path) -> Pixels:
-    return Pixels.of_pillow(image)
-
-
-def _png(image: Any, path: Path) -> Pixels:
-    import imagecodecs
-
-    return Pixels.of(imagecodecs.png_decode(path.read_bytes()))
-
-
-def _jpeg2000(image: Any, path: Path) -> Pixels:
-    import imagecodecs
-
-    if image.mode not in ("L", "LA", "RGB", "RGBA", "I;16"):
-        return Pixels.of_pillow(image)
-    data = path.read_bytes()
-    samples = imagecodecs.jpeg2k_decode(data, planar=False)
-    # The decoder does not tell the depth. The code stream begins with the SIZ marker, whose Ssiz field does.
-    bits = (data[data.index(b"\xff\x4f\xff\x51") + 42] & 0x7F) + 1
-    return Pixels.of(samples, 2**bits - 1 if samples.dtype.kind == "u" else 1)
-
-
-def _netpbm(image: Any, path: Path) -> Pixels:
-    """None of the libraries gives these samples as they are. The header's last number is that of white."""
-    data = path.read_bytes()
-    header = re.match(rb"P([2356])(?:(?:\s|#[^\r\n]*+)++(\d++)){3}\s", data)
-    if not header:
-        return Pixels.of_pillow(image)
-    white, shape = int(header[2]), (image.height, image.width, len(image.getbands()))
-    count = int(np.prod(shape))
-    if header[1] in b"23":
-        samples = np.array(re.sub(rb"#[^\r\n]*", b"", data[header.end() :]).split()[:count], np.uint16)
-    else:
-        samples = np.frombuffer(data, ">u2" if white > 255 else "u1", count, header.end())
-    return Pixels.of(samples.reshape(shape), white)
-
-
-# Pillow would narrow the colour samples of these formats to 8 bits.
-_DECODERS = {"PNG": _png, "JPEG2000": _jpeg2000, "PPM": _netpbm}

@@ -37,10 +37,25 @@ class Pixels:
         return cls(np.atleast_3d(samples), white)
 
     @classmethod
+    def of_inks(cls, samples: np.ndarray, full: float) -> "Pixels":
+        """From cyan, magenta, yellow and black, with or without alpha after them."""
+        values = samples.astype(np.float32) / np.float32(full)
+        colour = (1 - values[..., :3]) * (1 - values[..., 3:4])
+        return cls(np.concatenate([colour, values[..., 4:5]], axis=2), 1)
+
+    @classmethod
     def of_pillow(cls, image: Any) -> "Pixels":
         if image.mode in ("1", "L", "LA", "RGB", "RGBA", "F", "I;16") and "transparency" not in image.info:
             return cls.of(np.asarray(image))
         return cls.of(np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")))
+
+
+def unmultiplied(samples: np.ndarray, white: float) -> np.ndarray:
+    """The plain colours, if they were stored times their alpha."""
+    samples = samples.astype(np.float32)
+    colour, alpha = samples[..., :-1], samples[..., -1:] / np.float32(white)
+    np.divide(colour, alpha, out=colour, where=alpha > 0)
+    return samples
 
 
 class Turn(NamedTuple):

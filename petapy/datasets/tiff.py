@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from petapy.datasets.decoding import decoding
-from petapy.datasets.pixels import Pixels, Turn, check_size, pillow
+from petapy.datasets.pixels import Pixels, Turn, check_size, pillow, unmultiplied
 from petapy.errors import DataError
 
 # Both byte orders, of classic TIFF and of BigTIFF.
 _SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # Values of the tags PhotometricInterpretation and ExtraSamples.
-_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _CMYK = 0, 1, 2, 5
 _NOT_ALPHA, _PREMULTIPLIED_ALPHA = 0, 1
 
 
@@ -75,7 +75,7 @@ def _decode(page: Any, path: Path) -> Pixels:
     check_size(path, page.imagedepth * page.imagelength, page.imagewidth)
     if max(np.add(page.dataoffsets, page.databytecounts)) > page.parent.filehandle.size:
         raise DataError(f"{path}: the file is cut short")
-    if page.photometric in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB) and page.bitspersample != 1:
+    if page.photometric in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _CMYK) and page.bitspersample != 1:
         return _pixels(page, page.asarray(squeeze=False, maxworkers=1), path)
     # Pillow knows the fax codes and the other colour spaces, and turns the page itself.
     with path.open("rb") as file, pillow().open(file, formats=["TIFF"]) as image:
@@ -87,9 +87,11 @@ def _pixels(page: Any, samples: np.ndarray, path: Path) -> Pixels:
     """`samples` is (plane, depth, y, x, channel). A page has either planes or channels."""
     samples = np.concatenate(samples[:, 0], axis=2)
     extra = page.extrasamples[0] if page.extrasamples else None
-    if page.photometric == _RGB:
-        samples = samples[..., : 3 if extra == _NOT_ALPHA else 4]
-    if samples.shape[2] > 4 or page.imagedepth > 1 or samples.dtype.kind == "c":
+    if colours := {_RGB: 3, _CMYK: 4}.get(page.photometric):
+        samples = samples[..., : colours if extra == _NOT_ALPHA else colours + 1]
+    is_inked = page.photometric == _CMYK
+    fits = page.samplesperpixel - len(page.extrasamples) == 4 if is_inked else samples.shape[2] <= 4
+    if not fits or page.imagedepth > 1 or samples.dtype.kind == "c":
         raise DataError(
             f"{path}: a page of {page.shape} {samples.dtype} is no picture of up to 4 real channels; "
             "save it as a .npy file for a PvpLayer"
@@ -100,7 +102,6 @@ def _pixels(page: Any, samples: np.ndarray, path: Path) -> Pixels:
     if page.photometric == _WHITE_IS_ZERO and samples.dtype.kind == "u":
         samples[..., 0] = white - samples[..., 0]
     if extra == _PREMULTIPLIED_ALPHA:
-        samples = samples.astype(np.float32)
-        colour, alpha = samples[..., :-1], samples[..., -1:] / np.float32(white)
-        np.divide(colour, alpha, out=colour, where=alpha > 0)
-    return Pixels(Turn.of_tag(page.tags.valueof("Orientation")).apply(samples), white)
+        samples = unmultiplied(samples, white)
+    samples = Turn.of_tag(page.tags.valueof("Orientation")).apply(samples)
+    return Pixels.of_inks(samples, white) if is_inked else Pixels(samples, white)

@@ -7,7 +7,8 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from petapy.datasets.images import read_image, readable_suffixes
+from petapy.datasets import images
+from petapy.datasets.images import read_image
 from petapy.datasets.pixels import to_features
 from petapy.datasets.tiff import read_pages
 from petapy.errors import DataError
@@ -279,11 +280,49 @@ def test_a_large_jpeg_comes_shrunk_and_in_place(path, orientation):
     np.testing.assert_allclose(samples[2:-2, 2:-2], expected[2:-2, 2:-2], atol=0.4)
 
 
-def test_heic_is_read_or_its_plugin_is_named(tmp_path):
-    path = tmp_path / "a.HEIC"
-    if ".heic" in readable_suffixes():
-        Image.new("RGB", (64, 64), (200, 100, 50)).save(path)
-        np.testing.assert_allclose(features(path, 3)[0, 0] * 255, [200, 100, 50], atol=4)
-    else:
-        with pytest.raises(DataError, match="pip install pillow-heif"):
-            features(path, 3, b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
+@pytest.mark.parametrize("bits", [10, 12])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_deep_avif(path, bits, channels):
+    samples = DEEP[..., :channels] >> (16 - bits)
+    data = imagecodecs.avif_encode(samples.squeeze(), level=100, bitspersample=bits)
+    np.testing.assert_allclose(features(path, channels, data), samples / (2**bits - 1), rtol=1e-6)
+
+
+@pytest.mark.parametrize("channels", [4, 5])
+def test_deep_cmyk(path, channels):
+    alpha = {"extrasamples": ["unassalpha"]} if channels == 5 else {}
+    inks = np.uint16([[[1, 30000, 65535, 13107, 7][:channels]] * 2])
+    tifffile.imwrite(path, inks, photometric="separated", planarconfig="contig", **alpha)
+    expected = [0.8 * 65534 / 65535, 0.8 * 35535 / 65535, 0, 7 / 65535 if alpha else 1]
+    np.testing.assert_allclose(features(path, 4)[0, 1], expected, rtol=1e-6)
+
+
+def sgi_header(is_packed, width, height, channels):
+    return struct.pack(
+        ">HBBHHHH", 474, is_packed, 2, 3 if channels > 1 else 2, width, height, channels
+    ).ljust(512, b"\0")
+
+
+def test_deep_sgi(path):
+    planes = np.moveaxis(DEEP[::-1, :, :3], 2, 0).astype(">u2")
+    data = sgi_header(False, 6, 5, 3) + planes.tobytes()
+    np.testing.assert_allclose(features(path, 3, data), DEEP[..., :3] / 65535, rtol=1e-6)
+    lower, upper = struct.pack(">3H", 4, 300, 0), struct.pack(">6H", 0x82, 1, 2, 2, 999, 0)
+    data = sgi_header(True, 4, 2, 1) + struct.pack(">4I", 528, 534, 6, 12) + lower + upper
+    np.testing.assert_allclose(
+        features(path, 1, data)[..., 0] * 65535, [[1, 2, 999, 999], [300] * 4], rtol=1e-6
+    )
+
+
+def test_heic_in_either_depth(path):
+    pillow_heif = pytest.importorskip("pillow_heif")
+    lossless = {"quality": -1, "chroma": 444, "matrix_coefficients": 0}
+    for mode, samples, expected in [("RGB", BYTES, BYTES / 255), ("RGB;16", DEEP, (DEEP >> 6) / 1023)]:
+        pillow_heif.from_bytes(mode, (6, 5), samples[..., :3].tobytes()).save(path, **lossless)
+        np.testing.assert_allclose(features(path, 3), expected[..., :3], rtol=1e-6)
+
+
+def test_heic_without_its_plugin_names_that(tmp_path, monkeypatch):
+    monkeypatch.setattr(images, "_installed_formats", lambda: ["PNG", "JPEG"])
+    with pytest.raises(DataError, match="pip install pillow-heif"):
+        features(tmp_path / "a.HEIC", 3, b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
