@@ -9,7 +9,7 @@ from petapy.connections.parts import ConnectionPart
 from petapy.core.quantities import planned
 from petapy.core.schedules import START, Due
 from petapy.core.schema import REQUIRED, Flag, InputPath, Integer, Variant, on
-from petapy.core.state import StateEntry
+from petapy.core.state import StateEntry, attribute
 from petapy.core.variation import initial
 from petapy.errors import DataError
 from petapy.ir.ops import Op
@@ -24,6 +24,8 @@ class OwnWeights(ConnectionPart):
     """Stores, normalises and saves them."""
 
     normalizeMethod = Variant(REQUIRED, "How patches are normalised; none for not at all.", of=Normalizer)
+
+    _revision_as_built: int | None = None
 
     @cached_property
     def weights(self) -> Weights:
@@ -80,6 +82,18 @@ class OwnWeights(ConnectionPart):
         if self.are_written(due):
             for weights in self.owner.held() if self.owner.changes(due) else self.held():
                 weights.mark_changed(times[-1])
+        if START in due:
+            source = self.context.settings.initializeFromCheckpointDir
+            self.is_as_built = not (source and self.owner.initializeFromCheckpointFlag)
+
+    @property
+    def is_as_built(self) -> bool:
+        """Whether the weights are still those that the parameters gave at time 0."""
+        return self._revision_as_built == self.weights.revision
+
+    @is_as_built.setter
+    def is_as_built(self, value: bool) -> None:
+        self._revision_as_built = self.weights.revision if value else None
 
     @property
     def may_change(self) -> bool:
@@ -97,6 +111,8 @@ class OwnWeights(ConnectionPart):
     def state(self) -> Iterator[StateEntry]:
         if self.owner.plastic or not self.context.settings.suppressNonplasticCheckpoints:
             yield from self.entries("W", self.weights)
+            if not self.may_change:
+                yield attribute(f"{self.owner.name}_isAsBuilt", self, "is_as_built", np.int32, optional=True)
         elif self.may_change:
             yield WeightFrame(f"{self.owner.name}_W_whole", self.weights, everything=True, optional=True)
 

@@ -19,6 +19,7 @@ from petapy.engine.memory import shortage, state_bytes
 from petapy.engine.options import RunOptions
 from petapy.engine.placement import Placement, label_of
 from petapy.engine.plan import weight_ops
+from petapy.engine.renewal import Renewal
 from petapy.engine.stepping import Stalled, Stepper, coming_times
 from petapy.errors import Findings, Location, PetapyError, Problem, suggestion
 from petapy.ir.rewrites import optimized
@@ -30,7 +31,7 @@ from petapy.storage import space
 from petapy.storage.checkpoints import store
 from petapy.storage.checkpoints.folders import is_checkpoint, read_clock
 from petapy.storage.checkpoints.schedule import CheckpointSchedule
-from petapy.storage.record import find_record, is_petapys
+from petapy.storage.record import changes, find_record, is_petapys
 from petapy.storage.restarts import latest_checkpoint, overridden
 from petapy.storage.run_folder import RunFolder
 from petapy.storage.set_values import read_set_values
@@ -181,18 +182,22 @@ class Simulation:
     def _restore(self) -> None:
         context, folder = self.context, self.restarted_from
         assert folder
-        if self.settings.suppressNonplasticCheckpoints:
+        record = find_record(folder)
+        before = context.document.recorded if record and is_petapys(record) else None
+        changed = list(changes(before or [], self.model.record))
+        renewal = Renewal(context, changed)
+        if self.settings.suppressNonplasticCheckpoints or renewal.has_weights:
             self._settle_first_weights()
+        renewal.remember()
         context.time, context.step = read_clock(folder / context.ranks.cell_folder)
         context.quantities.refresh()
-        record = find_record(folder)
         if saved := read_set_values(record, with_arrays=True):
             self._setter.restore(saved, Location(str(shown(folder))))
         store.load(context, self._entries(), folder)
-        if record and is_petapys(record):
-            self._warn(overridden(context, self.model.record))
         for component in self.model.components:
             component.loaded()
+        applied = renewal.apply()
+        self._warn(overridden(context, [change for change in changed if change not in applied]))
         for component in self.model.components:
             component.restored()
         self._fill_margins()

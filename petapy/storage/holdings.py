@@ -47,6 +47,11 @@ class Holdings:
     def has_progress(self) -> bool:
         return bool(self.own or (self.run and self.run.has_stepped))
 
+    @property
+    def was_never_saved(self) -> bool:
+        """True of a run that was killed before its first checkpoint. Without an inventory, nothing tells that."""
+        return self.has_inventory and not self.own and not (self.run and self.run.step)
+
     def resumable(self) -> list[Path]:
         """The checkpoints from which the run here can go on, the latest first."""
         found = [path for path in self.at_place if path in self.own or self._may_have_been_moved(path)]

@@ -1,7 +1,7 @@
 """Which checkpoint a run goes on from, and what it keeps of the run that wrote it."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from petapy.core.checking import declarations_of
 from petapy.core.context import Context
 from petapy.core.random import WORDS
 from petapy.errors import Findings, Location, PetapyError, Problem
-from petapy.modelfile.document import OVERRIDING_FLAGS, Document, Entry, Group
+from petapy.modelfile.document import OVERRIDING_FLAGS, Document, Entry
 from petapy.modelfile.seeds import BY_CHANCE, LEAST_SEED, SEED_FLAG
 from petapy.paths import shown
 from petapy.storage.checkpoints import store
@@ -18,7 +18,7 @@ from petapy.storage.checkpoints.manifest import Damaged
 from petapy.storage.holdings import Holdings
 from petapy.storage.marks import has_marks
 from petapy.storage.record import (
-    changes,
+    Change,
     find_record,
     is_petapys,
     recorded_backend,
@@ -30,14 +30,14 @@ log = logging.getLogger("petapy")
 
 
 def latest_checkpoint(context: Context, required: bool) -> Path | None:
-    """The run's latest whole checkpoint. None only if nothing has run yet. Every rank must call this."""
+    """The run's latest whole checkpoint. None only if it has never had one. Every rank must call this."""
     everyone, settings = context.ranks.everyone, context.settings
 
     def look() -> tuple[list[Path], bool]:
         holdings = Holdings(settings)
-        return holdings.resumable(), holdings.has_progress
+        return holdings.resumable(), holdings.has_progress and not holdings.was_never_saved
 
-    candidates, has_progress = everyone.led(look)
+    candidates, had_checkpoint = everyone.led(look)
     damage = []
     for candidate in map(shown, candidates):
         try:
@@ -51,7 +51,7 @@ def latest_checkpoint(context: Context, required: bool) -> Path | None:
         return candidate
     if damage:
         raise PetapyError("no checkpoint is whole: " + "; ".join(str(error) for _, error in damage))
-    if has_progress:
+    if had_checkpoint:
         raise PetapyError(
             f"the run in {shown(settings.output_folder)} had begun, but no checkpoint of it is left. "
             "Name one with -c, or leave out --resume and -r to set that run aside and start again"
@@ -96,9 +96,9 @@ def with_inheritance(
     return replace(document, groups=[replace(column, entries=entries), *document.groups[1:]], recorded=groups)
 
 
-def overridden(context: Context, record: list[Group]) -> Iterator[Problem]:
+def overridden(context: Context, changes: Iterable[Change]) -> Iterator[Problem]:
     """The changed parameters that only decide state which the checkpoint has replaced."""
-    for change in changes(context.document.recorded or [], record):
+    for change in changes:
         if not ((owner := context.components.get(change.group)) and owner.is_saved_whole):
             continue
         own = (target.variation_of(x) for target, x in declarations_of(owner) if x.name == change.parameter)

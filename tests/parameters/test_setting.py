@@ -178,12 +178,12 @@ def test_the_parameters_of_learning_can_come_with_the_switch():
 @pytest.mark.parametrize(
     ("changes", "learns", "is_reported"),
     [
-        ({"PreToPost.weightInit": 2}, False, True),
-        ({"PreToPost.weightInitType": "OneToOneWeights"}, False, True),
-        ({"PreToPost.strength": 2}, False, True),
+        ({"PreToPost.weightInit": 2}, True, True),
+        ({"PreToPost.weightInitType": "OneToOneWeights"}, True, True),
+        ({"PreToPost.strength": 2}, False, False),
         ({"PreToPost.strength": 2}, True, False),
         ({"PreToPost.dWMax": 2}, True, False),
-        ({"Pre.valueV": 2}, False, True),
+        ({"Pre.valueV": 2}, False, False),
     ],
 )
 def test_a_change_that_the_checkpoint_overrides_is_reported(changes, learns, is_reported, caplog):

@@ -120,20 +120,14 @@ class Histories(RuleBasedStateMachine):
     def resume(self, more, is_killed):
         current = {folder: run for folder, run in self.runs.items() if run and folder not in self.superseded}
         stop = more + max((len(run.values) for run in current.values()), default=0)
-        is_stuck = [folder in current and not current[folder].saved for folder in self.folders]
-        if all(is_stuck):
-            self.assert_refused("--resume", stop=stop)
-            return
-        is_killed &= not any(is_stuck)
-        assert self.command("--resume", stop=stop, is_killed=is_killed) == any(is_stuck)
+        assert self.command("--resume", stop=stop, is_killed=is_killed) == 0
         for folder in self.folders[: 1 if is_killed else None]:
-            if folder not in current:
+            if (run := current.get(folder)) and run.saved:
+                run = run.cut_to(max(run.saved), self.scale)
+            else:
                 self.give_way(folder, overwrite=False)
-                self.runs[folder] = Expected(self.scale).go_on(stop, self.is_numbered, is_killed)
-            elif (run := current[folder]).saved:
-                self.runs[folder] = run.cut_to(max(run.saved), self.scale).go_on(
-                    stop, self.is_numbered, is_killed
-                )
+                run = Expected(self.scale)
+            self.runs[folder] = run.go_on(stop, self.is_numbered, is_killed)
 
     @precondition(lambda self: self.is_numbered and self.runs[self.folders[0]])
     @rule(choice=st.integers(0, 9), more=st.integers(1, 3), overwrite=st.booleans(), is_killed=st.booleans())

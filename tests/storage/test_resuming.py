@@ -65,6 +65,15 @@ def test_the_checkpoints_of_the_run_before_are_not_this_runs(work, capsys):
     assert "had begun, but no checkpoint of it is left" in capsys.readouterr().err
 
 
+def test_a_run_that_was_killed_before_its_first_checkpoint_starts_again(work):
+    with api.load(work / "model.yaml", backend="numpy", output=work / "live") as column:
+        column.step(2)
+        shutil.copytree(work / "live", work / "out")  # what a kill would leave now
+    assert count(work, "-r") == 1
+    assert count(work, "--resume") == 0
+    assert [sums(folder) for folder in (work / "out", *shelves(work / "out"))] == [[*range(7)], [0, 1, 2]]
+
+
 def test_an_emptied_folder_holds_no_run(work):
     assert count(work) == 0
     for path in (work / "out").iterdir():
