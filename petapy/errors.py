@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+_MOST_LISTED = 12
+
 
 class PetapyError(Exception):
     """Something that the user can put right. The message says what, where and how."""
@@ -73,3 +75,10 @@ def suggestion(name: str, known: Iterable[str]) -> str:
         name.lower(), by_lower_case, n=1, cutoff=0.6 if len(name) > 2 else 0.5
     )
     return f"; did you mean {by_lower_case[nearest[0]]}?" if nearest else ""
+
+
+def suggestion_or_choices(name: str, known: Iterable[str]) -> str:
+    """The nearest known name, or else all of them if they are few."""
+    known = list(known)
+    listing = f"; the choices are {', '.join(known)}" if 0 < len(known) <= _MOST_LISTED else ""
+    return suggestion(name, known) or listing

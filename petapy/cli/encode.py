@@ -11,7 +11,9 @@ from petapy.backends.names import BACKENDS
 
 def _pool(text: str) -> str | tuple[str, int]:
     if not (match := re.fullmatch(r"(mean|max)(?::([1-9][0-9]*))?|([1-9][0-9]*)", text)):
-        raise argparse.ArgumentTypeError(f"{text!r} must be mean, max, a number of regions, or such as max:2")
+        raise argparse.ArgumentTypeError(
+            f"{text!r} must be mean, max, a number of regions, or both, as in max:2"
+        )
     regions = match[2] or match[3]
     return (match[1] or "mean", int(regions)) if regions else match[1]
 
@@ -34,19 +36,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILES",
         help="pictures, folders, patterns, .txt lists, videos or data sets",
     )
-    add("-o", "--output", default="codes.h5", metavar="FILE", help="default: codes.h5")
+    add(
+        "-o",
+        "--output",
+        default="codes.h5",
+        metavar="FILE",
+        help="the HDF5 file to write (default: codes.h5)",
+    )
     add(
         "--pool",
         type=_pool,
         metavar="HOW",
-        help="mean or max over each code, or such as max:2 for 2 x 2 regions",
+        help="keep only each feature's mean or max; max:2 keeps one for each of 2 x 2 regions (default: "
+        "keep the whole code)",
     )
-    add("--dictionary", metavar="NAME", help="the connection, if the run has several dictionaries")
-    add("--threshold", type=_positive(float), metavar="X", help="in place of the run's")
-    add("--tol", type=_positive(float), metavar="X", help="lower gives a more exact code")
-    add("--max-steps", type=_positive(int), metavar="N", help="the most iterations for one code")
-    add("--backend", choices=BACKENDS, default="auto", help="where to compute")
-    add("-t", dest="threads", type=_positive(int), metavar="N", help="threads per rank (default: its cores)")
+    add("--dictionary", metavar="NAME", help="the connection to use, if the run has several dictionaries")
+    add(
+        "--threshold",
+        type=_positive(float),
+        metavar="X",
+        help="a higher threshold gives a sparser code (default: the run's)",
+    )
+    add(
+        "--tol",
+        type=_positive(float),
+        metavar="X",
+        help="a lower tolerance gives a more exact code (default: 0.05)",
+    )
+    add(
+        "--max-steps",
+        type=_positive(int),
+        metavar="N",
+        help="the most iterations for one code (default: 5000)",
+    )
+    add("--backend", choices=BACKENDS, default="auto", help="where to compute (default: auto)")
+    add(
+        "-t",
+        dest="threads",
+        type=_positive(int),
+        metavar="N",
+        help="the number of threads in each process (default: all the cores that it may use)",
+    )
 
 
 def main(arguments: argparse.Namespace) -> int:

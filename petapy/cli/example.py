@@ -10,7 +10,11 @@ from petapy import shipped
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", metavar="NAME", help="the model to copy; without it, list them")
     parser.add_argument(
-        "folder", nargs="?", type=Path, metavar="DIR", help="where to (default: a folder NAME)"
+        "folder",
+        nargs="?",
+        type=Path,
+        metavar="DIR",
+        help="the folder to copy it into (default: a folder called NAME)",
     )
 
 

@@ -17,13 +17,39 @@ LONGEST_TIME_LIMIT = 86400
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("-o", dest="report", type=Path, default="gpu-check.md", metavar="FILE", help="default: %(default)s")
-    add("--backend", choices=("cuda", "cuda-emulated"), default="cuda", help="default: %(default)s")
+    add(
+        "-o",
+        dest="report",
+        type=Path,
+        default="gpu-check.md",
+        metavar="FILE",
+        help="the report to write (default: %(default)s)",
+    )
+    add(
+        "--backend",
+        choices=("cuda", "cuda-emulated"),
+        default="cuda",
+        help="a real GPU, or the emulator on the CPU (default: %(default)s)",
+    )
     add("-d", dest="device", type=int, metavar="N", help="the GPU's number")
-    add("--small", action="store_true", help="a few steps of a small batch, as always on the emulator")
-    add("--only", default="", metavar="TEXT", help="only the checks with this in their section or name")
-    add("--torch", metavar="PYTHON", help="an interpreter with PyTorch (default: this one, if it has it)")
-    add("--time-limit", type=int, default=TIME_LIMIT, metavar="SECONDS", help="default: %(default)s")
+    add(
+        "--small",
+        action="store_true",
+        help="run only a few steps of a small batch, as always on the emulator",
+    )
+    add("--only", default="", metavar="TEXT", help="run only the checks with this in their section or name")
+    add(
+        "--torch",
+        metavar="PYTHON",
+        help="a Python that has PyTorch, to compare speeds with (default: this one, if it has it)",
+    )
+    add(
+        "--time-limit",
+        type=int,
+        default=TIME_LIMIT,
+        metavar="SECONDS",
+        help="stop the checks after this long (default: %(default)s)",
+    )
 
 
 def main(arguments: argparse.Namespace) -> int:

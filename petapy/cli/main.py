@@ -13,16 +13,16 @@ from petapy.version import __version__
 _OBJECTS_PER_COLLECTION = 200_000
 COMMANDS = {
     "run": "Run a model.",
-    "check": "Check a model, without its data.",
+    "check": "Report every mistake in a model. Its data files are not needed.",
     "example": "List the shipped models, or copy one with its data.",
     "convert": "Convert a model to or from YAML, or data between PVP, HDF5 and .npz.",
     "encode": "Write the sparse code of each file, with the dictionary of a run.",
     "report": "Write an HTML page about a run.",
-    "plot": "Draw a PVP file.",
-    "info": "Describe a PVP file, a checkpoint or a model.",
-    "schema": "Print the JSON Schema of YAML models.",
-    "kernels": "List the kernels of each back end.",
-    "gpu-check": "Test and time a GPU.",
+    "plot": "Draw the weights, activity or spikes in an output file.",
+    "info": "Describe a model, a run, a checkpoint or a data file.",
+    "schema": "Print the JSON Schema of YAML models, for completion in an editor.",
+    "kernels": "List the routines from which each back end chooses.",
+    "gpu-check": "Test and time a GPU, and write a report.",
 }
 
 
@@ -30,7 +30,8 @@ def _overview() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="petapy",
         description="A fast neural simulator that runs PetaVision's models.",
-        epilog="`petapy COMMAND --help` describes a command. `petapy -p MODEL` is short for `petapy run -p MODEL`.",
+        epilog="To begin, run `petapy example`. `petapy COMMAND --help` describes a command. "
+        "`petapy -p MODEL`, as in PetaVision, is short for `petapy run MODEL`.",
     )
     parser.add_argument("--version", action="version", version=f"petapy {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

@@ -20,19 +20,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--output",
         type=Path,
         metavar="PICTURE",
-        help="a .png, .svg or .pdf; default: NAME.png beside FILE",
+        help="the .png, .svg or .pdf file to write (default: NAME.png beside FILE)",
     )
     parser.add_argument(
         "--frame",
         type=int,
         metavar="N",
-        help="from 0, or from -1 at the end; default: the last time, or a raster",
+        help="the frame to draw; 0 is the first and -1 the last (default: those of the last time, or a "
+        "raster of all spikes)",
     )
     parser.add_argument(
         "--stacked",
         type=int,
         metavar="N",
-        help="draw the features as a strip of N frames; default: as the run's input has them",
+        help="draw the features as a strip of N frames (default: as many as the run's input stacks)",
     )
 
 

@@ -12,9 +12,11 @@ log = logging.getLogger("petapy")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "folder", metavar="FOLDER", help="the outputPath of a run or a sweep, which may still be going"
+        "folder", metavar="FOLDER", help="the output folder of a run or a sweep, which may still be going"
     )
-    parser.add_argument("-o", "--output", type=Path, metavar="PAGE", help="default: FOLDER/report.html")
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="PAGE", help="the page to write (default: FOLDER/report.html)"
+    )
     parser.add_argument("--model", metavar="MODEL", help="the run's model, if FOLDER has no pv.params")
 
 

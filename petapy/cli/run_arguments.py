@@ -63,49 +63,97 @@ def add_set_argument(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=A,B",
-        help="a run for each value, as in vars.threshold=0.3,0.6; repeat it for a grid",
+        help="make a run for each value, as in vars.threshold=0.3,0.6; repeat it for a grid",
     )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", nargs="?", metavar="MODEL", help="a .yaml, .params or .lua model, or a configuration file")
+    add(
+        "model",
+        nargs="?",
+        metavar="MODEL",
+        help="a .yaml, .params or .lua model, or a configuration file of PetaVision's",
+    )
     add_script_arguments(parser)
-    add("-p", dest="params", metavar="MODEL", help="the model, as PetaVision takes it")
+    add("-p", dest="params", metavar="MODEL", help="another way to give the model, as in PetaVision")
     add_set_argument(parser)
-    add("-o", dest="output", metavar="DIR", help="replaces outputPath")
-    add("-s", dest="seed", type=_count, metavar="N", help="replaces randomSeed")
-    add("-l", dest="log", metavar="FILE", help="add messages to this file")
-    add("-w", dest="directory", metavar="DIR", help="work in this folder, once the model is read")
-    add("-n", dest="dry_run", action="store_true", help="check the model, write pv.params, and stop")
+    add(
+        "-o",
+        dest="output",
+        metavar="DIR",
+        help="write the output to this folder, in place of the model's outputPath",
+    )
+    add("-s", dest="seed", type=_count, metavar="N", help="use this seed, in place of the model's randomSeed")
+    add("-l", dest="log", metavar="FILE", help="append petapy's messages to this file")
+    add("-w", dest="directory", metavar="DIR", help="change to this folder after reading the model")
+    add(
+        "-n",
+        dest="dry_run",
+        action="store_true",
+        help="check the model, write its parameters to pv.params, and do not run it",
+    )
     add(
         "-shuffle",
         type=_count,
         metavar="SEED",
-        help="permute the groups, to test that their order is harmless",
+        help="shuffle the model's layers, connections and probes, to test that their order does not matter",
     )
-    add("--require-return", action="store_true", help="wait for the return key first")
+    add(
+        "--require-return",
+        action="store_true",
+        help="wait for the return key before starting, so that a debugger can be attached",
+    )
     add = parser.add_argument_group("where to compute").add_argument
-    add("--backend", choices=BACKENDS, default="auto", help="auto takes a tested GPU for a large model")
+    add(
+        "--backend",
+        choices=BACKENDS,
+        default="auto",
+        help="the default, auto, uses a GPU if there is one and the model is large enough to gain, and "
+        "otherwise cpu; numpy and cuda-emulated are slow, and serve for testing",
+    )
     add(
         "-t",
         dest="threads",
         type=_count,
         nargs="?",
         metavar="N",
-        help="threads per rank (default: its cores)",
+        help="the number of threads in each process (default: all the cores that it may use)",
     )
-    add("-d", dest="devices", metavar="LIST", help="GPU numbers: one for all ranks, or one for each")
-    add("--precision", choices=PRECISIONS, default="float32", help="tf32 uses a GPU's tensor cores")
-    add("-batchwidth", type=_count, metavar="N", help="MPI ranks across the batch")
-    add("-rows", type=_count, metavar="N", help="MPI ranks down the image")
-    add("-columns", type=_count, metavar="N", help="MPI ranks across the image")
-    add("-neuronwidth", type=_count, metavar="N", help="MPI ranks that share out each population's neurons")
+    add(
+        "-d",
+        dest="devices",
+        metavar="LIST",
+        help="which GPUs to use: one number for all MPI ranks, or one for each, as in 0,1",
+    )
+    add(
+        "--precision",
+        choices=PRECISIONS,
+        default="float32",
+        help="tf32 uses a GPU's tensor cores, which round more coarsely (default: float32)",
+    )
+    add("-batchwidth", type=_count, metavar="N", help="split the batch among N MPI ranks")
+    add("-rows", type=_count, metavar="N", help="split the image's height among N MPI ranks")
+    add("-columns", type=_count, metavar="N", help="split the image's width among N MPI ranks")
+    add("-neuronwidth", type=_count, metavar="N", help="split each population's neurons among N MPI ranks")
     add = parser.add_argument_group("restarting").add_argument
-    add("-c", dest="checkpoint", metavar="DIR", help="restart from this checkpoint")
-    add("-r", dest="restart", action="store_true", help="restart from the latest whole checkpoint")
-    add("--resume", action="store_true", help="like -r, but start afresh if there is no checkpoint")
-    add("--overwrite", action="store_true", help="delete an earlier run in the folder, and do not keep it")
+    add("-c", dest="checkpoint", metavar="DIR", help="go on from the checkpoint in this folder")
+    add(
+        "-r",
+        dest="restart",
+        action="store_true",
+        help="go on from the run's latest checkpoint, and fail if it has none",
+    )
+    add(
+        "--resume",
+        action="store_true",
+        help="go on from the run's latest checkpoint, or start at time 0 if it has never had one",
+    )
+    add(
+        "--overwrite",
+        action="store_true",
+        help="delete an earlier run in the output folder (default: move it into earlier/ there)",
+    )
     parser.set_defaults(cell_rows=0, cell_columns=0, cell_batch=0)
 
 

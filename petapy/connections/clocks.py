@@ -84,7 +84,11 @@ class UpdateClock(LearningClock):
         if self.triggerLayerName and self.given("weightUpdatePeriod"):
             self.report("give either triggerLayerName or weightUpdatePeriod, not both", "weightUpdatePeriod")
         if not self.triggerLayerName and self.weightUpdatePeriod <= 0:
-            self.warn("weightUpdatePeriod is not positive, so the weights never learn", "weightUpdatePeriod")
+            self.warn(
+                "weightUpdatePeriod is not positive, so the weights never learn. Set it above 0, or set "
+                "plasticityFlag to false",
+                "weightUpdatePeriod",
+            )
         super().link()
 
     def allocate(self) -> None:

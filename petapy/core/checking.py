@@ -23,7 +23,7 @@ from petapy.core.schema import (
 )
 from petapy.core.variation import FREELY, Variation
 from petapy.core.varying import VaryingParameter
-from petapy.errors import Findings, Location, ModelError, Problem, suggestion
+from petapy.errors import Findings, Location, ModelError, Problem, suggestion, suggestion_or_choices
 from petapy.modelfile.document import OVERRIDING_FLAGS, Entry, Group
 
 # The one flag that a program can change between steps.
@@ -159,7 +159,7 @@ class GroupReader:
                     raise Unavailable(name) from None
                 owner.warn(f"{name} {error}; its default applies", name)
         elif parameter.default is REQUIRED:
-            owner.report(f"{name} is required. {parameter.help}")
+            owner.report(f"{name} is required. {_advice_for(parameter)}")
             raise Unavailable(name)
         elif self._before and isinstance(parameter.default, TwoDefaults):
             with suppress(KeyError, ValueError):
@@ -173,7 +173,9 @@ class GroupReader:
         if self.sections.get(value, "absent") not in (parameter.to, None):
             known = [name for name, section in self.sections.items() if section == parameter.to]
             kind = parameter.to.removesuffix("s")
-            message = f'{parameter.name}: there is no {kind} named "{value}"{suggestion(value, known)}'
+            message = (
+                f'{parameter.name}: there is no {kind} named "{value}"{suggestion_or_choices(value, known)}'
+            )
             self.owner.report(message, parameter.name)
             raise Unavailable(parameter.name)
 
@@ -211,7 +213,9 @@ class GroupReader:
     def report_unread(self, as_errors: bool, may_be_switched: bool = False) -> None:
         owner = self.owner
         unread = [name for name in owner.group.entries if name not in self._handled]
-        awaiting = self.awaiting_switch() if unread and may_be_switched else ()
+        # Switching learning off by name leaves its parameters standing on purpose.
+        is_paused = may_be_switched or (owner.given(SWITCH) and not as_errors)
+        awaiting = self.awaiting_switch() if unread and is_paused else ()
         for name in unread:
             if name in awaiting:
                 continue
@@ -223,6 +227,12 @@ class GroupReader:
                 message = f"unknown parameter {name}{suggestion(name, [*self._handled, *self._passed_over])}"
                 is_error = as_errors or self._is_strict(name)
             (owner.report if is_error else owner.warn)(message, name)
+
+
+def _advice_for(missing: Param[Any]) -> str:
+    choices = missing.classes if isinstance(missing, Variant) else getattr(missing, "choices", ())
+    listing = ", ".join(filter(None, choices))
+    return f"{missing.help} Set it to one of: {listing}" if listing else missing.help
 
 
 def _variant_parameters(parameter: Variant[Any]) -> Iterator[str]:

@@ -56,7 +56,9 @@ class Playlist:
 
     def resume(self, positions: np.ndarray, seed: int | None) -> None:
         if (outside := positions[(positions < 0) | (positions >= self.count)]).size:
-            raise DataError(f"the checkpoint is at item {outside[0]}, but the input has {self.count} items")
+            raise DataError(
+                f"the checkpoint is at item {outside[0]}, but the input now has only {self.count} items"
+            )
         self.positions = positions
         if seed is not None and self.seed is not None:
             self.seed = seed

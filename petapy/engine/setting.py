@@ -15,7 +15,7 @@ from petapy.core.varying import VaryingParameter, dimensions, read_values
 from petapy.engine.building import BuiltModel
 from petapy.engine.plan import busiest_step
 from petapy.engine.stepping import Stepper
-from petapy.errors import Findings, Location, ModelError, Problem, suggestion
+from petapy.errors import Findings, Location, ModelError, Problem, suggestion, suggestion_or_choices
 from petapy.modelfile.document import Entry, Value
 from petapy.modelfile.form_text import ArrayText
 from petapy.modelfile.overrides import find_target, override_nodes, python_node
@@ -115,7 +115,7 @@ class Setter:
 
     def _users_of(self, var: str) -> dict[_Key, Entry]:
         if var not in self._var_nodes:
-            raise BadValueError(f"there is no var {var}{suggestion(var, self._var_nodes)}")
+            raise BadValueError(f"there is no var {var}{suggestion_or_choices(var, self._var_nodes)}")
         if users := {key: self._as_written[key] for key, used in self._vars_used.items() if var in used}:
             return users
         raise BadValueError("no parameter uses this var")

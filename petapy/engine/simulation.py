@@ -21,7 +21,7 @@ from petapy.engine.placement import Placement, label_of
 from petapy.engine.plan import weight_ops
 from petapy.engine.renewal import Renewal
 from petapy.engine.stepping import Stalled, Stepper, coming_times
-from petapy.errors import Findings, Location, PetapyError, Problem, suggestion
+from petapy.errors import Findings, Location, PetapyError, Problem, suggestion_or_choices
 from petapy.ir.rewrites import optimized
 from petapy.modelfile.document import Document
 from petapy.parallel.resources import total_host_memory
@@ -89,7 +89,7 @@ class Simulation:
     def __getitem__(self, name: str) -> Any:
         components = self.context.components
         if name not in components:
-            raise KeyError(f"the model has no object {name!r}{suggestion(str(name), components)}")
+            raise KeyError(f"the model has no object {name!r}{suggestion_or_choices(str(name), components)}")
         return components[name]
 
     @property

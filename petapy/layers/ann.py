@@ -57,7 +57,10 @@ class ANNLayer(HyPerLayer):
     def check_values(self) -> None:
         top_of_ramp = self.VThresh + computed(np.maximum, self.VWidth, 0) - self.AShift
         if self.has_threshold and ever(self.AMin > top_of_ramp + 1e-6):
-            self.warn("A falls at the threshold, because AMin is above VThresh + VWidth - AShift", "AMin")
+            self.warn(
+                "the activity drops as V rises past the threshold, because AMin is above VThresh + VWidth - AShift",
+                "AMin",
+            )
 
     def transfer(self, s: Any) -> None:
         s.A = self._polyline(s.V) if self.verticesV else self._thresholded(s.V)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
 
-from petapy.errors import Findings, Location, ModelError, suggestion
+from petapy.errors import Findings, Location, ModelError, suggestion_or_choices
 from petapy.modelfile import yaml_nodes
 from petapy.modelfile.document import OVERRIDE_LOCATION, Document, Group
 from petapy.modelfile.form_text import ArrayText, FormText, is_array
@@ -78,7 +78,7 @@ def find_target(target: str, groups: Iterable[Group]) -> tuple[Group, str]:
         if group.keyword == "HyPerCol":
             by_name.setdefault("column", group)
     if name not in by_name:
-        raise BadValueError(f"there is no group {quoted(name)}{suggestion(name, by_name)}")
+        raise BadValueError(f"there is no group {quoted(name)}{suggestion_or_choices(name, by_name)}")
     return by_name[name], SHORT_FORMS.get(parameter, parameter)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from petapy.errors import Findings, suggestion
+from petapy.errors import Findings, suggestion_or_choices
 from petapy.modelfile.document import Document, Sweep
 
 MAX_RUNS = 10_000
@@ -54,7 +54,7 @@ def check_sweeps(document: Document, findings: Findings) -> None:
         first = next(iter(kept.values()), sweep)
         length = len(sweep.entries)
         if sweep.group not in names:
-            fault = f"names a group that does not exist{suggestion(sweep.group, names)}"
+            fault = f"names a group that does not exist{suggestion_or_choices(sweep.group, names)}"
         elif (sweep.group, sweep.parameter) in kept:
             fault = "is given twice"
         elif not 0 < length <= MAX_RUNS:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from petapy.errors import Findings, Location, suggestion
+from petapy.errors import Findings, Location, suggestion, suggestion_or_choices
 from petapy.modelfile.document import GROUP_SECTIONS, Document, Entry, Group, Sweep
 from petapy.modelfile.overrides import SHORT_FORMS, apply_overrides, find_target
 from petapy.modelfile.sweeps import check_sweeps, collapse, one_run
@@ -95,7 +95,7 @@ class _Reader:
         positions: dict[str, int] = {}
         for item in self.names("order"):
             if item.text not in names:
-                message = f"there is no group {quoted(item.text)}{suggestion(item.text, names)}"
+                message = f"there is no group {quoted(item.text)}{suggestion_or_choices(item.text, names)}"
                 self.findings.error(item.location, "order", message)
             elif item.text in positions:
                 self.findings.error(item.location, "order", f"{item.text} is named twice")
@@ -149,7 +149,9 @@ class _Reader:
         name = target.removeprefix(VAR_PREFIX)
         if name in self.var_nodes:
             return name
-        self.findings.error(location, target, f"there is no var {name}{suggestion(name, self.var_nodes)}")
+        self.findings.error(
+            location, target, f"there is no var {name}{suggestion_or_choices(name, self.var_nodes)}"
+        )
         return None
 
     def entry(self, variables: Vars, subject: str, key: str, node: Node, location: Location) -> Entry | None:

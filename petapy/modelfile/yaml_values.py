@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from petapy.errors import Location, suggestion
+from petapy.errors import Location, suggestion, suggestion_or_choices
 from petapy.modelfile.document import INFINITY, Entry, Value
 from petapy.modelfile.expressions import substitute
 from petapy.modelfile.form_text import FORMS, FormText, form_text
@@ -85,7 +85,7 @@ class Vars:
         if name in self._values:
             return self._values[name]
         if name not in self.nodes:
-            raise BadValueError(f"there is no var {name}{suggestion(name, self.nodes)}")
+            raise BadValueError(f"there is no var {name}{suggestion_or_choices(name, self.nodes)}")
         if name in self._in_progress:
             raise BadValueError(f"vars depend on themselves: {' -> '.join([*self._in_progress, name])}")
         if len(self._in_progress) >= MAX_VAR_DEPTH:

@@ -40,7 +40,7 @@ def _import_mpi() -> Any:
     except (ImportError, RuntimeError) as error:
         raise PetapyError(
             f"petapy was started by an MPI launcher, but mpi4py cannot be loaded: {error}. "
-            "Install petapy's extra `mpi`, or `mpich` on a machine without MPI"
+            "Run pip install mpi4py, and on a machine without MPI also pip install mpich"
         ) from None
     return MPI
 
@@ -70,7 +70,7 @@ def _mismatch(symptom: str) -> str:
         )
     return (
         f"the MPI launcher does not match the MPI library: {symptom}. Use the mpiexec that belongs to the library "
-        "(with the extra `mpich`, the one beside Python), or set MPI4PY_LIBMPI to the launcher's libmpi"
+        "(with the package mpich, the one beside Python), or set MPI4PY_LIBMPI to the launcher's libmpi"
     )
 
 

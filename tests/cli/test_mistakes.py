@@ -53,6 +53,22 @@ def test_every_mistake_is_reported_at_once_with_its_line(tmp_path, capsys):
         assert text in line
 
 
+def test_a_missing_or_unknown_choice_lists_the_choices(tmp_path, capsys):
+    layers = {"Retina": {"type": "ANNLayer"}, "Cortex": {"type": "ANNLayer"}}
+    connection = {
+        "type": "HyPerConn",
+        "pre": "Retina",
+        "post": "V1",
+        "channelCode": 0,
+        "plasticityFlag": False,
+    }
+    write_model(tmp_path, {"column": {"nx": 4, "ny": 4}, "layers": layers, "connections": {"C": connection}})
+    assert petapy(tmp_path, "check", "model.yaml") == 1
+    said = capsys.readouterr().err
+    assert 'no layer named "V1"; the choices are Retina, Cortex' in said
+    assert "Set it to one of: none, normalizeGroup, normalizeSum, normalizeL2" in said
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

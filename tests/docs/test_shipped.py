@@ -10,6 +10,8 @@ from petapy.errors import Findings
 from petapy.modelfile.reading import read_model
 from tests.support.running import ENVIRONMENT, ROOT, contents, petapy, sets
 
+LEARNERS = ("HyPerConn", "MomentumConn", "DictionaryConn", "STDPConn")
+
 
 @pytest.mark.parametrize("name", shipped.models())
 def test_a_copy_of_a_shipped_model_runs_twice_without_a_warning(name, tmp_path, capsys):
@@ -20,6 +22,15 @@ def test_a_copy_of_a_shipped_model_runs_twice_without_a_warning(name, tmp_path, 
         assert petapy(tmp_path, "run", f"{name}/{name}.yaml", "--backend", "cpu", *shorter) == 0
     assert capsys.readouterr().err == ""
     assert any(file.endswith(".pvp") for file in contents(tmp_path / "output"))
+
+
+@pytest.mark.parametrize("name", shipped.models())
+def test_a_shipped_model_draws_no_warning_with_learning_switched_off(name, tmp_path, capsys):
+    groups = read_model(shipped.models()[name], Findings()).groups
+    learners = [x.name for x in groups if x.keyword in LEARNERS or "plasticityFlag" in x.entries]
+    switches = [word for learner in learners for word in ("--set", f"{learner}.plasticityFlag=false")]
+    assert petapy(tmp_path, "check", shipped.models()[name], "--plugins", *switches) == 0
+    assert capsys.readouterr().err == ""
 
 
 # test_coding_examples.py and tests/torch_module run these, and judge their results.

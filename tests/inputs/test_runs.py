@@ -90,7 +90,7 @@ def test_the_margin_is_rebuilt_if_a_checkpoint_lacks_it(build, photos, changes, 
 
 def test_a_checkpoint_beyond_the_data_is_refused(build, photos):
     run_with_checkpoint(build(*busy_model(batchMethod="byFile")))
-    with pytest.raises(DataError, match="at item 3, but the input has 1 items"):
+    with pytest.raises(DataError, match="at item 3, but the input now has only 1 items"):
         build(*busy_model(batchMethod="byFile", inputPath="photos/ant.png"), restart="saved").start()
 
 

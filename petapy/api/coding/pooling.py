@@ -25,7 +25,7 @@ class CodePooling(NamedTuple):
         summary, regions = pool if is_named else (pool, None) if isinstance(pool, str) else ("mean", pool)
         if summary not in _SUMMARIES:
             raise ValueError(
-                f'pool must be "mean", "max", a number of regions, or such as ("max", 2), not {pool!r}'
+                f'pool must be "mean", "max", a number of regions, or both, as in ("max", 2), not {pool!r}'
             )
         return cls(summary, None if regions is None else lengths("pool", regions, axes))
 

@@ -16,7 +16,7 @@ from petapy.analysis.run import recorded_network
 from petapy.analysis.sweeps import one_run
 from petapy.connections.identity import IdentConn
 from petapy.datasets.preprocessing import FILTERS
-from petapy.errors import DataError, suggestion
+from petapy.errors import DataError, suggestion_or_choices
 from petapy.io.hdf5 import hdf5_model
 from petapy.io.recording import HDF5_SUFFIXES
 from petapy.layers.sparse_code import SparseCodeLayer
@@ -150,7 +150,9 @@ def _dictionary_of(network: Network, name: str | None, folder: Path) -> Recorded
     own = {link.connection.name: link for link in network.links if link.connection in network.dictionaries}
     names = [key for key, link in own.items() if network.layers[link.pre].is_sparse_code]
     if name is not None and name not in network.connections:
-        raise DataError(f"{folder} has no connection {name}{suggestion(name, network.connections)}")
+        raise DataError(
+            f"{folder} has no connection {name}{suggestion_or_choices(name, network.connections)}"
+        )
     if name is None and not names:
         raise DataError(
             f"{folder} has no dictionary: no connection with weights of its own leads from a sparse code"

@@ -128,7 +128,10 @@ class InputSettings(StagedLayer, abstract=True):
                 "nf",
             )
         if self.preprocess != "none" and self.size[:2] == (1, 1):
-            self.report("it filters across positions, and the layer has only one", "preprocess")
+            self.report(
+                "preprocess filters across positions, but the layer has only one position. Remove it",
+                "preprocess",
+            )
         if not self.given("jitterChangeInterval"):
             for name in filter(self.given, _JITTER_PARAMETERS):
                 self.report(f"{name} needs jitterChangeInterval; set that, or remove {name}", name)
@@ -141,7 +144,9 @@ class InputSettings(StagedLayer, abstract=True):
         steps = self.period / dt
         if steps > 0 and abs(steps - round(steps)) > 1e-6:
             self.warn(
-                f"dt = {dt:g} does not divide displayPeriod, so items last another time", "displayPeriod"
+                f"dt = {dt:g} does not divide displayPeriod, so items are not shown for exactly that "
+                "time. Make it a multiple of dt",
+                "displayPeriod",
             )
         super().link()
 
