@@ -16,10 +16,12 @@ import pytest
 
 from tests.support.running import ENVIRONMENT, ROOT, petapy
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"(<!-- not run: .+ -->\n)?^```(\w*)\n((?s:.*?))^```$", re.MULTILINE)
 FILE_NAME = re.compile(r"(?:#|//|--) ([\w./-]+\.\w+)\n")
-WITH_CODE = [page for page in PAGES if BLOCK.search(page.read_text())]
+# The code blocks of an earlier release's manual, which must keep working. They are never edited.
+RELEASED = sorted(Path(__file__).parent.glob("release_*/*.md"))
+WITH_CODE = [page for page in [*PAGES, *RELEASED] if BLOCK.search(page.read_text())]
 
 
 def shell_environment(folder):
@@ -32,7 +34,9 @@ def shell_environment(folder):
     }
 
 
-@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", WITH_CODE, ids=lambda page: f"{page.parent.name}/{page.stem}" if page in RELEASED else page.stem
+)
 def test_code_blocks_run(page, tmp_path):
     if page.name == "torch.md":
         pytest.importorskip("torch")
