@@ -1,6 +1,8 @@
 """Recordings hold what a program sees if it looks after every step."""
 
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -9,6 +11,8 @@ import petapy
 from petapy.analysis.pictures import spike_trains, traces
 from petapy.analysis.survey import Survey
 from petapy.layers import value_recorder
+from tests.spiking import recording_on_ranks
+from tests.support.running import ENVIRONMENT, MPIEXEC
 from tests.support.running import petapy as command
 
 CHOSEN = [17, 1, 5, 17]
@@ -152,3 +156,19 @@ def test_elephant_finds_the_same_rates_and_intervals():
     np.testing.assert_allclose(rates, spikes.rates().reshape(-1))
     np.testing.assert_allclose([statistics.cv(statistics.isi(x)) for x in trains], spikes.interval_cv().flat)
     np.testing.assert_array_equal(spikes.to_neo([7])[0].magnitude, spikes.train(7))
+
+
+@pytest.mark.mpi
+@pytest.mark.skipif(not MPIEXEC, reason="needs mpiexec")
+def test_every_rank_gets_what_one_process_gets(tmp_path):
+    script = [MPIEXEC, "-n", "2", sys.executable, recording_on_ranks.__file__, tmp_path]
+    done = subprocess.run(script, env=ENVIRONMENT, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    for split in recording_on_ranks.SPLITS:
+        alone = recording_on_ranks.recorded(split, tmp_path / "alone" / split, mpi=False)
+        assert all(map(len, alone))
+        for rank in range(2):
+            with np.load(tmp_path / f"{split}{rank}.npz") as arrays:
+                np.testing.assert_equal(list(arrays.values()), alone)
+        for name in ("S.pvp", "E.pvp", "P.pvp"):
+            assert (tmp_path / split / name).read_bytes() == (tmp_path / "alone" / split / name).read_bytes()
