@@ -1,12 +1,13 @@
-"""Compare petapy.torch with lca-pytorch, in processor time on one thread.
+"""Compare petapy.torch with lca-pytorch, in processor time on one thread, or in elapsed time on a GPU.
 
-    python benchmarks/torch_coding.py [--peer FOLDER] [PROBLEM...]
+    python benchmarks/torch_coding.py [--peer FOLDER] [--device cuda:0] [--at-least RATIO] [PROBLEM...]
 
 FOLDER holds lca-pytorch's package `lcapt`, unless that is installed. Each problem takes a few steps:
 
 1. lca-pytorch gets the best of several time constants, and the fewest iterations that reach petapy's energy.
    The two treat the edges differently, so each energy counts as a multiple of its own minimum.
 2. Each side is timed in a process of its own, in which memory is the growth of the peak resident size.
+   A GPU computes in float32 on both sides, and its memory is not compared.
 3. Both solve closely, and their codes are compared away from the edges.
 
 It exits 1 if a ratio misses its goal or the codes differ. It needs Linux.
@@ -54,6 +55,7 @@ class Problem(NamedTuple):
     least_speedup: float
     least_saving: float = 0.0
     threshold: float = 0.5
+    device: str = "cpu"
 
     def sources(self) -> torch.Tensor:
         """Photographs, their rows end to end as signals, or clips that pan across them."""
@@ -69,7 +71,14 @@ class Problem(NamedTuple):
         torch.manual_seed(0)
         signal = self.sources()[: self.batch, :, *map(slice, self.size)]
         weight = torch.randn(self.features, self.channels, *self.patch)
-        return signal / signal.std(), torch.nn.functional.normalize(weight.flatten(1)).view(weight.shape)
+        weight = torch.nn.functional.normalize(weight.flatten(1)).view(weight.shape)
+        return (signal / signal.std()).to(self.device), weight.to(self.device)
+
+    def clock(self) -> float:
+        if self.device == "cpu":
+            return time.process_time()
+        torch.cuda.synchronize(self.device)
+        return time.perf_counter()
 
     def corner(self, signal: torch.Tensor) -> torch.Tensor:
         return signal[:1, :, *(slice(2 * step) for step in self.stride)]
@@ -78,7 +87,7 @@ class Problem(NamedTuple):
         kind = getattr(petapy.torch, f"SparseCoding{len(self.size)}d")
         layer = kind(self.channels, self.features, self.patch, self.stride, self.threshold, tol=tol)
         layer.load_state_dict({"weight": weight})
-        return layer
+        return layer.to(self.device)
 
     def theirs(self, weight: torch.Tensor, tau: float, iterations: int, **more: object) -> torch.nn.Module:
         from lcapt import lca
@@ -90,7 +99,7 @@ class Problem(NamedTuple):
                 input_zero_mean=False,
                 input_unit_var=False,
                 **more,
-            )
+            ).to(self.device)
         layer.assign_weight_values(weight, normalize=False)
         return layer
 
@@ -166,14 +175,16 @@ def measure(problem: Problem, tuning: list | None) -> dict[str, float]:
     layer = problem.theirs(weight, *tuning, req_grad=problem.has_backward) if tuning else problem.ours(weight)
 
     def timed_pass(layer: torch.nn.Module, signal: torch.Tensor) -> float:
-        began = time.process_time()
+        began = problem.clock()
         with torch.set_grad_enabled(problem.has_backward):
             code = layer(signal.detach().requires_grad_(problem.has_backward))
         if problem.has_backward:
             code.square().sum().backward()
-        return time.process_time() - began
+        return problem.clock() - began
 
     timed_pass(problem.theirs(weight, 2, 2, req_grad=True) if tuning else layer, problem.corner(signal))
+    if problem.device != "cpu":
+        return {"seconds": min(timed_pass(layer, signal) for _ in range(5))}
     ctypes.CDLL(None).malloc_trim(0)  # or freed memory would serve again, unseen
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, seconds = resident_mebibytes("VmRSS"), timed_pass(layer, signal)
@@ -194,24 +205,24 @@ def differences(problem: Problem, tau: float, iterations: int) -> tuple[float, f
     )
 
 
-def compare(name: str, peer: str) -> bool:
-    problem = PROBLEMS[name]
+def compare(name: str, problem: Problem, peer: str) -> bool:
     tuning = tune(problem)
     print(f"{name}: lca-pytorch takes {tuning[1]} iterations with tau = {tuning[0]:.3g}", flush=True)
     measure(problem, None)  # fills the compiler's cache
+    command = [sys.executable, __file__, name, "--peer", peer, "--device", problem.device, "--json"]
     ours, theirs = (
-        json.loads(subprocess.check_output([sys.executable, __file__, name, "--peer", peer, "--json", side]))
-        for side in ("[]", json.dumps(tuning))
+        json.loads(subprocess.check_output([*command, side])) for side in ("[]", json.dumps(tuning))
     )
-    speedup, saving = (theirs[key] / ours[key] for key in ("seconds", "MiB"))
+    speedup = theirs["seconds"] / ours["seconds"]
+    saving = theirs["MiB"] / ours["MiB"] if problem.device == "cpu" else None
     inside, padded = differences(problem, *tuning)
     for side, figures in (("petapy", ours), ("lca-pytorch", theirs)):
         print(f"  {side}: " + ", ".join(f"{value:.4g} {key}" for key, value in figures.items()))
-    print(f"  {speedup:.1f}x the speed, 1/{saving:.1f} of the memory")
+    print(f"  {speedup:.1f}x the speed" + (f", 1/{saving:.1f} of the memory" if saving else ""))
     print(f"  codes are {inside:.2%} apart in the middle, and {padded:.2%} on a padded input", flush=True)
     return (
         speedup >= problem.least_speedup
-        and saving >= problem.least_saving
+        and (saving is None or saving >= problem.least_saving)
         and max(inside, padded) <= MOST_DIFFERENCE
     )
 
@@ -220,13 +231,20 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("problems", nargs="*", default=list(PROBLEMS), help=", ".join(PROBLEMS))
     parser.add_argument("--peer", metavar="FOLDER", default="", help="where lcapt is")
+    parser.add_argument("--device", default="cpu", help="as PyTorch names it")
+    parser.add_argument(
+        "--at-least", type=float, metavar="RATIO", help="in place of each problem's goal of speed"
+    )
     parser.add_argument("--json", help=argparse.SUPPRESS)
     options = parser.parse_args()
     sys.path.append(options.peer)
+    torch.backends.cudnn.allow_tf32 = False
+    changes = {"device": options.device} | ({"least_speedup": options.at_least} if options.at_least else {})
+    problems = {name: PROBLEMS[name]._replace(**changes) for name in options.problems}
     if options.json:
-        print(json.dumps(measure(PROBLEMS[options.problems[0]], json.loads(options.json))))
+        print(json.dumps(measure(problems[options.problems[0]], json.loads(options.json))))
         return 0
-    holds = [compare(name, options.peer) for name in options.problems]
+    holds = [compare(name, problem, options.peer) for name, problem in problems.items()]
     return int(not all(holds))
 
 

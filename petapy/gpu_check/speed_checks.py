@@ -35,7 +35,7 @@ def _expected() -> dict:
     return json.loads((BENCHMARKS / "models" / "expected.json").read_text(encoding="utf-8"))
 
 
-def _timed_run(name: str, choice: BackendChoice, setup: Setup, folder: Path) -> Timing:
+def timed_run(name: str, choice: BackendChoice, setup: Setup, folder: Path) -> Timing:
     began = time.perf_counter()
     model = BENCHMARKS / "models" / f"{name}.params"
     with closing(started_simulation(model, choice, settings_for(setup, folder))) as simulation:
@@ -55,38 +55,54 @@ def _worst_figure(name: str, output: Path) -> tuple[float, str]:
     return max(errors, key=lambda error: (error[0] != error[0], error[0]))  # NaN is the worst
 
 
-def _beside_peer(name: str, precision: str, ours: Timing, setup: Setup) -> str:
-    """Like petapy, the peer is timed on its second run in one process, when all is imported, compiled and tuned."""
+def torch_device(setup: Setup) -> str:
+    return f"cuda:{setup.gpu.device or 0}" if setup.gpu.name == "cuda" else "cpu"
+
+
+def peer_timings(name: str, precision: str, setup: Setup) -> tuple[list[dict], str]:
+    """One for each way of running it, and what went wrong.
+
+    Like petapy, the peer is timed on its second run in one process, when all is imported, compiled and tuned.
+    """
     if setup.torch_python is None or name not in MODELS_OF_PEER:
-        return ""
-    device = f"cuda:{setup.gpu.device or 0}" if setup.gpu.name == "cuda" else "cpu"
-    peer = [str(BENCHMARKS / "torch_peer.py"), name, "2", device, "--precision", precision, "--warm"]
+        return [], ""
+    peer = [
+        str(BENCHMARKS / "torch_peer.py"),
+        name,
+        "2",
+        torch_device(setup),
+        "--precision",
+        precision,
+        "--warm",
+    ]
     try:
         job = subprocess.run(
             [setup.torch_python, *peer], capture_output=True, text=True, timeout=PEER_SECONDS
         )
     except (OSError, subprocess.TimeoutExpired) as error:
-        return f"; PyTorch did not run: {getattr(error, 'strerror', 'it took too long')}"
-    text = "".join(
+        return [], f"PyTorch did not run: {getattr(error, 'strerror', 'it took too long')}"
+    failure = f"PyTorch failed: {job.stderr.strip().rpartition(os.linesep)[2]}" if job.returncode else ""
+    return list(map(json.loads, job.stdout.splitlines())), failure
+
+
+def beside_peer(ours: Timing, precision: str, timings: list[dict], failure: str) -> str:
+    return "".join(
         f"; PyTorch, {theirs['way']}, {precision}: steps {theirs['steps']:.3f} s "
         f"({theirs['steps'] / ours.stepping_seconds:.2f} times petapy's), "
         f"whole run {theirs['whole']:.3f} s ({theirs['whole'] / ours.seconds:.2f} times petapy's)"
-        for theirs in map(json.loads, job.stdout.splitlines())
-    )
-    return text + (
-        f"; PyTorch failed: {job.stderr.strip().rpartition(os.linesep)[2]}" if job.returncode else ""
-    )
+        for theirs in timings
+    ) + (failure and f"; {failure}")
 
 
 def time_model(name: str, precision: str, setup: Setup, folder: Path) -> Outcome:
     choice = setup.with_precision(precision)
     try:
-        first = _timed_run(name, choice, setup, folder / "first")
+        first = timed_run(name, choice, setup, folder / "first")
     except GpuUnusable as reason:
         if precision == "float32":
             raise
         return Outcome("does not apply", str(reason))
-    warm = _timed_run(name, choice, setup, folder / "second")
+    warm = timed_run(name, choice, setup, folder / "second")
     summary = (
         f"{warm.seconds:.3f} s (first run {first.seconds:.1f} s), of which steps {warm.stepping_seconds:.3f} s, "
         f"{1e6 * warm.stepping_seconds / warm.steps:,.1f} µs each"
@@ -95,7 +111,7 @@ def time_model(name: str, precision: str, setup: Setup, folder: Path) -> Outcome
         return Outcome("passed", f"{summary}; cut to {SMALL_STEPS} steps, so the results are not checked")
     error, what = _worst_figure(name, folder / "second" / "output")
     summary += f"; largest error {error:.1e}, in {what}"
-    peer = _beside_peer(name, precision, warm, setup)
+    peer = beside_peer(warm, precision, *peer_timings(name, precision, setup))
     return judged(error <= _expected()[name]["tolerance"], summary + peer)
 
 

@@ -13,6 +13,7 @@ from petapy.gpu_check.model_checks import model_checks
 from petapy.gpu_check.operator_checks import operator_checks
 from petapy.gpu_check.outcome import Check, Outcome, Setup
 from petapy.gpu_check.speed_checks import speed_checks
+from petapy.gpu_check.torch_checks import torch_checks
 from petapy.gpu_check.worker import Worker
 
 # No check may take more than this part of the time limit, so that one hung kernel does not end the visit.
@@ -26,7 +27,14 @@ class Result(NamedTuple):
 
 
 def all_checks(setup: Setup) -> list[Check]:
-    return [*kernel_checks(setup), *operator_checks(), *speed_checks(), *model_checks(), *index_checks()]
+    return [
+        *kernel_checks(setup),
+        *operator_checks(),
+        *torch_checks(),
+        *speed_checks(),
+        *model_checks(),
+        *index_checks(),
+    ]
 
 
 def run_checks(checks: Sequence[Check], setup: Setup, time_limit: float) -> Iterator[Result]:

@@ -8,11 +8,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from petapy.backends.choice import BackendChoice
 from petapy.backends.cuda.emulator import EmulatedDevice
 from petapy.errors import PetapyError
+from petapy.gpu_check import torch_checks
+from petapy.gpu_check.outcome import Setup
 
 torch = pytest.importorskip("torch")
 modules = pytest.importorskip("petapy.torch")
+resident = pytest.importorskip("petapy.torch.resident")
 solving = pytest.importorskip("petapy.torch.solving")
 pytestmark = [pytest.mark.slow, pytest.mark.emulated]
 
@@ -57,6 +61,21 @@ def test_codes_are_those_of_the_cpu_and_no_array_visits_the_host(size, pretend, 
     torch.testing.assert_close(torch.func.functional_call(layer, *calls[1]), wanted[1], atol=0.01, rtol=0)
     # A flag or a number for each plane, of which a clip has three.
     assert max(carried) <= 6
+
+
+@pytest.mark.parametrize(
+    ("name", "is_sound"), [*((name, True) for name in torch_checks.SIZES), ("SparseCoding2d", False)]
+)
+def test_gpu_check_tells_sound_modules_from_faulty_ones(name, is_sound, pretend, monkeypatch, tmp_path):
+    setup = Setup(BackendChoice("cuda-emulated"), small=True)
+    assert torch_checks.compare_module(name, setup, tmp_path).verdict == "does not apply"
+    monkeypatch.setattr(torch_checks, "_obstacle", lambda setup: "")
+    monkeypatch.setattr(torch_checks, "_on_gpu", lambda setup: pretend() or contextlib.nullcontext("cpu"))
+    if not is_sound:
+        monkeypatch.setattr(resident, "_stepped", lambda column: np.zeros(2))
+    outcome = torch_checks.compare_module(name, setup, tmp_path)
+    assert outcome.verdict == ("passed" if is_sound else "FAILED"), outcome.summary
+    assert set(torch_checks.SIZES) == set(modules.__all__)
 
 
 def test_a_missing_cupy_is_named(pretend, monkeypatch):

@@ -1,5 +1,6 @@
 """What the kernels of one back end share: the precision, workspace and packed weights."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
@@ -8,9 +9,13 @@ from numpy.typing import DTypeLike
 
 from petapy.backends.cuda.code import KernelCode, Launch
 from petapy.backends.registry import select
-from petapy.ir.delivery import Filter
+from petapy.ir.delivery import Delivery, Filter
 from petapy.ir.fields import Field, Shape, View, table
 from petapy.ir.ops import Op
+
+
+# An op has a workspace up to this size to itself. Ops share larger ones, and so take turns.
+LARGEST_OWN_WORKSPACE = 2**24
 
 
 class Workspace(Field):
@@ -37,9 +42,10 @@ class LoweringContext:
     def lower(self, op: Op) -> list[Launch]:
         return [launch for launch in select(op, "cuda").lower(op, self) if launch.blocks]
 
-    def workspace(self, purpose: str, shape: Shape, dtype: DTypeLike = np.float32) -> View:
-        """Memory that keeps its values only within one op, so that ops can share it. Those take turns."""
-        key = (purpose, shape, np.dtype(dtype))
+    def workspace(self, purpose: str, shape: Shape, dtype: DTypeLike = np.float32, owner: str = "") -> View:
+        """Memory that keeps its values only within one op. Ops with different owners can run side by side."""
+        is_small = math.prod(shape) * np.dtype(dtype).itemsize <= LARGEST_OWN_WORKSPACE
+        key = (purpose, shape, np.dtype(dtype), owner if is_small else "")
         return self._shared.setdefault(key, Workspace(purpose, shape, dtype)).view()
 
     def counters(self, purpose: str, count: int) -> View:
@@ -66,6 +72,10 @@ class LoweringContext:
             launch = replace(code.launch_per_point(shape, [statement]), copies=field)
             self._packed[weights, layout] = copy, launch
         return self._packed[weights, layout]
+
+
+def owner_of(op: Delivery) -> str:
+    return f"{op.source.field.name} to {op.target.field.name}"
 
 
 def _index_type(field: Field) -> type:

@@ -77,9 +77,7 @@ class Equation:
         self._code.output("arrivals", context.counters(f"arrivals at {owner}", groups))
         destinations = []
         for name, output in zip(self._total_names(), self._totals, strict=True):
-            partial = context.workspace(
-                f"{name} parts of {owner}", (1, 1, groups, parts), _total_type(output)
-            )
+            partial = context.workspace(f"parts of {name}", (1, 1, groups, parts), _total_type(output), owner)
             self._code.output(f"{name}_parts", partial)
             destinations.append(f"destination({name}_total, {name}_parts, {name}({at}))")
         return ", ".join(destinations)

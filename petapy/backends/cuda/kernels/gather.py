@@ -1,14 +1,15 @@
 """Delivery with one thread for each target neuron. It suits few features, and sparse sheets."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from petapy.backends.cuda.code import KernelCode, Launch
-from petapy.backends.cuda.context import LoweringContext
+from petapy.backends.cuda.context import LoweringContext, owner_of
 from petapy.backends.cuda.pointwise import deliver_by_point
 from petapy.backends.registry import kernel
-from petapy.ir.delivery import Deliver
+from petapy.ir.delivery import Deliver, Delivery
 from petapy.ir.fields import View
 
 
@@ -18,17 +19,18 @@ def as_rows(view: View) -> View:
     return replace(view, shape=(batch, height, 1, width * features), strides=(*view.strides[:2], 0, 1))
 
 
-def declare_source(code: KernelCode, source: View, sparse: bool, context: LoweringContext) -> list[Launch]:
+def declare_source(code: KernelCode, op: Delivery, sparse: bool, context: LoweringContext) -> list[Launch]:
     """Declare `source` for `gather`: the view, or lists of its active neurons, which a launch makes."""
+    source, workspace = op.source, partial(context.workspace, owner=owner_of(op))
     if not sparse:
         code.view("source", source)
         return []
     rows = as_rows(source)
     batch, height, width, features = source.shape
     lists = {
-        "places": context.workspace("active neurons", rows.shape, np.int32),
-        "values": context.workspace("active values", rows.shape),
-        "starts": context.workspace("starts of active lists", (batch, height, 1, width + 1), np.int32),
+        "places": workspace("active neurons", rows.shape, np.int32),
+        "values": workspace("active values", rows.shape),
+        "starts": workspace("starts of active lists", (batch, height, 1, width + 1), np.int32),
     }
     listing = KernelCode("list_active", "active_lists.cuh")
     listing.view("rows", rows)
@@ -47,7 +49,7 @@ def _gather(op: Deliver, sparse: bool, context: LoweringContext) -> list[Launch]
         op.weights, ("by tap",), shape, lambda: op.weights.indices().transpose(1, 2, 0, 3)
     )
     code = KernelCode("gather_active" if sparse else "gather_all", "gather.cuh")
-    listing = declare_source(code, op.source, sparse, context)
+    listing = declare_source(code, op, sparse, context)
     code.view("weights", weights)
     code.axes(op.y, op.x)
     delivered = "gather(source, SharedWeights{weights}, along_y, along_x, at)"

@@ -31,10 +31,9 @@ def list_spikes(op: ListSpikes, context: LoweringContext) -> list[Launch]:
     code.view("source", op.source)
     for variable, view in op.lists._asdict().items():
         code.output(variable, view)
-    # The workspace is the layer's own, so that all layers are listed in one launch.
     room = chunks * CHUNK if chunks > 1 else 1
-    code.output("counts", context.workspace(f"{name} by chunk", (batch, 1, 1, chunks), np.int32))
-    code.output("found", context.workspace(f"{name}: neurons by chunk", (batch, 1, 1, room), np.int32))
+    code.output("counts", context.workspace("spikes by chunk", (batch, 1, 1, chunks), np.int32, name))
+    code.output("found", context.workspace("neurons by chunk", (batch, 1, 1, room), np.int32, name))
     code.output("arrivals", context.counters(f"arrivals at {name}", batch))
     statement = f"list_spikes_of<{BLOCK}>(source, {{count, neurons, values}}, {{counts, found, arrivals}});"
     return [code.launch(batch * chunks, BLOCK, [statement])]

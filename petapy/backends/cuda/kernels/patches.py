@@ -29,7 +29,7 @@ def declare_patches(code: KernelCode, patches: Patches, *, written: bool = False
 @kernel(DeliverPatches, "cuda", shapes="the source owns the patches", accepts=lambda op: not op.reverse)
 def source_patches(op: DeliverPatches, context: LoweringContext) -> list[Launch]:
     code = KernelCode("source_patches", "gather.cuh")
-    listing = declare_source(code, op.source, op.expect_sparse, context)
+    listing = declare_source(code, op, op.expect_sparse, context)
     declare_patches(code, op.weights)
     # A patch has only whole entries.
     code.axes(*(replace(axis, taps=axis.taps - axis.taps % axis.target_step) for axis in (op.y, op.x)))

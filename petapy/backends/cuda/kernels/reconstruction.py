@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from petapy.backends.cuda.code import BLOCK, WARP, KernelCode, Launch
-from petapy.backends.cuda.context import LoweringContext
+from petapy.backends.cuda.context import LoweringContext, owner_of
 from petapy.backends.cuda.kernels.convolution import (
     TILE_COLUMNS,
     TILE_THREADS,
@@ -64,7 +64,7 @@ def _pointwise(op: Deliver, context: LoweringContext) -> tuple[TiledConvolution,
         return padded(op.weights.indices().reshape(op.source.shape[3], -1), shapes.padded_shape)
 
     weights, packing = context.packed(op.weights, ("by feature",), shapes.padded_shape, indices)
-    return shapes, context.workspace("patches that sites send", shape), weights, packing
+    return shapes, context.workspace("patches that sites send", shape, owner=owner_of(op)), weights, packing
 
 
 def _overlap(op: Deliver, sent: View, context: LoweringContext) -> list[Launch]:
