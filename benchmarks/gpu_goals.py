@@ -63,7 +63,7 @@ def microcircuit(setup: Setup, options: argparse.Namespace, folder: Path) -> boo
             simulation.step(STEPS)
             seconds.append(time.perf_counter() - began)
         sizes = {layer.name: layer.size[2] for layer in simulation.model.layers}
-    spikes = {name: PvpFile(folder / "output" / f"{name}.pvp").entry_counts.sum() for name in sizes}
+    spikes = {name: PvpFile(folder / "output" / f"{name}.pvp").entry_counts().sum() for name in sizes}
     print("  seconds for each simulated second: " + ", ".join(f"{each:.3f}" for each in seconds))
     print("  Hz: " + ", ".join(f"{name} {spikes[name] / sizes[name] / STRETCHES:.2f}" for name in sizes))
     return min(seconds[1:]) <= MICROCIRCUIT_SECONDS and all(spikes.values())

@@ -34,6 +34,11 @@ def test_the_self_test_launches_every_kernel():
     assert len(short_cases("tf32")) == len(SHORT_LIST)
 
 
+def test_every_op_has_a_case():
+    reached = {type(op) for case in CASES for op in case.kernel_ops()}
+    assert reached == {kernel.operator for kernel in kernels("numpy")}
+
+
 def test_the_cases_reach_every_kernel():
     reached = {select(op, "cuda").name for case in CASES for op in case.kernel_ops()}
     assert reached == {kernel.name for kernel in kernels("cuda")}

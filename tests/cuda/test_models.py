@@ -48,25 +48,58 @@ def test_nothing_is_copied_or_waited_for_between_two_host_events(tmp_path, monke
     assert launches["prepare"] <= events.count("graph") + 4
 
 
+@pytest.fixture
+def loaded(monkeypatch):
+    """The kernels are only collected. Running them at full size would take the emulator minutes."""
+    launches = []
+    monkeypatch.setattr(
+        EmulatedDevice, "load", lambda device, given, announce: launches.extend(given) or given
+    )
+    monkeypatch.setattr(EmulatedDevice, "prepare", lambda *given: lambda: None)
+    return launches
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "most", "written"),
+    [
+        (shipped.models()["coba"], {}, 4, 2),
+        (BENCHMARKS / "models" / "lca_small.params", {}, 5, 0),
+        (shipped.models()["microcircuit"], {"vars.scale": "0.02"}, 6, 8),
+    ],
+    ids=["coba", "lca_small", "microcircuit"],
+)
+def test_a_step_takes_few_launches(tmp_path, monkeypatch, loaded, model, settings, most, written):
+    launched = []
+
+    def prepare(device, kernel, launch, arguments):
+        return lambda: launched.append(launch)
+
+    monkeypatch.setattr(EmulatedDevice, "prepare", prepare)
+    counts = []
+    with start(model, tmp_path, **settings) as column:
+        column.step(3)
+        for steps in (8, 16):
+            launched.clear()
+            column.step(steps)
+            counts.append(sum(launch.name != "set_clock" for launch in launched))
+    assert 0 < counts[1] - counts[0] <= 8 * most
+    assert sum(x.name == "log_spikes" for launch in launched for x in (launch, *launch.parts)) == 16 * written
+
+
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 @pytest.mark.parametrize(
-    ("name", "precision"),
-    [(path.stem, "float32") for path in sorted(BENCHMARKS.glob("models/*.params"))]
-    + [("lca_small", "tf32"), ("lca_large", "tf32")],
+    ("model", "precision"),
+    [(path, "float32") for path in sorted(BENCHMARKS.glob("models/*.params"))]
+    + [(BENCHMARKS / "models" / f"{name}.params", "tf32") for name in ("lca_small", "lca_large")]
+    + [(shipped.models()[name], "float32") for name in ("coba", "microcircuit")],
+    ids=lambda given: getattr(given, "stem", given),
 )
-def test_the_benchmark_models_compile_without_spills(tmp_path, monkeypatch, name, precision, architecture):
-    compiler, sources = nvrtc_compiler(), set()
+def test_the_benchmark_models_compile_without_spills(tmp_path, loaded, model, precision, architecture):
+    compiler = nvrtc_compiler()
+    with start(model, tmp_path, precision) as column:
+        column.step(402 if model.stem.startswith("lca") else 2)
 
-    def load(device, launches, announce):
-        sources.update(launch.specialised_source() for launch in launches)
-        return launches
-
-    # The kernels are only collected. Running them at this size would take the emulator minutes.
-    monkeypatch.setattr(EmulatedDevice, "load", load)
-    monkeypatch.setattr(EmulatedDevice, "prepare", lambda *given: lambda: None)
-    with start(BENCHMARKS / "models" / f"{name}.params", tmp_path, precision) as column:
-        column.step(402 if name.startswith("lca") else 2)
-
+    sources = {launch.specialised_source() for launch in loaded}
     assert len(sources) >= 5
     for source in sources:
         log = compiler.compile_source(source, architecture).log
