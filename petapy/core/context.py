@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from petapy.backends.base import Backend
+from petapy.core.backlog import Backlog
 from petapy.core.quantities import QuantityPool
 from petapy.core.random import SeedCounter
 from petapy.core.records import RECORD_STEPS, Alarm, Recorder
@@ -56,6 +57,7 @@ class Context:
         # Completed steps. While the ops of step n run, their views see step n.
         self.step = 0
         self.seeds = SeedCounter(lambda: settings.randomSeed)
+        self.backlog = Backlog()
         self.alarms: list[Alarm] = []
         self.recorders: list[Recorder] = []
         self.per_step_inputs: list[tuple[Field, Callable[[np.ndarray], Any]]] = []

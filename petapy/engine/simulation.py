@@ -130,6 +130,7 @@ class Simulation:
 
     def _open_backend(self) -> None:
         backend = self.context.backend = Placement(self.model, self.options.backend).open()
+        backend.switched_off.update(self.options.switched_off)
         self.folder.backend = label_of(backend, self.options.backend)
         if self.options.world.rank == 0:
             backend.announce = partial(log.info, "%s")

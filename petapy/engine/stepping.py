@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from petapy.backends.base import Program
+from petapy.backends.host import HostBackend
 from petapy.core.records import RECORD_STEPS, Steps
 from petapy.core.schedules import START, Due, WriteClock
 from petapy.engine.building import BuiltModel
@@ -31,7 +32,7 @@ class Stalled(Exception):
 
 
 class Stepper:
-    """`switched_off` names rewrites, or "stretches" to run one step at a time."""
+    """`switched_off` names rewrites, "stretches" to run one step at a time, or "backlog" to write at once."""
 
     def __init__(self, model: BuiltModel, switched_off: Collection[str] = ()) -> None:
         self.model, self.context, self.switched_off = model, model.context, switched_off
@@ -68,12 +69,15 @@ class Stepper:
         self._finish(due, np.zeros(1))
 
     def advance(self, steps: int) -> None:
+        """The output is complete only after `flush`."""
         self.has_failed = False
+        runs_ahead = not isinstance(self.context.backend, HostBackend)
+        self.context.backlog.defers = runs_ahead and "backlog" not in self.switched_off
         longest = min((recorder.room for recorder in self.context.recorders), default=RECORD_STEPS)
         while steps > 0:
             due, times = self._next_stretch(min(steps, longest))
             if self._unread_steps + len(times) > RECORD_STEPS:
-                self.flush()
+                self._read_records()
             self._run(due, times)
             steps -= len(times)
 
@@ -132,6 +136,7 @@ class Stepper:
         if self._relist:
             self._relist(context.step, 1)
         program(context.step + 1, len(times))
+        context.backlog.steps_queued(len(times))
         context.step, context.time = context.step + len(times), float(times[-1])
         for component in self.model.components:
             component.after_steps(due, times)
@@ -148,9 +153,20 @@ class Stepper:
             schedule.passed()
         self.is_whole = True
         if any(schedule.needs_records for schedule in due):
-            self.flush()
+            self._read_records()
 
     def flush(self) -> None:
+        """Write all output of the steps so far."""
+        self.context.backlog.defers = False
+        self._clear_backlog()
+        self._read_records()
+
+    def _clear_backlog(self) -> None:
+        was_whole, self.is_whole = self.is_whole, False
+        self.context.backlog.clear()
+        self.is_whole = was_whole
+
+    def _read_records(self) -> None:
         """Read the records of the steps so far: write their lines and frames, and sound their alarms."""
         if not self._unread:
             return
@@ -166,6 +182,7 @@ class Stepper:
         immediate = [failure for failure in self.context.failures if failure.is_immediate]
         self.context.failures[:] = [failure for failure in self.context.failures if not failure.is_immediate]
         if immediate:
+            self._clear_backlog()
             raise PetapyError(immediate[0].message)
         self._sound_alarms(steps)
         self.has_failed = False
@@ -177,6 +194,7 @@ class Stepper:
                 flags = self.context.backend.read_steps(alarm.flags, steps.first, len(steps.times))
                 raised += [(step, alarm.phase, order, b) for step, b, *_ in np.argwhere(flags)[:1]]
         for step, _, order, element in sorted(raised):
+            self._clear_backlog()
             alarm = self.context.alarms[order]
             alarm.sound(float(steps.times[step]), int(element))
             alarm.has_sounded = True

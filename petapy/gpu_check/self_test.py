@@ -52,6 +52,7 @@ SHORT_LIST = (
     "logged spikes",
     "logged values",
     "played spikes",
+    "spikes between ranks",
     "gradient",
     "patch gradient",
 )

@@ -57,21 +57,28 @@ class FrameWriter:
     def _write_spikes(self, times: np.ndarray, frames: SparseFrames) -> None:
         assert self.file
         is_due, batch = self.clock.take_each(times), len(frames.counts) // len(times)
-        self.file.write_sparse(times[is_due].repeat(batch), frames.only(is_due.repeat(batch)))
+        self.context.backlog.add(
+            self.file.write_sparse, times[is_due].repeat(batch), frames.only(is_due.repeat(batch))
+        )
 
     def _write_steps(self, times: np.ndarray, values: np.ndarray) -> None:
         assert self.file
         if not (is_due := self.clock.take_each(times)).all():
             times, values = times[is_due], values[is_due]
         if self.context.ranks.cell.is_alone:
-            self.file.write_dense(times.repeat(values.shape[1]), values.reshape(-1, *values.shape[2:]))
+            frames = values.reshape(-1, *values.shape[2:])
+            self.context.backlog.add(self.file.write_dense, times.repeat(values.shape[1]), frames)
         else:
             self._write(list(zip(times.tolist(), values, strict=True)))
 
     def _write(self, batches: list[tuple[float, np.ndarray]]) -> None:
         assert self.file
         team, spread = self.context.ranks.cell, self._activity.extent.spread
-        self.file.write((time, frame) for time, batch in batches for frame in team.frames(batch, spread))
+        frames = ((time, frame) for time, batch in batches for frame in team.frames(batch, spread))
+        if team.is_alone:
+            self.context.backlog.add(self.file.write, frames)
+        else:
+            self.file.write(frames)
 
     def state(self) -> Iterator[StateEntry]:
         yield next_write(self._activity.name, self.context, self.clock)

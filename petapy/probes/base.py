@@ -132,8 +132,10 @@ class Probe(Component, abstract=True):
             self.print(*self.results(steps))
 
     def print(self, times: np.ndarray, records: np.ndarray) -> None:
-        if not len(times) or not self.context.ranks.space.leads:
-            return
+        if len(times) and self.context.ranks.space.leads:
+            self.context.backlog.add(self._write_lines, times, records)
+
+    def _write_lines(self, times: np.ndarray, records: np.ndarray) -> None:
         texts = [self.lines(times, element, records[:, b]) for b, element in enumerate(self.context.elements)]
         if self._files:
             for file, text in zip(self._files.files, texts, strict=True):

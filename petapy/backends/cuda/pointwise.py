@@ -7,10 +7,10 @@ import numpy as np
 
 from petapy.backends.cuda.code import BLOCK, WARP, KernelCode, Launch, c_type
 from petapy.backends.cuda.context import LoweringContext
-from petapy.backends.cuda.expressions import apply_text
+from petapy.backends.cuda.expressions import apply_text, constant_text
 from petapy.backends.sizes import ceil_divide
 from petapy.ir.delivery import Delivery
-from petapy.ir.expressions import AdjustableConstant, Apply, ConstantNode, Expression, Load, Take
+from petapy.ir.expressions import Apply, ConstantNode, Expression, Load, Take
 from petapy.ir.fields import Shape, View
 from petapy.ir.ops import Map, Output
 
@@ -89,7 +89,7 @@ class Equation:
     def _value(self, name: str, node: Expression) -> str:
         operands = [self._names[id(operand)] for operand in node.operands]
         if isinstance(node, ConstantNode):
-            return self._constant(f"{name}_given", node)
+            return constant_text(self._code, f"{name}_given", node)
         if isinstance(node, Load):
             if self._delivery is None or node.view != self._delivery.target:
                 return self._fetch(node.view)
@@ -99,13 +99,6 @@ class Equation:
             return f"{name}_table(at.b, {', '.join(operands)})"
         assert isinstance(node, Apply)
         return apply_text(node, operands)
-
-    def _constant(self, name: str, node: ConstantNode) -> str:
-        if node.dtype.kind != "f":
-            return f"({c_type(node.dtype)}){self._code.fixed(int(node.value.astype(np.int64)))}"
-        present = node.value.astype(np.promote_types(node.dtype, np.float32))
-        self._code.number(name, node if isinstance(node, AdjustableConstant) else present)
-        return f"{c_type(node.dtype)}({name})"
 
     def _fetch(self, view: View) -> str:
         if view not in self._fetched:
