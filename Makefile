@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test quick lint
+.PHONY: run test quick lowest lint manual
 
 run: $(VENV)/.installed
 	$(BIN)/petapy run configs/dictionary.yaml $(ARGS)
@@ -13,6 +13,15 @@ test: $(VENV)/.installed-for-tests
 
 quick: $(VENV)/.installed-for-tests
 	$(BIN)/python -m pytest -n logical --maxprocesses 8 --dist worksteal -m "not (emulated or mpi or process or docs or slow)" $(ARGS)
+
+# The quick tests, on the lowest versions that pyproject.toml allows.
+lowest:
+	mkdir -p build
+	$(PYTHON) .ci/lowest > build/lowest.txt
+	$(MAKE) quick VENV=build/lowest BOUNDS="--constraint build/lowest.txt"
+
+manual: $(VENV)/.installed-for-docs
+	$(BIN)/mkdocs build
 
 lint: $(VENV)/.installed-for-lint
 	$(BIN)/ruff check .
@@ -28,9 +37,9 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.installed-for-tests: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[test]'
+	$(BIN)/python -m pip install --quiet $(BOUNDS) --editable '.[test]'
 	touch $@
 
-$(VENV)/.installed-for-lint: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[lint]'
+$(VENV)/.installed-for-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	touch $@

@@ -47,7 +47,9 @@ def load(
         model: a .yaml, .params or .lua file, or a `Model`.
         set: parameters to change, such as {"V1.VThresh": 0.4} or {"vars.period": 100}.
         feed: data for input layers, by name. After a restart they go on from where they were.
-        backend, threads, device: where to compute, as on the command line.
+        backend: where to compute: "auto", "cpu", "cuda", "numpy" or "cuda-emulated".
+        threads: the number of threads. By default, one for each core that the process may use.
+        device: the number of the GPU.
         output: a folder, or True for the model's outputPath. By default nothing is written.
         restart: a checkpoint to go on from.
         resume: go on from the latest checkpoint in the output, if there is one.

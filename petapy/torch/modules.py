@@ -158,7 +158,8 @@ class SparseCoding2d(_SparseCoding):
     each stride. Gradients reach the input and `weight`, which is (n_features, in_channels, *patch).
 
     Args:
-        patch, stride: a feature's size and spacing, each a number or one for each axis.
+        patch: a feature's size: a number, or one for each axis.
+        stride: the features' spacing: a number, or one for each axis.
         threshold: higher gives a sparser code.
         positive: allow no negative coefficients.
         tol: a code is finished when no coefficient's slope is above this fraction of the threshold.

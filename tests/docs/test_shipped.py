@@ -39,8 +39,11 @@ JUDGED = ("denoise", "inpaint", "pipeline", "signals", "torch_classifier", "vide
 
 @pytest.mark.parametrize(
     "script",
-    sorted(x for x in (ROOT / "examples").glob("*.py") if x.stem not in JUDGED),
-    ids=lambda x: x.stem,
+    [
+        *sorted(x for x in (ROOT / "examples").glob("*.py") if x.stem not in JUDGED),
+        *sorted(ROOT.glob("tests/docs/release_*/*.py")),
+    ],
+    ids=lambda x: f"{x.parent.name}/{x.stem}",
 )
 def test_an_example_runs(script, tmp_path):
     done = subprocess.run(

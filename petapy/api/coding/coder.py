@@ -55,7 +55,8 @@ class SparseCoder(DictionaryLearner):
             makes it span 0 to 1. None takes the values as they are.
         preprocess: a filter before the normalisation: "highpass", "whiten" or "contrast".
         pad: "same" gives a position for each stride, and "valid" keeps the features inside the data.
-        transfer, tau: with "hard", the code is where an LCA with a hard threshold and this time constant settles.
+        transfer: "soft", or "hard" for the code on which an LCA with a hard threshold settles.
+        tau: the time constant of that LCA.
         pool: "mean" or "max" over the whole code, a number of regions along each axis, or such as ("max", 2).
         output: "grid", or a row for each item: "flat" in an array, "sparse" in a SciPy CSR array.
         dictionary: the features to start from: (n_features, *patch[, channels]), or a weight file.
@@ -65,12 +66,14 @@ class SparseCoder(DictionaryLearner):
         tol: a code is finished when no coefficient's slope is above this fraction of the threshold.
         max_steps: the most iterations spent on one item.
         random_state: a seed or NumPy generator, for the first features and the crops.
-        backend, threads: where to compute, as in `petapy.load`.
+        backend: where to compute, as in `petapy.load`.
+        threads: the number of threads. By default, one for each core that the process may use.
         progress: whether learning shows a bar. By default it does on a terminal.
 
     Attributes:
         components_: the dictionary, (n_features, *patch, channels).
-        mean_, scale_: each channel's mean, and the deviation about those means.
+        mean_: each channel's mean.
+        scale_: the standard deviation about those means.
         image_shape_: the shape of the first item that was fitted.
         n_updates_: the updates so far.
         history_: for each update, the mean "energy" of its crops, and the "active" share of their codes.
@@ -104,7 +107,7 @@ class SparseCoder(DictionaryLearner):
 
     @classmethod
     def from_run(cls, folder: str | os.PathLike[str], name: str | None = None, **parameters: Any) -> Self:
-        """The same from a run's newest weights, with its stride, threshold and normalisation.
+        """A coder that is ready to encode, with a run's newest weights, stride, threshold and normalisation.
 
         If the run has several dictionaries, give the `name` of one.
         """
