@@ -201,6 +201,10 @@ class Connection(Component, abstract=True):
         """Whether a step with these things due changes weights of its own, before they are normalised."""
         return False
 
+    @property
+    def adds_by_map(self) -> bool:
+        return self.is_pointwise
+
     def deliver_ops(self, target: View, accumulate: bool) -> list[Op]:
         """Set `target`, a channel of the post layer, to this connection's input, or add that to it."""
         raise NotImplementedError

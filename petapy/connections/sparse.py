@@ -13,6 +13,7 @@ from petapy.connections.clocks import LearningClock
 from petapy.connections.parts import Has
 from petapy.connections.rules import LearningRule
 from petapy.connections.rules.listed_timing import ListedSpikeTiming
+from petapy.connections.sparse_bundles import Bundling
 from petapy.connections.sparse_matrix import assign_matrix, matrix_of
 from petapy.connections.sparse_saving import SavedSynapses
 from petapy.connections.sparse_store import Shard, SynapseStore, wire_together
@@ -78,6 +79,20 @@ class SparseConn(Connection):
     def all_listed(self) -> list["SparseConn"]:
         return [x for x in self.context.components.values() if isinstance(x, SparseConn)]
 
+    @cached_property
+    def bundling(self) -> Bundling:
+        first = self.all_listed[0]
+        return Bundling(self.all_listed) if self is first else first.bundling
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it only sends the weights that its model gives."""
+        return self.rule.is_idle and not self.has_own_weights
+
+    @property
+    def adds_by_map(self) -> bool:
+        return self in self.bundling.inboxes
+
     def lags(self, delays: range | None = None) -> range:
         """Where synapses with these delays find their spikes. By default all that the model allows."""
         delays = self.attributes.step_range if delays is None else delays
@@ -121,6 +136,7 @@ class SparseConn(Connection):
 
     @staticmethod
     def _wire(connections: list["SparseConn"]) -> None:
+        connections[0].bundling.forget()
         wire_together({each.store: each.choice.wiring(each.wiring_seed) for each in connections})
         for each in connections:
             each.fingerprint = each.store.fingerprint(each.context.ranks.cell)
@@ -138,6 +154,14 @@ class SparseConn(Connection):
         wire_together({self.store: wiring})
         self.is_listed = True
 
+    def loaded(self) -> None:
+        self.bundling.forget()
+        super().loaded()
+
+    def settle_learning(self, learns: bool) -> None:
+        self.bundling.forget()
+        super().settle_learning(learns)
+
     def note_learner(self, connection: Connection) -> None:
         if connection is self:
             self.store.keep_each_weight()
@@ -153,15 +177,20 @@ class SparseConn(Connection):
     @matrix.setter
     def matrix(self, matrix: Any) -> None:
         assign_matrix(self, matrix)
+        if self.adds_by_map:
+            self.bundling.forget()
 
     # The ops.
 
     def projection(self, shard: Shard, target: View, accumulate: bool) -> Projection:
         flat = target.reshape(target.shape[0], 1, 1, target.size // target.shape[0])
         own = flat[:, :, :, shard.neurons.start : shard.neurons.stop]
-        return Projection(self.pre.spike_history.lists, self.lags(shard.delays), shard.rows, own, accumulate)
+        spikes = self.pre.spike_history.lists
+        return Projection(spikes, self.lags(shard.delays), shard.rows, own, accumulate, shard.occupied)
 
     def deliver_ops(self, target: View, accumulate: bool) -> list[Op]:
+        if inbox := self.bundling.inboxes.get(self):
+            return inbox.deliver_ops(self, target, accumulate)
         return [
             DeliverListed(
                 projections=tuple(self.projection(x, target, accumulate) for x in self.store.shards)

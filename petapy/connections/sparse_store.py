@@ -14,14 +14,14 @@ from petapy.connections.wiring import SynapseList, Wiring
 from petapy.errors import ModelError
 from petapy.ir.fields import Field, View
 from petapy.ir.listed import MOST_TARGETS, Rows
-from petapy.ir.rows import RowIndex, RowSorter
+from petapy.ir.rows import RowContents, RowIndex, RowSorter
 from petapy.parallel.resources import available_cores
 from petapy.parallel.team import Team
 
 # Sorting a shard briefly takes 14 more bytes for each synapse.
 _SHARD_SYNAPSES = 2**26
 # Below this, delivering to one layer is not worth a second thread.
-_LEAST_SHARED_SYNAPSES = 2**22
+LEAST_SHARED_SYNAPSES = 2**22
 _PIECE_SYNAPSES = 2**19
 
 
@@ -35,6 +35,7 @@ class Shard:
     count: int
     # Of the pairs of neurons. The sum over all shards does not depend on how they are cut.
     fingerprint: int = 0
+    occupied: tuple[range, ...] = ()
 
 
 class Piece(NamedTuple):
@@ -86,30 +87,26 @@ class SynapseStore:
         return self.connection.post.extent.neurons().astype(np.int32)
 
     @cached_property
-    def _local_numbers(self) -> np.ndarray:
+    def local_numbers(self) -> np.ndarray:
         """The reverse, with -1 for other ranks' neurons."""
         numbers = np.full(self.shape[1], -1, np.int32)
         numbers[self.own_neurons] = np.arange(len(self.own_neurons))
         return numbers
 
     def is_own(self, targets: np.ndarray) -> np.ndarray:
-        return self._local_numbers[targets] >= 0
+        return self.local_numbers[targets] >= 0
 
     @property
-    def _own_count(self) -> int:
+    def own_count(self) -> int:
         return math.prod(self.connection.post.extent.local[1:])
 
     @property
     def expected(self) -> float:
         """The synapses of this rank."""
-        return self.connection.choice.expected * self._own_count / self.shape[1]
+        return self.connection.choice.expected * self.own_count / self.shape[1]
 
     def _cuts(self, least: float = 1) -> list[range]:
-        """Their number is a power of two, so that the cuts of all connections onto a layer nest."""
-        wanted = max(least, self._own_count / MOST_TARGETS, self.expected / _SHARD_SYNAPSES, 1)
-        parts = 2 ** math.ceil(math.log2(wanted))
-        bounds = [self._own_count * part // parts for part in range(parts + 1)]
-        return [range(first, end) for first, end in pairwise(bounds) if end > first]
+        return even_cuts(self.own_count, max(least, self.expected / _SHARD_SYNAPSES))
 
     @property
     def shards(self) -> list[Shard]:
@@ -119,7 +116,7 @@ class SynapseStore:
 
     def _foreseen(self, neurons: range) -> Shard:
         attributes, sources = self.connection.attributes, self.shape[0]
-        count, delays = round(self.expected * len(neurons) / self._own_count), attributes.step_range
+        count, delays = round(self.expected * len(neurons) / self.own_count), attributes.step_range
         equal = attributes.has_equal_weights and not self.connection.plastic
         rows = Rows.new(
             self.connection.name, sources, len(delays), min(count, sources * len(delays)), count, equal
@@ -142,7 +139,7 @@ class SynapseStore:
 
     def _sorted(self, wiring: Wiring, neurons: range) -> tuple[Shard, dict[View, np.ndarray]]:
         """A shard, and what its rows are to hold."""
-        own, share = self.own_neurons[neurons.start : neurons.stop], len(neurons) / self._own_count
+        own, share = self.own_neurons[neurons.start : neurons.stop], len(neurons) / self.own_count
         sorter = RowSorter(
             self.shape[0], self.connection.attributes.step_range[-1], round(self.expected * share)
         )
@@ -154,18 +151,12 @@ class SynapseStore:
             keys = block.keys(self.shape[1]) + 1
             fingerprint += int(np.dot(keys, keys))
             sorter.add(
-                block.sources, self._local_numbers[block.targets] - neurons.start, block.weights, block.delays
+                block.sources, self.local_numbers[block.targets] - neurons.start, block.weights, block.delays
             )
-        (directory, runs), targets, weights, delays = sorter.sorted()
-        rows = Rows.new(
-            self.connection.name, self.shape[0], len(delays), len(runs) - 1, len(targets), len(weights) == 1
-        )
-        contents = {
-            view: values
-            for view, values in zip(rows, (directory, runs, targets, weights), strict=True)
-            if values.size
-        }
-        return Shard(neurons, rows, delays, len(targets), fingerprint), contents
+        rows, contents = rows_holding(self.connection.name, held := sorter.sorted())
+        return Shard(
+            neurons, rows, held.delays, len(held.targets), fingerprint, held.row_index.occupied()
+        ), contents
 
     def _replace_shards(self, shards: list[Shard]) -> None:
         for shard in self._shards if self.is_wired else ():
@@ -236,6 +227,21 @@ class SynapseStore:
         )
 
 
+def even_cuts(neurons: int, least: float) -> list[range]:
+    """Their number is a power of two, so that the cuts of all connections onto a layer nest."""
+    parts = 2 ** math.ceil(math.log2(max(least, neurons / MOST_TARGETS, 1)))
+    bounds = [neurons * part // parts for part in range(parts + 1)]
+    return [range(first, end) for first, end in pairwise(bounds) if end > first]
+
+
+def rows_holding(name: str, held: RowContents) -> tuple[Rows, dict[View, np.ndarray]]:
+    """New rows, and what must be written into them."""
+    (directory, runs), targets, weights, delays = held
+    rows = Rows.new(name, len(directory), len(delays), len(runs) - 1, len(targets), len(weights) == 1)
+    pairs = zip(rows, (directory, runs, targets, weights), strict=True)
+    return rows, {view: values for view, values in pairs if values.size}
+
+
 def source_ranges(row_starts: np.ndarray) -> list[range]:
     cuts = np.searchsorted(row_starts, np.arange(0, row_starts[-1], _PIECE_SYNAPSES))
     return [range(*bounds) for bounds in pairwise(np.unique([0, *cuts, len(row_starts) - 1]).tolist())]
@@ -246,7 +252,7 @@ def wire_together(wirings: Mapping[SynapseStore, Wiring]) -> None:
     context = next(iter(wirings)).context
     threads = getattr(context.backend, "threads", 0)
     jobs = [(store, cut) for store in wirings for cut in store._cuts(_threads_for(store, threads))]
-    jobs.sort(key=lambda job: -job[0].expected * len(job[1]) / job[0]._own_count)
+    jobs.sort(key=lambda job: -job[0].expected * len(job[1]) / job[0].own_count)
     shards: dict[SynapseStore, list[Shard]] = {store: [] for store in wirings}
     pool, mistake = ThreadPoolExecutor(threads or available_cores()), None
     try:
@@ -270,4 +276,4 @@ def _threads_for(store: SynapseStore, threads: int) -> float:
     """The post layer's share of them, by its synapses."""
     stores = [x.store for x in store.connection.all_listed]
     own = sum(x.expected for x in stores if x.connection.post is store.connection.post)
-    return min(threads * own / max(1, sum(x.expected for x in stores)), own / _LEAST_SHARED_SYNAPSES)
+    return min(threads * own / max(1, sum(x.expected for x in stores)), own / LEAST_SHARED_SYNAPSES)

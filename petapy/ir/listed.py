@@ -25,7 +25,7 @@ class SpikeLists(NamedTuple):
     The entries after those hold anything.
     """
 
-    count: View
+    count: View  # type: ignore[assignment]
     neurons: View
     values: View
 
@@ -95,6 +95,12 @@ class Projection(NamedTuple):
     rows: Rows
     target: View
     accumulate: bool = False
+    # If given, no run has a delay number outside these ranges, so a kernel need not look there.
+    occupied: tuple[range, ...] = ()
+
+    @property
+    def stretches(self) -> tuple[range, ...]:
+        return self.occupied or (range(len(self.lags)),)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

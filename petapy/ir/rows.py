@@ -8,6 +8,8 @@ from petapy.ir.listed import DELAYS_PER_WORD
 
 # Long arrays are worked on in pieces of this length, which stay in the cache and need little extra memory.
 _PIECE = 2**16
+# A shorter gap between the delays that occur is not worth skipping.
+_LEAST_GAP = 4
 
 
 class RowIndex(NamedTuple):
@@ -28,6 +30,13 @@ class RowIndex(NamedTuple):
     def row_starts(self) -> np.ndarray:
         """Where each source's synapses begin, and then where the last one's end."""
         return np.append(self.runs[self.directory[:, 0, 1]], self.runs[-1])
+
+    def occupied(self) -> tuple[range, ...]:
+        """Ranges of delay numbers outside which there is no run."""
+        masks = np.bitwise_or.reduce(self.directory[:, :, 0]).astype("<u4")
+        delays = np.flatnonzero(np.unpackbits(masks.view(np.uint8), bitorder="little"))
+        stretches = np.split(delays, 1 + np.flatnonzero(np.diff(delays) > _LEAST_GAP))
+        return tuple(range(each[0], each[-1] + 1) for each in stretches if len(each))
 
     def synapses(self, sources: range) -> tuple[slice, np.ndarray, np.ndarray]:
         """Where the synapses of these sources lie, and the source and the delay number of each."""
@@ -53,14 +62,14 @@ class RowContents(NamedTuple):
 
 
 class RowSorter:
-    """Takes synapses in the order of their targets. Those of one run stay in that order."""
+    """The synapses of one run stay in the order in which they come, which must be that of their targets."""
 
     def __init__(self, sources: int, longest_delay: int, expected: int) -> None:
         self._sources, self._delay_bits = sources, longest_delay.bit_length()
         # A key holds a synapse's source, its delay and its place here, so that sorting keys is enough.
         self._place_bits = 63 - self._delay_bits - sources.bit_length()
         # Memory that is never written is never taken.
-        self._arrays = [
+        self._arrays: list[np.ndarray] = [
             np.empty(expected + expected // 8 + 1000, kind) for kind in (np.int64, np.uint16, np.float32)
         ]
         self._count, self._shortest, self._longest = 0, longest_delay, 0

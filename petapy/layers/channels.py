@@ -17,7 +17,7 @@ class Sender(Protocol):
 
     channelCode: int
     # True if it delivers with a map, which can be merged with the layer's update.
-    is_pointwise: bool
+    adds_by_map: bool
 
     def deliver_ops(self, target: View, accumulate: bool) -> list[Op]: ...
     def warn(self, message: str, parameter: str = "") -> None: ...
@@ -68,7 +68,7 @@ class ReceivingLayer(Layer, abstract=True):
 
     def receive_ops(self) -> list[Op]:
         ops, started = [], set()
-        for sender in sorted(self.senders, key=lambda sender: sender.is_pointwise):
+        for sender in sorted(self.senders, key=lambda sender: sender.adds_by_map):
             ops += sender.deliver_ops(self.channels[sender.channelCode], sender.channelCode in started)
             started.add(sender.channelCode)
         return ops

@@ -167,3 +167,45 @@ def test_synapses_from_files_learn_the_same_across_a_restart(backend_name, tmp_p
     )
     np.testing.assert_array_equal(resumed, whole)
     assert abs(whole - weights).max() > 0.01
+
+
+@pytest.mark.parametrize("most_targets", [2**16, 16])
+def test_many_small_projections_add_up_as_if_alone(build, backend_name, monkeypatch, most_targets):
+    monkeypatch.setattr("petapy.connections.sparse_store.MOST_TARGETS", most_targets)
+    layers = {
+        "P": poisson(300, nf=5),
+        "Q": poisson(300, nf=2),
+        "X": {"type": "HyPerLayer", "nf": 3, "phase": 1},
+        "Y": {"type": "HyPerLayer", "nxScale": 0.5, "nf": 7, "phase": 1},
+    }
+    # The pre and post layers, the channel and the delay. The last two have no partner.
+    kinds = ["PX00", "PY00", "PX00", "PX10", "QY02", "QX12", "PY09", "QX04"]
+    common = {"type": "SparseConn", "numSynapses": 200, "weight": {"normal": [0, 1]}}
+    connections = {
+        f"C{n}": common | {"pre": pre, "post": post, "channelCode": int(channel), "delay": int(delay)}
+        for n, (pre, post, channel, delay) in enumerate(kinds)
+    }
+    column = build(layers, connections, backend_name, **SIZE, nbatch=2)
+    assert [column[name].adds_by_map for name in connections] == [True] * 6 + [False] * 2
+    for scale in (1, 3):
+        if scale > 1:
+            column["C1"].matrix = column["C1"].matrix * scale
+            column.stepper.forget_plans()
+        found = {x: y.reshape(13, 2, -1) for x, y in zip(layers, record(column, 12, *layers), strict=True)}
+        wanted = {"X": 0, "Y": 0}
+        for name, (pre, post, channel, delay) in zip(connections, kinds, strict=True):
+            sent = found[pre][9 - int(delay) : 13 - int(delay)] @ column[name].matrix.toarray()
+            wanted[post] += -sent if int(channel) else sent
+        for post, values in wanted.items():
+            np.testing.assert_allclose(found[post][9:], values, atol=1e-4)
+
+
+def test_delays_that_lie_far_apart(build, backend_name):
+    layers = {"Pre": {"type": "Alarm", "valueV": 1}, "Post": {**LAYERS["Post"], "nf": 4}}
+    delays = [2, 40, 41, 75]
+    column = build(
+        layers, joined(sources=[0] * 4, targets=[0, 1, 2, 3], weight=1, delay=delays), backend_name
+    )
+    assert len(column["PreToPost"].store.shards[0].occupied) == 3
+    (post,) = record(column, 80, "Post")
+    np.testing.assert_array_equal(post[1:, 0, 0, 0], np.eye(80)[:, delays])

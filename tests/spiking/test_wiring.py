@@ -167,11 +167,11 @@ def test_the_synapses_do_not_depend_on_how_they_are_cut(wired, rule, monkeypatch
 @pytest.mark.parametrize(
     ("rule", "wanted"),
     [
-        ({"probability": 0.3}, "PROB"),
-        ({"probability": 0.9, "falloff": "exponential", "radius": 2}, "DIST"),
-        ({"inDegree": 40}, "IN"),
-        ({"outDegree": 40}, "OUT"),
-        ({"numSynapses": 100_000}, "NUM"),
+        ({"probability": 0.3}, [3836, 3839, 0, 8, 1.2858, -0.8504]),
+        ({"probability": 0.9, "falloff": "exponential", "radius": 2}, [3838, 3839, 1, 2, -0.598, -0.0755]),
+        ({"inDegree": 40}, [3692, 3812, 4, 7, 0.9625, 0.2877]),
+        ({"outDegree": 40}, [3748, 3822, 3, 2, -1.2489, -0.574]),
+        ({"numSynapses": 100_000}, [3783, 3795, 3, 5, -0.5735, -0.4763]),
     ],
     ids=str,
 )

@@ -1,16 +1,14 @@
 """The tables through which the loops of listed synapses get any number of projections."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from petapy.backends.cpu.stages import Loop, Records, Stage
 from petapy.ir.fields import Field, View
 from petapy.ir.listed import SpikeLists
-
-Item = TypeVar("Item")
+from petapy.ir.spans import overlapping
 
 # A record of a flight: the three rings, their slots and a list's room, the lags, and then the fields of `Flight`.
 COUNTS, NEURONS, VALUES, SLOTS, ROOM, FIRST_LAG, LAGS, BOUNDS, ENTRIES, FLIGHT_WORDS = range(10)
@@ -20,11 +18,12 @@ NEURON, LAG, VALUE, ENTRY_WORDS = range(4)
 # A record of a projection. It begins with that of `Flight.window`.
 WINDOW_BOUNDS, WINDOW_STRIDE, WINDOW_ENTRIES, ENTRY_STRIDE, WINDOW_FIRST, WINDOW_LAGS = range(6)
 DIRECTORY, RUNS, TARGETS, WEIGHTS, WORDS_EACH, HAS_WEIGHTS, WEIGHTS_STRIDE = range(6, 13)
-SUMS, SUMS_STRIDE, CLEARED, PROJECTION_WORDS = range(13, 17)
+FIRST_DELAY, SUMS, SUMS_STRIDE, CLEARED, PROJECTION_WORDS = range(13, 18)
 
-# A run that is due: the addresses of its targets, its weights and the sums, its length, and its value.
-RUN_TARGETS, RUN_WEIGHTS, RUN_SUMS, RUN_LENGTH, RUN_VALUE, RUN_HAS_WEIGHTS, RUN_WORDS = range(7)
-# Runs are found this many at a time, so that their synapses can be fetched ahead.
+# A spike that may meet a run: its projection, its value, and the address in `runs`, plus 1 if there is a run.
+# Once that has been looked up, the same word holds the run's first synapse.
+RUN_PROJECTION, RUN_VALUE, RUN_PLACE, RUN_LENGTH, RUN_WORDS = range(5)
+# Runs are looked for this many at a time, so that the waits for memory overlap.
 RUNS_AT_ONCE = 512
 
 
@@ -54,25 +53,9 @@ class Flight(NamedTuple):
         return (*places, lags.start - self.lags.start, len(lags))
 
 
-def overlapping(items: Iterable[Item], span: Callable[[Item], tuple[Field, range]]) -> list[list[Item]]:
-    """Sets of items whose spans meet, directly or through others. Each keeps its items' order."""
-    by_field = defaultdict(list)
-    for place, item in enumerate(items):
-        field, cells = span(item)
-        by_field[field].append((cells.start, place, cells.stop, item))
-    sets: list[dict[int, Item]] = []
-    for spans in by_field.values():
-        reach = -1
-        for start, place, stop, item in sorted(spans):
-            if start >= reach:
-                sets.append({})
-            sets[-1][place], reach = item, max(reach, stop)
-    return [[members[place] for place in sorted(members)] for members in sets]
-
-
 def flights_of(wanted: Sequence[tuple[SpikeLists, range]]) -> dict[tuple[SpikeLists, range], Flight]:
     """Projections from one layer share a flight."""
-    flights = {}
+    flights: dict[tuple[SpikeLists, range], Flight] = {}
     for together in overlapping(wanted, lambda item: (item[0].count.field, item[1])):
         lags = range(min(x.start for _, x in together), max(x.stop for _, x in together))
         flights |= dict.fromkeys(together, Flight.of(together[0][0], lags))

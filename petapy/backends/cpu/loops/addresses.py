@@ -21,6 +21,14 @@ def pointer(_: Any, address: Any, kind: Any) -> Any:
 
 
 @intrinsic
+def address_of(_: Any, given: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ptrtoint(arguments[0], ir.IntType(64))
+
+    return types.int64(given), emit
+
+
+@intrinsic
 def as_pointer_to(_: Any, given: Any, kind: Any) -> Any:
     result = types.CPointer(kind.instance_type)
 

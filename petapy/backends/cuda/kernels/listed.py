@@ -99,7 +99,11 @@ def deliver_listed(op: DeliverListed, context: LoweringContext) -> list[Launch]:
     tiles: list[list[int | View]] = []
     for part in parts:
         first_delay, accumulates = len(delays), projections[part.numbers[0]].accumulate
-        delays += [(n, delay, lag) for n in part.numbers for delay, lag in enumerate(projections[n].lags)]
+        delays += [
+            (n, delay, projections[n].lags[delay])
+            for n in part.numbers
+            for delay in itertools.chain(*projections[n].stretches)
+        ]
         length = _tile_length(part, max(even_share, SYNAPSES_PER_TILE))
         for first in range(0, part.target.shape[3], length):
             sums = part.target[:, :, :, first : first + length]
