@@ -39,3 +39,31 @@ def test_the_sheet_follows_the_photograph(tmp_path):
     for layer in ("Retina", "E"):
         assert np.corrcoef(read_spikes(output / f"{layer}.pvp").rates().reshape(-1), brightness)[0, 1] > 0.6
     assert read_spikes(output / "I.pvp").rates().mean() > 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "rates", "tolerance"),
+    [
+        ("brunel", {"E": 37.7, "I": 37.7}, 0.05),
+        # NEST 3.10's rates at a tenth of the scale.
+        (
+            "microcircuit",
+            {
+                "L23E": 0.47,
+                "L23I": 2.12,
+                "L4E": 4.07,
+                "L4I": 5.01,
+                "L5E": 6.73,
+                "L5I": 7.89,
+                "L6E": 0.81,
+                "L6I": 7.03,
+            },
+            0.2,
+        ),
+    ],
+)
+def test_the_networks_of_the_field_fire_at_their_known_rates(name, rates, tolerance, tmp_path):
+    output = run(name, tmp_path)
+    found = {layer: read_spikes(output / f"{layer}.pvp").between(200).rates().mean() for layer in rates}
+    assert found == pytest.approx(rates, rel=tolerance)

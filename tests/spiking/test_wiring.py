@@ -216,3 +216,9 @@ def test_the_wiring_of_a_seed_never_changes(wired, rule, wanted, monkeypatch):
 def test_mistakes(wired, parameters, message):
     with pytest.raises(ModelError, match=message):
         wired(5, 7, **parameters)
+
+
+def test_a_neurons_parameter_can_be_redrawn_too(build):
+    start = {"normal": [0, 1], "min": 0.5, "redraw": True}
+    values = build({"A": {"type": "HyPerLayer", "nf": 20_000, "valueV": start}})["A"].V.ravel()
+    assert stats.kstest(values, stats.truncnorm(0.5, np.inf).cdf).pvalue > UNLIKELY
