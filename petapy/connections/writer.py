@@ -24,7 +24,7 @@ class WeightWriter(ConnectionPart):
         return self.writeStep < 0
 
     def allocate(self) -> None:
-        self._clock = WriteClock(self.initialWriteTime, self.writeStep, 0)
+        self._clock = WriteClock(self.initialWriteTime, self.writeStep, 0, self.context.settings.exactTimes)
         written = {self.owner.name: self.owner.weights}
         for part in self.owner.parts():
             written |= part.written()

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from petapy.core.ticks import Ticks
+
 
 class Schedule:
     # True if a step in which this is due needs the host, and so runs alone.
@@ -98,19 +100,18 @@ class WriteClock(Schedule):
 
     needs_host = True
 
-    def __init__(self, first: float, interval: float, allowance: float) -> None:
+    def __init__(self, first: float, interval: float, allowance: float, exact: bool = False) -> None:
         if first < 0 < interval:
             first += interval * np.ceil(-first / interval)
         self.next, self.interval, self.allowance = float(first), interval, allowance
+        self._ticks = Ticks(self.next, interval, exact)
 
     def due(self, times: Any) -> Any:
         return times >= self.next - self.allowance
 
     def take_each(self, times: np.ndarray) -> np.ndarray:
         """In which of these coming steps to write. The clock moves on past them."""
-        marks = np.full(len(times) + 1, self.interval, np.float64)
-        marks[0] = self.next
-        marks = marks.cumsum()
+        marks = np.append(self.next, self._ticks.after(self.next, len(times)))
         is_due = times >= marks[:-1] - self.allowance
         if not is_due.all():
             # A write waits for its time, and for the step after that of the write before.
@@ -121,10 +122,13 @@ class WriteClock(Schedule):
         return is_due
 
     def passed(self) -> None:
-        self.next += self.interval
+        self.next = self._ticks.next(self.next)
 
     def next_after(self, time: float) -> float:
         """Where it would stand if every write up to this time had been made."""
         if self.interval > 0 and self.due(time):
-            return self.next + self.interval * ((time + self.allowance - self.next) // self.interval + 1)
+            last = self.next + self.interval * ((time + self.allowance - self.next) // self.interval)
+            following = self._ticks.next(last)
+            # The quotient may have been rounded to just below a whole number.
+            return self._ticks.next(following) if following - self.allowance <= time else following
         return self.next

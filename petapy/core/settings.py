@@ -19,6 +19,7 @@ from petapy.core.schema import (
     off,
     on,
 )
+from petapy.core.ticks import Ticks
 from petapy.core.variation import fixed
 from petapy.modelfile.seeds import fresh_seed
 from petapy.paths import user_path
@@ -49,6 +50,10 @@ class ColumnSettings(Configured):
     ny = Integer(REQUIRED, "Reference height. A layer is nyScale times as high.", at_least=1)
     nbatch = Integer(1, "Batch elements, over all ranks.", at_least=1, at_most=1_000_000)
     dt = Real(1.0, "The time step.", above=0)
+    exactTimes = Flag(
+        TwoDefaults(petapy=True, petavision=False),
+        "Count steps, so that times never drift. Otherwise dt is added up, and a Retina keeps time in float32.",
+    )
     stopTime = Real(0.0, "When the run ends. It starts at 0.")
     randomSeed = Integer(
         Derived("a new one for each run", lambda settings: fresh_seed()),
@@ -106,6 +111,10 @@ class ColumnSettings(Configured):
     initializeFromCheckpointDir = InputPath(
         "", "Objects with initializeFromCheckpointFlag start from this checkpoint."
     )
+
+    @cached_property
+    def step_times(self) -> Ticks:
+        return Ticks(0.0, self.dt, self.exactTimes)
 
     @cached_property
     def output_folder(self) -> Path:

@@ -201,7 +201,7 @@ def _read_groups(
     }
     settings = ColumnSettings(first, findings)
     context = Context(document, settings, Ranks.alone())
-    readers = [GroupReader(settings, sections, document.strict)]
+    readers = [GroupReader(settings, sections, document.strict, next(iter(document.recorded or []), None))]
     recorded = {group.name: group for group in document.recorded or []}
     for group in groups:
         if cls := _class_of(group, keywords, findings, may_lack_keywords):

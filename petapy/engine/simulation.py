@@ -20,7 +20,7 @@ from petapy.engine.options import RunOptions
 from petapy.engine.placement import Placement, label_of
 from petapy.engine.plan import weight_ops
 from petapy.engine.renewal import Renewal
-from petapy.engine.stepping import Stalled, Stepper, coming_times
+from petapy.engine.stepping import Stalled, Stepper
 from petapy.errors import Findings, Location, PetapyError, Problem, suggestion_or_choices
 from petapy.ir.rewrites import optimized
 from petapy.modelfile.document import Document
@@ -232,7 +232,7 @@ class Simulation:
     def coming_times(self, most: int) -> np.ndarray:
         """The times of up to `most` further steps before stopTime."""
         dt = self.settings.dt
-        times = coming_times(self.time, dt, most)
+        times = self.settings.step_times.after(self.time, most)
         return times[: np.searchsorted(np.append(self.time, times[:-1]), self.settings.stopTime - dt / 2)]
 
     @cached_property
@@ -283,7 +283,7 @@ class Simulation:
             # PetaVision's checkpoints record when its next progress message is due.
             mark, interval = self.next_progress_time, self.settings.progressInterval
             taken = self.steps_done - steps_before
-            for now in [time_before, *coming_times(time_before, self.settings.dt, taken).tolist()][:taken]:
+            for now in [time_before, *self.settings.step_times.after(time_before, taken).tolist()][:taken]:
                 if now >= mark:
                     mark += interval
             self.next_progress_time = mark

@@ -17,13 +17,6 @@ from petapy.ir.fields import Field
 from petapy.ir.rewrites import optimized
 
 
-def coming_times(now: float, dt: float, count: int) -> np.ndarray:
-    """The times of the next steps, rounded as adding dt again and again rounds them."""
-    increments = np.full(count + 1, dt)
-    increments[0] = now
-    return np.cumsum(increments)[1:]
-
-
 class Stalled(Exception):
     """A step could not get its input, on some rank. All ranks are whole, at the step before."""
 
@@ -82,11 +75,11 @@ class Stepper:
             steps -= len(times)
 
     def _next_stretch(self, most: int) -> tuple[Due, np.ndarray]:
-        first = self.context.time + self.context.dt
+        first = self.context.settings.step_times.next(self.context.time)
         due = self._due_at(first)
         if most == 1 or any(schedule.needs_host for schedule in due) or "stretches" in self.switched_off:
             return due, np.array([first])
-        times = coming_times(self.context.time, self.context.dt, most)
+        times = self.context.settings.step_times.after(self.context.time, most)
         differs = np.zeros(most, bool)
         for schedule in self._schedules:
             differs |= schedule.due(times) != (schedule in due)

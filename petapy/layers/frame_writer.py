@@ -25,7 +25,7 @@ class FrameWriter:
         self._spikes, activity = spikes, spikes.published
         self._activity, self.context, self._is_sparse = activity, activity.context, is_sparse
         dt, extent, name = self.context.dt, activity.extent, activity.name
-        self._first, self.clock = first, WriteClock(first, interval, dt / 2)
+        self._first, self.clock = first, WriteClock(first, interval, dt / 2, self.context.settings.exactTimes)
         self.file = None
         if interval >= 0:
             shape = self.context.ranks.cell.whole_shape(extent.local, extent.spread)[1:]

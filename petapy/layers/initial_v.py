@@ -119,7 +119,7 @@ class GaussianRandomV(RandomV):
     sigmaV = Real(None, "The standard deviation, in place of maxV.")
 
     def link(self) -> None:
-        if self.sigmaV is not None and self.sigmaV != self.maxV:
+        if self.sigmaV not in (None, self.maxV) and not self.context.document.strict:
             self.warn("sigmaV is used, but PetaVision would ignore it and use maxV", "sigmaV")
 
     def values(self) -> ArrayLike:

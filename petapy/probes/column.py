@@ -68,7 +68,7 @@ class ColumnEnergyProbe(ColumnProbe):
         return ExplosionWatch(self.context.local_batch, self._weighted_neurons())
 
     def _weighted_neurons(self) -> float:
-        return sum(largest(abs(term.factor)) * term.neurons for term in self.terms)
+        return sum(largest(abs(term.factor)) * term.neuron_count for term in self.terms)
 
     def check_values(self) -> None:
         if "_watch" in vars(self):

@@ -86,7 +86,8 @@ def project(tmp_path, monkeypatch):
 def test_the_yaml_is_short_and_keeps_unread_entries_as_comments(project):
     assert main(["convert", "model.params", "model.yaml"]) == 0
     text = (project / "model.yaml").read_text()
-    assert "column: {nx: 2, ny: 2, stopTime: 2, randomSeed: 1234567890, errorOnNotANumber: false}" in text
+    column = "nx: 2, ny: 2, exactTimes: false, stopTime: 2, randomSeed: 1234567890, errorOnNotANumber: false"
+    assert f"column: {{{column}}}" in text
     assert "In: {type: PvpLayer, mirrorBCflag: true, inputPath: data/in.pvp}" in text
     for line in ("AMin: 0", "# not read: dWMax = 3", '# not read: leftover = "x"', '# not read: nf = "two"'):
         assert line in text
@@ -118,10 +119,8 @@ def test_yaml_numbers_that_stand_for_text_get_quotes(project):
     (project / "a.yaml").write_text("vars: {n: 2}\ncolumn: {nx: '${n * 2}', ny: 1, outputPath: 007}")
     assert main(["convert", "a.yaml", "a.params"]) == 0
     text = " ".join((project / "a.params").read_text().split())
-    assert (
-        '{ nx = 4; ny = 1; outputPath = "007"; errorOnNotANumber = true; lastCheckpointDir = "007/Last"; };'
-        in text
-    )
+    defaults = "exactTimes = true; errorOnNotANumber = true;"
+    assert f'{{ nx = 4; ny = 1; outputPath = "007"; {defaults} lastCheckpointDir = "007/Last"; }};' in text
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A layer that turns its input into a rate of spikes."""
 
+import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,17 +10,29 @@ from typing import Any
 import numpy as np
 
 from petapy.core.context import Context
-from petapy.core.quantities import at, computed, possibly, present
+from petapy.core.quantities import at, computed, ever, possibly, present
 from petapy.core.random import Generators, Streams, uniform
+from petapy.core.schedules import Due
 from petapy.core.schema import Flag, Real, on, unread
 from petapy.core.state import RandomFrames, StateEntry
 from petapy.core.variation import alike_for_all
 from petapy.errors import DataError
 from petapy.io import pvp
+from petapy.ir.ops import Op, Variables
 from petapy.layers.channels import ReceivingLayer
 from petapy.modelfile.document import INFINITY
 from petapy.parallel.team import Margin
 
+log = logging.getLogger("petapy")
+
+# A burst's edge that is within this fraction of a step counts as on it.
+_EDGE_SLACK = 1e-3
+# Ratios that differ by less than one part in this many are taken as equal.
+_FINE = 1e5
+_LIMIT = (
+    "a Retina spikes at most once in a step, and not within absRefractoryPeriod. "
+    "Lower dt or that period, or drive a standard cell by poissonRate"
+)
 _SPIKING = on("spikingFlag")
 _ONE_STIMULUS = alike_for_all("one modulation serves the whole layer")
 
@@ -44,24 +57,42 @@ class Retina(ReceivingLayer):
     absRefractoryPeriod = Real(3.0, "The time after a spike in which there is none.", when=_SPIKING)
 
     def modulation(self, times: np.ndarray) -> np.ndarray:
-        """The phase is in float32, as in PetaVision, so that bursts begin and end in the same steps."""
-        rounded, frequency = times.astype(np.float32), np.float32(at(self.burstFreq, times))
-        duration, end = np.float32(at(self.burstDuration, times)), at(self.endStim, times)
+        """Without exactTimes the phase is in float32, as in PetaVision, so that bursts begin in the same steps."""
+        is_exact = self.context.settings.exactTimes
+        kind, slack = (np.float64, _EDGE_SLACK * self.context.dt) if is_exact else (np.float32, 0.0)
+        rounded, frequency = times.astype(kind), kind(at(self.burstFreq, times))
+        duration, end = kind(at(self.burstDuration, times)), at(self.endStim, times)
         is_smooth = (duration <= 0) | (frequency == 0)
-        level = np.fmod(rounded, 1000 / np.where(is_smooth, 1, frequency)) < duration
+        level = np.fmod(rounded + slack, 1000 / np.where(is_smooth, 1, frequency)) < duration
         if is_smooth.any():
             level = np.where(is_smooth, np.cos(2 * math.pi * rounded * frequency / 1000), level)
         return level * ((times >= at(self.beginStim, times)) & ((times < end) | (end < 0)))
 
-    def equation(self, s: Any) -> None:
+    def _probability(self, s: Any) -> Any:
         background = computed(np.minimum, 1, self.backgroundRate * s.dt / 1000)
         foreground = computed(np.minimum, 1, self.foregroundRate * s.dt / 1000)
-        probability = background + s.modulation * foreground * s.G
+        return background + s.modulation * foreground * s.G
+
+    @property
+    def _silent_steps(self) -> Any:
+        """The absolute refractory period in steps, without the error of dividing."""
+        return computed(np.rint, self.absRefractoryPeriod / self.context.dt * _FINE) / _FINE
+
+    def _recovering(self, s: Any) -> Any:
+        """Advance the time since the last spike. Returns how much of it is beyond the absolute refractory period."""
+        if not self.context.settings.exactTimes:
+            s.since = s.since + s.dt
+            return s.since - self.absRefractoryPeriod
+        steps = np.rint(s.since * (1 / s.dt)) + 1
+        s.since = steps * s.dt
+        return (steps - self._silent_steps) * s.dt
+
+    def equation(self, s: Any) -> None:
+        probability = self._probability(s)
         if not self.spikingFlag:
             s.A = probability
             return
-        s.since = s.since + s.dt
-        recovering = s.since - self.absRefractoryPeriod
+        recovering = self._recovering(s)
         recovery, period = recovering > 0, self.refractoryPeriod
         if possibly(period):
             gradual = 1 - np.exp(-recovering / period)
@@ -71,12 +102,47 @@ class Retina(ReceivingLayer):
         s.A = spikes
         s.since = np.where(spikes, 0, s.since)
 
+    # Rates that cannot be reached.
+
+    def _is_too_high(self, probability: Any) -> Any:
+        """Whether it asks for more than a spike in each step in which there can be one."""
+        interval = (
+            computed(np.floor, computed(np.maximum, self._silent_steps, 0)) + 1 if self.spikingFlag else 1
+        )
+        return probability * interval > 1 + 1 / _FINE
+
+    @property
+    def _background_is_too_high(self) -> bool:
+        return ever(self._is_too_high(self.backgroundRate * self.context.dt / 1000))
+
+    def check_values(self) -> None:
+        if self._background_is_too_high:
+            self.warn(f"backgroundRate cannot be reached: {_LIMIT}", "backgroundRate")
+        if self.senders and ever(self.foregroundRate > (most := 1000 / self.context.dt) * (1 + 1 / _FINE)):
+            self.warn(f"foregroundRate is lowered to one spike in each step, {most:g} Hz", "foregroundRate")
+
+    def update_ops(self, due: Due) -> list[Op]:
+        if not self._rate_alarm or self._background_is_too_high:
+            return super().update_ops(due)
+        probability = self._probability(Variables(self.operands(starting=False)))
+        return [*super().update_ops(due), self._rate_alarm.watch(self._is_too_high(probability))]
+
+    def _found_high_rate(self, time: float, element: int) -> None:
+        where = f"{self.location('foregroundRate')}: {self.subject}"
+        log.warning(
+            "%s: at t = %.15g its input asks for a rate that cannot be reached: %s", where, time, _LIMIT
+        )
+
     def start(self, s: Any) -> None:
         self.equation(s)
 
     def allocate(self) -> None:
         super().allocate()
         self._modulation = self.context.per_step(f"{self.name} modulation", self.modulation)
+        self._rate_alarm = None
+        if self.spikingFlag and self.senders:
+            name, batch = f"{self.name} rate", self.extent.local[0]
+            self._rate_alarm = self.context.alarm(name, batch, self._found_high_rate, self.phase)
         if self.spikingFlag:
             extent = self.extent
             self._first_seed = self.context.seeds.take(extent.count(self.published.margin))

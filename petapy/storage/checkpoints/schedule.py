@@ -10,6 +10,7 @@ import numpy as np
 from petapy.core.context import Context
 from petapy.core.settings import SECONDS_PER_UNIT
 from petapy.core.state import StateEntry, attribute
+from petapy.core.ticks import Ticks
 
 
 class CheckpointSchedule:
@@ -51,7 +52,8 @@ class CheckpointSchedule:
         if self.mode == "step" and context.step % settings.checkpointWriteStepInterval == 0:
             self.next_step = context.step + settings.checkpointWriteStepInterval
         elif self.mode == "time" and context.time >= self.next_time:
-            self.next_time += settings.checkpointWriteTimeInterval
+            ticks = Ticks(0.0, settings.checkpointWriteTimeInterval, settings.exactTimes)
+            self.next_time = ticks.next(self.next_time)
             self.last_test = context.step
         elif clock_is_due:
             self._next_clock = time.monotonic() + self._clock_seconds
