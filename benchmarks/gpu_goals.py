@@ -40,8 +40,9 @@ def lca(setup: Setup, options: argparse.Namespace, folder: Path) -> bool:
             )
             timings, failure = speed_checks.peer_timings(name, precision, setup)
             speedup = min((theirs["whole"] for theirs in timings), default=0) / ours.seconds
+            peer = speed_checks.beside_peer(ours, precision, timings, failure)
             print(
-                f"{name}, {precision}: {ours.seconds:.3f} s{speed_checks.beside_peer(ours, precision, timings, failure)}"
+                f"{name}, {precision}: {ours.seconds:.3f} s, of which steps {ours.stepping_seconds:.3f} s{peer}"
             )
             holds &= not failure and speedup >= LCA_SPEEDUP
     return holds

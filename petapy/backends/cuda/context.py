@@ -13,7 +13,6 @@ from petapy.ir.delivery import Delivery, Filter
 from petapy.ir.fields import Field, Shape, View, table
 from petapy.ir.ops import Op
 
-
 # An op has a workspace up to this size to itself. Ops share larger ones, and so take turns.
 LARGEST_OWN_WORKSPACE = 2**24
 

@@ -36,6 +36,7 @@ class EmulatedDevice(Device):
         self.reverse = reverse
         self.description = "emulator, last thread first" if reverse else "emulator"
         self._launch = launcher()
+        self._memory = total_host_memory()
         self._libc = ctypes.CDLL(None)
 
     def identity(self) -> str:
@@ -94,7 +95,7 @@ class EmulatedDevice(Device):
         """Every launch has ended by the time that it returns."""
 
     def free_memory(self) -> int:
-        return total_host_memory()
+        return self._memory
 
 
 def _bytes(array: np.ndarray) -> np.ndarray:
