@@ -33,6 +33,13 @@ def needed_bytes(model: BuiltModel) -> int:
     return _total(_fields(model, optimized(busiest_step(model))))
 
 
+def needed_gpu_bytes(model: BuiltModel) -> int:
+    from petapy.backends.cuda.context import fields_of_kernels
+
+    ops = optimized(busiest_step(model))
+    return _total(_fields(model, ops) | fields_of_kernels(ops))
+
+
 def is_hopeless(model: BuiltModel) -> bool:
     """Whether this rank's share is beyond any GPU, and so large that even planning it may exhaust the host."""
     return _total(_state_fields(model)) > 2**40

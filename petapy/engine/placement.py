@@ -12,7 +12,7 @@ from petapy.backends.choice import BackendChoice
 from petapy.backends.cuda.presence import INSTALL_CUPY, NO_GPU, GpuHidden, GpuUnusable
 from petapy.backends.names import BACKENDS
 from petapy.engine.building import BuiltModel
-from petapy.engine.memory import is_hopeless, needed_bytes
+from petapy.engine.memory import is_hopeless, needed_gpu_bytes
 from petapy.units import size_text
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ log = logging.getLogger("petapy")
 # Multiply-adds in a step. One core needs about half a millisecond for them, and no step on a GPU is expected to
 # take much less than a tenth of that. The run's length and threads do not count, or they would change its numbers.
 LEAST_WORK = 2e7
-# For packed weights and workspace, beside the fields.
+# For compiled kernels, the plans of other kinds of step, and the copies that reading and writing take.
 HEADROOM = 1.25
 
 # The GPUs that this process has tried and then opened, by device, local rank and precision.
@@ -112,7 +112,7 @@ class Placement:
             raise GpuHidden(trial.obstacle)
         self._agree(trial.obstacle)
         self._agree("the model is too large for any GPU" if is_hopeless(self._model) else "")
-        own = math.ceil(HEADROOM * needed_bytes(self._model))
+        own = math.ceil(HEADROOM * needed_gpu_bytes(self._model))
         needs = self._team.gather_all((trial.place, own))
         self._agree(_lack(sum(size for place, size in needs if place == trial.place), trial.free_bytes))
         backend = self._open_together("cuda", own)

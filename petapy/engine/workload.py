@@ -11,6 +11,7 @@ from petapy.ir.ops import Op
 from petapy.ir.release import Release
 from petapy.ir.shifting import CopyShifted, DeliverShifted
 from petapy.ir.solving import Repeat, SolveCode
+from petapy.ir.visiting import VisitSynapses
 
 # Estimates, none of them measured on a GPU. A neuron's update mostly waits for memory, and a spike's synapse
 # does too, but few of those are used in any one step.
@@ -39,6 +40,8 @@ def _delivery_work(ops: Iterable[Op]) -> float:
             work += _synapses(op)
         elif isinstance(op, DeliverListed):
             work += PER_LISTED_SYNAPSE * sum(x.target.shape[0] * x.rows.targets.size for x in op.projections)
+        elif isinstance(op, VisitSynapses) and op.fan.others:
+            work += PER_LISTED_SYNAPSE * op.batch * op.fan.others.size
     return work
 
 

@@ -1,6 +1,6 @@
 """Small programs that between them reach every GPU kernel, at shapes that fill no tile evenly."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from petapy.backends.base import Backend
 from petapy.backends.cuda.code import Launch
-from petapy.backends.cuda.context import LoweringContext
+from petapy.backends.cuda.context import LoweringContext, kernel_ops
 from petapy.backends.cuda.waves import arranged
 from petapy.gpu_check.listed_samples import LISTED_OPS, large_network
 from petapy.gpu_check.log_samples import LOG_OPS, LOG_STEPS
@@ -22,7 +22,6 @@ from petapy.ir.expressions import UFUNCS, cast, load, take
 from petapy.ir.fields import Field, Shape
 from petapy.ir.ops import Map, Op, Output, assign
 from petapy.ir.rewrites import optimized
-from petapy.ir.solving import SolveCode
 
 # Of the largest value of a result.
 TOLERANCES = {"float32": 1e-5, "tf32": 2e-3}
@@ -41,14 +40,9 @@ class Case:
     def ops(self) -> Sequence[Op]:
         return self.build(Samples(self.activity))
 
-    def kernel_ops(self) -> Iterator[Op]:
-        """The same, with those that a solve is made of in its place."""
-        for op in self.ops():
-            yield from op.descent.first + op.descent.ops if isinstance(op, SolveCode) else [op]
-
     def launches(self) -> list[Launch]:
         context = LoweringContext(self.precision, self.switched_off)
-        launches = [launch for op in self.kernel_ops() for launch in context.lower(op)]
+        launches = [launch for op in kernel_ops(self.ops()) for launch in context.lower(op)]
         waves = arranged([launch for launch in launches if launch.copies is None], self.switched_off)
         return [*(launch for launch in launches if launch.copies), *(launch for x in waves for launch in x)]
 

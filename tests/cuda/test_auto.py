@@ -8,15 +8,26 @@ from contextlib import closing
 import pytest
 
 import petapy
+from petapy import shipped
 from petapy.backends import cuda
+from petapy.backends.choice import BackendChoice
 from petapy.backends.cuda import GpuUnusable, trial
 from petapy.backends.cuda.backend import CudaBackend
+from petapy.backends.cuda.context import kernel_ops
 from petapy.backends.cuda.emulator import EmulatedDevice
 from petapy.backends.cuda.presence import GpuHidden
 from petapy.engine import placement
+from petapy.engine.building import build_model
+from petapy.engine.memory import needed_bytes, needed_gpu_bytes
+from petapy.engine.plan import busiest_step
 from petapy.engine.workload import step_work
+from petapy.errors import Findings
 from petapy.gpu_check import self_test
+from petapy.gpu_check.model_checks import started_simulation
+from petapy.ir.rewrites import optimized
+from petapy.modelfile.reading import read_model
 from tests.support.gpu import count_calls, plant_fault
+from tests.support.keyword_models import MODELS
 from tests.support.running import ENVIRONMENT, MPIEXEC, contents, open_column, write_model
 
 MODEL = """
@@ -27,6 +38,13 @@ layers:
 connections:
   AToB: {type: HyPerConn, preLayerName: A, postLayerName: B, channelCode: 0, nxp: 3, nyp: 3,
          weightInitType: UniformRandomWeight, normalizeMethod: none, plasticityFlag: false}
+"""
+LISTED = """
+column: {{nx: 1, ny: 1, nbatch: 2, stopTime: 4}}
+layers:
+  A: {{type: CurrentLIF, nf: 1000}}
+connections:
+  AToA: {{type: SparseConn, pre: A, post: A, channelCode: 0, inDegree: 100, weight: 1, {learning}}}
 """
 
 
@@ -158,6 +176,48 @@ def test_a_model_that_does_not_fit_takes_the_cpu_or_names_the_gpu(model, monkeyp
 def test_the_work_counts_neurons_and_synapses(model):
     with open_column(model) as simulation:
         assert step_work(simulation.model) == 50 * 2 * (8 * 4 * 3 + 4 * 2 * 5) + 2 * 8 * 4 * 3 * (3 * 3 * 5)
+
+
+def unopened(path, **settings):
+    return build_model(read_model(path, Findings(), settings), Findings())
+
+
+def test_the_work_counts_listed_synapses_and_their_learning_before_any_is_wired(tmp_path):
+    def work(learning):
+        return step_work(unopened(write_model(tmp_path, LISTED.format(learning=learning))))
+
+    assert work("plasticityFlag: false") == pytest.approx(50 * 2 * 1000 + 0.1 * 2 * 1000 * 100)
+    assert work("plasticityFlag: true, aPlus: 0.1, aMinus: 0.1") == pytest.approx(
+        50 * 2 * 1000 + 3 * 0.1 * 2 * 1000 * 100
+    )
+    tenth, full = (
+        step_work(unopened(shipped.models()["microcircuit"], **{"vars.scale": x})) for x in ("0.1", "1")
+    )
+    assert tenth < placement.LEAST_WORK < full
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("lca", {}), ("dictionary", {}), ("coba", {}), ("stdp", {}), ("microcircuit", {"vars.scale": "0.03"})],
+)
+def test_the_memory_that_is_foreseen_is_about_what_a_run_takes(name, settings, tmp_path, monkeypatch):
+    path = shipped.models()[name]
+    foreseen = needed_gpu_bytes(unopened(path, **settings))
+    monkeypatch.setattr(EmulatedDevice, "load", lambda device, launches, announce: launches)
+    monkeypatch.setattr(EmulatedDevice, "prepare", lambda *given: lambda: None)
+    settings = settings | {"column.outputPath": str(tmp_path), "column.lastCheckpointDir": ""}
+    with closing(started_simulation(path, BackendChoice("cuda-emulated"), settings)) as simulation:
+        backend = simulation.context.backend
+        backend.compile(list(kernel_ops(optimized(busiest_step(simulation.model)))))
+        taken = sum(buffer.nbytes for buffer in backend._buffers.values())
+    assert foreseen / 2 < taken < placement.HEADROOM * foreseen
+
+
+@pytest.mark.parametrize("path", MODELS.values(), ids=MODELS)
+def test_both_estimates_know_every_keyword(path):
+    model = unopened(path)
+    assert step_work(model) > 0
+    assert needed_gpu_bytes(model) >= needed_bytes(model)
 
 
 @pytest.mark.parametrize(("backend", "least_work"), [("cpu", 0), ("numpy", 0), ("cuda", 1e9)])

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from petapy.backends.choice import BackendChoice
+from petapy.backends.cuda.context import kernel_ops
 from petapy.backends.registry import kernels, select
 from petapy.gpu_check.cases import CASES, TOLERANCES, worst_error
 from petapy.gpu_check.kernel_checks import compare_case
@@ -35,10 +36,10 @@ def test_the_self_test_launches_every_kernel():
 
 
 def test_every_op_has_a_case():
-    reached = {type(op) for case in CASES for op in case.kernel_ops()}
+    reached = {type(op) for case in CASES for op in kernel_ops(case.ops())}
     assert reached == {kernel.operator for kernel in kernels("numpy")}
 
 
 def test_the_cases_reach_every_kernel():
-    reached = {select(op, "cuda").name for case in CASES for op in case.kernel_ops()}
+    reached = {select(op, "cuda").name for case in CASES for op in kernel_ops(case.ops())}
     assert reached == {kernel.name for kernel in kernels("cuda")}

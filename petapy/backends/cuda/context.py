@@ -1,7 +1,7 @@
 """What the kernels of one back end share: the precision, workspace and packed weights."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,8 @@ from petapy.backends.cuda.code import KernelCode, Launch
 from petapy.backends.registry import select
 from petapy.ir.delivery import Delivery, Filter
 from petapy.ir.fields import Field, Shape, View, table
-from petapy.ir.ops import Op
+from petapy.ir.ops import HostCall, Op
+from petapy.ir.solving import Repeat, SolveCode
 
 # An op has a workspace up to this size to itself. Ops share larger ones, and so take turns.
 LARGEST_OWN_WORKSPACE = 2**24
@@ -71,6 +72,24 @@ class LoweringContext:
             launch = replace(code.launch_per_point(shape, [statement]), copies=field)
             self._packed[weights, layout] = copy, launch
         return self._packed[weights, layout]
+
+
+def kernel_ops(ops: Iterable[Op]) -> Iterator[Op]:
+    """Those that have kernels, with what loops and solves are made of in their place."""
+    for op in ops:
+        if isinstance(op, SolveCode):
+            yield from kernel_ops(op.generic_ops())
+        elif isinstance(op, Repeat):
+            yield from kernel_ops([*op.first, *op.ops])
+        elif not isinstance(op, HostCall):
+            yield op
+
+
+def fields_of_kernels(ops: Iterable[Op]) -> set[Field]:
+    """Among them are workspace, tables and packed weights."""
+    context = LoweringContext()
+    launches = (launch for op in kernel_ops(ops) for launch in context.lower(op))
+    return {argument for launch in launches for argument in launch.arguments if isinstance(argument, Field)}
 
 
 def owner_of(op: Delivery) -> str:
