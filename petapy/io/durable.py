@@ -1,6 +1,7 @@
 """Writing that fails with a clear message, and that survives a crash once it has succeeded."""
 
 import errno
+import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -31,5 +32,9 @@ def sync_folder(folder: Path) -> None:
     try:
         with suppress(OSError):
             os.fsync(descriptor)
+        # On macOS, fsync leaves data in the drive's cache. This empties it, also of the files synced before.
+        if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+            with suppress(OSError):
+                fcntl.fcntl(descriptor, full_sync)
     finally:
         os.close(descriptor)

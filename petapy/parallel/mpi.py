@@ -28,6 +28,8 @@ from petapy.parallel.world import (
 
 # How long a rank with an error waits to see whether the others have it too.
 _GRACE_SECONDS = 3.0
+# On Linux and on macOS.
+_MPICH_LIBRARIES = ("libmpi.so.12", "libmpi.12.dylib")
 
 
 def _import_mpi() -> Any:
@@ -49,8 +51,9 @@ def _prefer_open_mpi() -> None:
     """Under Open MPI's launcher, MPICH from a wheel would be loaded first, and abort."""
     from ctypes.util import find_library
 
-    if any(name.startswith("libmpi.so.12") for name in _environment_libraries()):
-        if not (library := find_library("mpi")) or ".so.12" in library:
+    if any(name.startswith(_MPICH_LIBRARIES) for name in _environment_libraries()):
+        library = find_library("mpi")
+        if not library or os.path.basename(os.path.realpath(library)).startswith(_MPICH_LIBRARIES):
             raise PetapyError(_mismatch("Open MPI's launcher started MPICH's library"))
         os.environ["MPI4PY_LIBMPI"] = library
 

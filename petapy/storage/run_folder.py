@@ -1,8 +1,9 @@
 """The owner of a run's files."""
 
 import logging
+import sys
 from collections import ChainMap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,6 +28,9 @@ from petapy.storage.sources import model_file
 from petapy.storage.succession import IS_ANOTHER, Start, Succession, foreign_file
 
 log = logging.getLogger("petapy")
+
+# As its usual file system does.
+_IGNORES_CASE = sys.platform == "darwin"
 
 
 def _workshop(settings: ColumnSettings) -> Workshop | None:
@@ -144,14 +148,21 @@ class RunFolder:
 
     def _check(self, start: Start, checkpoint_names: list[str]) -> None:
         succession = Succession(self.context, start)
-        if len(set(succession.planned) | {real(self.path / INVENTORY)}) <= len(succession.planned):
-            twice = next(
-                x for x in succession.planned if succession.planned.count(x) > 1 or x.name == INVENTORY
-            )
-            raise self.settings.mistake(f"two of the run's files are both named {shown(twice)}. Rename one")
+        self._refuse_equal_names([*succession.planned, real(self.path / INVENTORY)])
+        self._refuse_equal_names(map(Path, dict.fromkeys(checkpoint_names)))
         Room(succession)
         if (place := self.settings.checkpoint_place) and not self.settings.checkpointWrite:
             self._refuse_to_replace_in(place, checkpoint_names, lambda: succession.owned_files)
+
+    def _refuse_equal_names(self, paths: Iterable[Path]) -> None:
+        seen = set()
+        for path in paths:
+            if (name := str(path).casefold() if _IGNORES_CASE else str(path)) in seen:
+                why = ", since case does not count here" * _IGNORES_CASE
+                raise self.settings.mistake(
+                    f"two of the run's files are both named {shown(path)}{why}. Rename one"
+                )
+            seen.add(name)
 
     def _refuse_to_replace_in(self, folder: Path, names: list[str], owned: Callable[[], set[Path]]) -> None:
         """Before a checkpoint goes into a folder that holds other things."""
