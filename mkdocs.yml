@@ -44,7 +44,6 @@ nav:
   - Tutorials:
       - Sparse coding: tutorial.md
       - spiking.md
-      - recording.md
       - switching.md
   - Gallery:
       - Sparse coding: coding-examples.md

@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from petapy.connections.parts import ConnectionPart, declare_parts
+from petapy.core.checking import SWITCH
 from petapy.core.component import Component
 from petapy.core.schedules import Due, PlannedOutput, Schedule
 from petapy.core.schema import REQUIRED, Derived, Flag, Integer, NumberList, Reference
@@ -93,11 +94,18 @@ class Connection(Component, abstract=True):
         """Where an arbor finds the pre layer's activity, while the post layer receives."""
         return self.pre.lag_seen_by(self.post, self.delays[arbor])
 
+    @cached_property
+    def learns_from_restart(self) -> bool:
+        """Whether the model switches learning on, in a run that goes on from a checkpoint without it."""
+        before = next((x for x in self.context.document.recorded or () if x.name == self.name), None)
+        switch = before.entries.get(SWITCH) if before else None
+        return bool(switch and not switch.value and vars(self).get(SWITCH))
+
     def claim_activity(self) -> None:
         self.pre.published.require_delay(max(self.delays))
 
     def link(self) -> None:
-        _ = self.pre, self.post
+        _ = self.pre, self.post, self.learns_from_restart
         self.claim_activity()
         if self.channelCode >= 0:
             if not isinstance(self.post, ReceivingLayer):
@@ -170,7 +178,9 @@ class Connection(Component, abstract=True):
 
     def state(self) -> Iterator[StateEntry]:
         for part in self.parts():
-            yield from part.state()
+            for entry in part.state():
+                entry.optional |= self.learns_from_restart
+                yield entry
 
     def loaded(self) -> None:
         for part in self.parts():

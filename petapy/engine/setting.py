@@ -183,7 +183,7 @@ class Setter:
             if not (own := [x for x in declarations if x[1].name == name]):
                 known = [parameter.name for _, parameter in declarations]
                 raise owner.mistake(f"it has no parameter {name}{suggestion(name, known)}", name)
-            if name == SWITCH and hasattr(owner, "clock"):
+            if name == SWITCH and hasattr(owner, "clock") and reader.has_read(name):
                 if (learns := _converted(*own[0], entry)) != getattr(owner, SWITCH):
                     entries[name], remaining = Entry(learns, entry.location), self._switch(owner, learns)
             elif name in awaiting:

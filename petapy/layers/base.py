@@ -292,13 +292,18 @@ class Layer(Component, abstract=True):
     def state(self) -> Iterator[StateEntry]:
         published, spread, levels = self.published, self.extent.spread, range(self.published.saved_levels)
         dense = [published.interior(lag) for lag in levels]
-        yield DelayFrames(f"{self.name}_Delays", dense, spread, self.spike_history, borrowed=True)
+        spare = published.spare_levels
+        yield DelayFrames(
+            f"{self.name}_Delays", dense, spread, self.spike_history, borrowed=True, spare_levels=spare
+        )
         if self.saves_activity:
             yield self.neuron_state("A", published.interior(0))
         if self.fills_margin and any(published.margin):
             views = [published.window(lag, published.margin).view for lag in levels]
             with_margin = replace(spread, margin=published.margin)
-            yield Frames(f"{self.name}_DelaysWithMargin", views, with_margin, optional=True)
+            yield Frames(
+                f"{self.name}_DelaysWithMargin", views, with_margin, optional=True, spare_levels=spare
+            )
         if self.saves_update_time:
             yield attribute(f"{self.name}_lastUpdateTime", self, "last_update_time")
         yield from self.frame_writer.state()

@@ -5,7 +5,7 @@ layers:
   Cells: {type: LIF, nxScale: 0.5, nyScale: 0.5, nf: 3, phase: 1, sparseLayer: true, noiseAmpE: 1}
   Sum: {type: HyPerLayer, broadcastFlag: true, nf: 3, phase: 2, InitVType: ZeroV}
 connections:
-  SourceToCells: {type: SparseConn, channelCode: 0, probability: 0.3, weight: 0.8, weightSpread: 0.5, delay: [0, 3],
+  SourceToCells: {type: SparseConn, channelCode: 0, probability: 0.3, weight: 0.8, weightSpread: 0.39, delay: [0, 3],
        plasticityFlag: true, aPlus: 0.05, aMinus: 0.06, maxWeight: 1.2}
   CellsToCells: {type: SparseConn, channelCode: 1, probability: 0.2, weight: 0.1, delay: 1, selfConnections: false}
   CellsToSum: {type: SparseConn, channelCode: 0, probability: 0.5, weight: 0.25, seed: 7}

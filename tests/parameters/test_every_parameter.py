@@ -24,6 +24,7 @@ CHOSEN = [
     *((f"own/{name}", {}) for name in ("random_and_derived_layers", "stdp_conn", "sparse_code")),
     *((f"probes/{name}", {}) for name in ("firm_threshold", "log_time_scale")),
     ("own/standard_cells", {}),
+    ("own/synapses", {}),
     ("connections/copy", {}),
     ("spiking/gap_arma", {}),
     ("learning/momentum_legacy", {"Viscosity.normalizeMethod": "normalizeContrastZeroMean"}),
@@ -140,6 +141,7 @@ def test_set_values_and_forms_act_as_plain_numbers_do(name, edits, tmp_path, mon
 
 
 LEARNERS = {"MomentumConn", "STDPConn", "SparseConn", "ShiftConn", "PlasticCloneConn", "CopyConn", "LIFGap"}
+LEARNERS |= {"RewardSTDPConn"}
 
 
 @pytest.mark.slow

@@ -160,6 +160,23 @@ def test_learning_starts_after_a_warm_up_and_pauses(kind, parameters, backend_na
     assert not caplog.records
 
 
+@pytest.mark.parametrize(("kind", "parameters"), LEARNERS)
+def test_learning_can_begin_at_a_restart(kind, parameters):
+    model = learner(kind, plasticityFlag=False, **parameters)
+    with petapy.load(model, backend="numpy") as column:
+        column.step(5)
+        column.checkpoint("warm")
+        column["PreToPost"].plasticityFlag = True
+        column.step(5)
+        wanted = weights_of(column)
+    with petapy.load(
+        model, backend="numpy", restart="warm", set={"PreToPost.plasticityFlag": True}
+    ) as column:
+        column.step(5)
+        assert wanted.any()
+        np.testing.assert_array_equal(weights_of(column), wanted)
+
+
 def test_the_parameters_of_learning_can_come_with_the_switch():
     with petapy.load(learner(plasticityFlag=False), backend="numpy") as column:
         with pytest.raises(petapy.ModelError, match="dWMax is required"):

@@ -1,9 +1,15 @@
 """STDP against its window, and against a sum over all pairs of spikes."""
 
+import shutil
+
 import numpy as np
 import pytest
+from scipy import sparse
 
+import petapy
 from petapy.errors import ModelError
+from petapy.io.pvp import read_pvp
+from tests.support.running import ROOT, write_model
 from tests.support.spiking import poisson, record
 
 RULE = {
@@ -103,3 +109,76 @@ def test_patches_sum_over_all_pairs_and_the_batch(kind, post_scale, nxp, nyp, bu
 def test_bounds_in_the_wrong_order_are_refused(build):
     with pytest.raises(ModelError, match="maxWeight must not be below minWeight"):
         single_pairs(build, {**KINDS["own"], "maxWeight": -1}, "numpy")
+
+
+def two_layers(folder, connection):
+    layers = {"Pre": poisson(300, nf=2), "Post": poisson(300, nf=3)}
+    column = {"nx": 1, "ny": 1, "dt": 1, "randomSeed": 1234567890}
+    return write_model(folder, {"column": column, "layers": layers, "connections": {"PreToPost": connection}})
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("bound", "value"), [("minWeight", 1.5), ("maxWeight", 0.5)])
+@pytest.mark.parametrize("start", ["at once", "after a warm-up", "at a restart"])
+def test_learning_does_not_start_with_a_weight_outside_its_bounds(kind, bound, value, start, tmp_path):
+    model = two_layers(tmp_path, KINDS[kind] | {bound: value, "plasticityFlag": start == "at once"})
+    options = {}
+    if start == "at a restart":
+        with petapy.load(model, backend="numpy") as column:
+            column.step(3)
+            column.checkpoint(tmp_path / "warm")
+        options = {"restart": tmp_path / "warm", "set": {"PreToPost.plasticityFlag": True}}
+    with petapy.load(model, backend="numpy", **options) as column:
+        if start == "after a warm-up":
+            column.step(3)
+            column["PreToPost"].plasticityFlag = True
+        with pytest.raises(ModelError, match=f"a weight is 1, but {bound} is {value}"):
+            column.step(20)
+        assert (weights_of(column["PreToPost"]) == 1).all()
+        column.set({"PreToPost.minWeight": 0, "PreToPost.maxWeight": 2})
+        column.step(20)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_weight_that_later_lies_outside_its_bounds_is_cut_with_a_warning(
+    kind, backend_name, tmp_path, caplog
+):
+    with petapy.load(two_layers(tmp_path, KINDS[kind]), backend=backend_name) as column:
+        column.step(5)
+        column["PreToPost"].maxWeight = 0.5
+        column.step(30)
+        assert weights_of(column["PreToPost"]).max() <= 0.5
+    assert caplog.text.count("outside the range from minWeight to maxWeight") == 1
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_learning_can_be_switched_at_a_restart_as_between_steps(kind, tmp_path):
+    model = two_layers(tmp_path, KINDS[kind] | {"plasticityFlag": False, "delay": 2})
+    with petapy.load(model, backend="numpy") as column:
+        for learns in (False, True, False, True):
+            column["PreToPost"].plasticityFlag = learns
+            column.step(9)
+        wanted = weights_of(column["PreToPost"])
+    for number, learns in enumerate((False, True, False, True)):
+        options = {"restart": tmp_path / f"part{number - 1}"} if number else {}
+        with petapy.load(
+            model, backend="numpy", set={"PreToPost.plasticityFlag": learns}, **options
+        ) as column:
+            column.step(9)
+            column.checkpoint(tmp_path / f"part{number}")
+            found = weights_of(column["PreToPost"])
+    assert (wanted != 1).all()
+    np.testing.assert_array_equal(found, wanted)
+
+
+def test_a_run_of_release_0_1_0_goes_on_with_its_weights_and_traces(backend_name, tmp_path):
+    shutil.copytree(ROOT / "tests/storage/plastic_0_1_0", tmp_path, dirs_exist_ok=True)
+    for restart, steps in [("saved", 2), ("later", 10)]:
+        with petapy.load(tmp_path / "model.yaml", backend=backend_name, restart=tmp_path / restart) as column:
+            column.step(steps)
+            column.checkpoint(tmp_path / ("later" if restart == "saved" else "end"))
+    for name in ("Drawn_W.npz", "Filed_W.npz"):
+        found, wanted = (sparse.load_npz(tmp_path / folder / name).toarray() for folder in ("end", "whole"))
+        np.testing.assert_allclose(found, wanted, atol=1e-6)
+    found, wanted = (read_pvp(tmp_path / folder / "Patches_W.pvp").values for folder in ("end", "whole"))
+    np.testing.assert_allclose(found, wanted, atol=1e-6)

@@ -36,7 +36,6 @@ class EventLearning(LearningRule, abstract=True):
 
     # Whether these weights have learned already, or have been found within the bounds.
     _has_begun = False
-    _was_idle = False
 
     @property
     def equations(self) -> SpikeRule:
@@ -63,7 +62,7 @@ class EventLearning(LearningRule, abstract=True):
         self.keep_arrivals()
 
     def reserve(self) -> None:
-        self._was_idle, self.owner.pre.published.spare_levels = True, 1
+        self.owner.pre.published.spare_levels = 1
         if self.may_wake:
             self.keep_arrivals()
 
@@ -77,10 +76,7 @@ class EventLearning(LearningRule, abstract=True):
     # The bounds.
 
     def restored(self) -> None:
-        before = next((x for x in self.context.document.recorded or () if x.name == self.owner.name), None)
-        switch = before.entries.get("plasticityFlag") if before else None
-        is_switched_on_now = switch is not None and not switch.value and not self._was_idle
-        self._has_begun = not is_switched_on_now
+        self._has_begun = self.owner.plastic and not self.owner.learns_from_restart
 
     def prepare_steps(self, due: Due, times: np.ndarray) -> None:
         """Not before the first step of learning, since a program may assign the weights until then."""

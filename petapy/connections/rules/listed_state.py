@@ -137,13 +137,13 @@ class ListedState:
 
     # Checkpoints.
 
-    def neuron_entry(self, name: str, **options: Any) -> Frames:
+    def neuron_entry(self, name: str) -> Frames:
         field, spread = self._of_neurons[name], replace(self._connection.post.extent.spread, by_batch=False)
         views = [field.view()]
         if self._variables[name].side == "pre":
             views, spread = list(map(field.view, range(self._delays))), Spread(by_batch=False, by_space=False)
         kind = ExactFrames if self._dtype == np.float64 else Frames
-        return kind(f"{self._connection.name}_{name}", views, spread, **options)
+        return kind(f"{self._connection.name}_{name}", views, spread)
 
     def entries(self) -> Iterator[StateEntry]:
         yield from map(self.neuron_entry, self._of_neurons)

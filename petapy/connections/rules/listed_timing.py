@@ -24,10 +24,9 @@ class ListedSpikeTiming(SpikeTiming, ListedEvents):
         self.stored.reset_neurons()
 
     def state(self) -> Iterator[StateEntry]:
-        """A run that did not learn has saved none."""
         pre = self.stored.neuron_entry("preTrace")
-        yield _PreTrace(pre.name, pre.views, pre.spread, self, optional=True)
-        yield self.stored.neuron_entry("postTrace", optional=True)
+        yield _PreTrace(pre.name, pre.views, pre.spread, self)
+        yield self.stored.neuron_entry("postTrace")
 
     def loaded(self) -> None:
         """The lags between those follow from the spikes that are under way."""

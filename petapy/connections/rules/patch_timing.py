@@ -146,12 +146,9 @@ class PatchSpikeTiming(SpikeTiming):
         return [*summing, *(Map(weights.shape, tuple(outputs)) for weights, outputs in changing)]
 
     def _trace_state(self, suffix: str, layer: Layer, traces: list[PublishedActivity]) -> Frames:
-        """A run that did not learn has saved none."""
         margin: Margin = layer.published.margin if layer.fills_margin else (0, 0)
         views = [memory.window(0, margin).view for memory in traces]
-        return Frames(
-            f"{self.owner.name}_{suffix}", views, replace(layer.extent.spread, margin=margin), optional=True
-        )
+        return Frames(f"{self.owner.name}_{suffix}", views, replace(layer.extent.spread, margin=margin))
 
     def state(self) -> Iterator[StateEntry]:
         yield self._trace_state("preTrace", self.owner.pre, self.pre_traces)
