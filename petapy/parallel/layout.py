@@ -82,7 +82,7 @@ def choose_grid(
         rows, columns = (math.gcd(*(size[axis] for size in sizes.values())) or 1 for axis in (0, 1))
         advice = (
             f"No layout of {ranks} ranks would: -batchwidth must divide {nbatch}, -rows {rows} and -columns {columns}, "
-            "and their product is the number of ranks"
+            "and their product is the number of ranks. With -neuronwidth, most of this model would stay whole on each"
         )
     raise PetapyError(f"cannot run with {grid}: {objection}. {advice}")
 
