@@ -27,6 +27,8 @@ class CpuBackend(HostBackend):
         self._lowered: WeakKeyDictionary[Op, list[CompiledStage]] = WeakKeyDictionary()
         # For each packed copy, the version of its source that it holds.
         self._packed: dict[Packing, int] = {}
+        # Their sources. A program may run every few steps, so it counts its writes only to these.
+        self._sources: set[Field] = set()
         self._addresses: dict[Field, int] = {}
         self._adoptions = 0
         self._has_announced = False
@@ -64,6 +66,7 @@ class CpuBackend(HostBackend):
                 self._lowered[op] = lower(op, self._announce_compiling)
             stages = self._lowered[op]
             for packing in dict.fromkeys(stage.packing for stage in stages if stage.packing):
+                self._sources.add(packing.source)
                 if packing.source in written:
                     written.add(packing.packed)
                 elif packing not in packers:
@@ -72,7 +75,8 @@ class CpuBackend(HostBackend):
                     )
             in_each_step.append([stage for stage in stages if stage.packing not in packers])
         run_steps = self._program(group_stages(ops, in_each_step, self.threads))
-        versions, packed = self.versions, self._packed
+        versions, packed, sources = self.versions, self._packed, self._sources
+        versions.update({field: versions[field] for field in written})  # closing a column releases these
 
         def run(first_step: int, count: int) -> None:
             for packing, pack in packers.items():
@@ -81,7 +85,7 @@ class CpuBackend(HostBackend):
                     packed[packing] = versions[packing.source]
                     versions[packing.packed] += 1
             # Beforehand, because Ctrl-C raises as soon as the steps return.
-            for field in written:
+            for field in written & sources:
                 versions[field] += 1
             run_steps(first_step, count)
 
