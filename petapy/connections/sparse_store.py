@@ -18,8 +18,9 @@ from petapy.ir.rows import RowContents, RowIndex, RowSorter
 from petapy.parallel.resources import available_cores
 from petapy.parallel.team import Team
 
-# Sorting a shard briefly takes 14 more bytes for each synapse.
 _SHARD_SYNAPSES = 2**26
+# For each synapse of a shard, while that is sorted.
+_SORTING_BYTES = 20
 # Below this, delivering to one layer is not worth a second thread.
 LEAST_SHARED_SYNAPSES = 2**22
 _PIECE_SYNAPSES = 2**19
@@ -252,9 +253,14 @@ def wire_together(wirings: Mapping[SynapseStore, Wiring]) -> None:
     context = next(iter(wirings)).context
     threads = getattr(context.backend, "threads", 0)
     jobs = [(store, cut) for store in wirings for cut in store._cuts(_threads_for(store, threads))]
-    jobs.sort(key=lambda job: -job[0].expected * len(job[1]) / job[0].own_count)
+    sizes = {(store, cut): store.expected * len(cut) / store.own_count for store, cut in jobs}
+    jobs.sort(key=sizes.__getitem__, reverse=True)
+    spare = context.host_memory - sum(
+        view.field.nbytes for x in wirings for shard in x.shards for view in shard.rows
+    )
+    workers = min(threads or available_cores(), max(1, int(spare / (1 + _SORTING_BYTES * sizes[jobs[0]]))))
     shards: dict[SynapseStore, list[Shard]] = {store: [] for store in wirings}
-    pool, mistake = ThreadPoolExecutor(threads or available_cores()), None
+    pool, mistake = ThreadPoolExecutor(workers), None
     try:
         made = {pool.submit(store._sorted, wirings[store], cut): store for store, cut in jobs}
         for future in as_completed(made):

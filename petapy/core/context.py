@@ -40,10 +40,12 @@ class Failure(NamedTuple):
 
 
 class Context:
-    """It has `outputs` from `allocate` on, `backend` from `attach`."""
+    """It has `outputs` from `allocate` on, `backend` and `host_memory` from `attach`."""
 
     backend: Backend
     outputs: OutputFiles
+    # This rank's share, in bytes.
+    host_memory: int
 
     def __init__(self, document: Document, settings: ColumnSettings, ranks: Ranks) -> None:
         self.document, self.settings, self.ranks = document, settings, ranks

@@ -57,8 +57,13 @@ def shortage(model: BuiltModel, available: int, kind: str = "memory") -> str:
     if _total(fields) <= available:
         return ""
     largest = max(fields, key=lambda field: (field.nbytes, field.name))
+    # Only the models that have such connections need the module.
+    from petapy.connections.sparse import SparseConn
+
+    listed = sum(x.choice.expected for x in model.connections if isinstance(x, SparseConn))
+    synapses = f"It has {listed:,.0f} listed synapses. " if listed else ""
     return (
         f"the model needs at least {size_text(_total(fields))} of {kind}, but there is {size_text(available)}. "
-        f"The largest array is {largest.name}, with {size_text(largest.nbytes)}. "
+        f"{synapses}The largest array is {largest.name}, with {size_text(largest.nbytes)}. "
         "Lower nbatch or the sizes, or spread the run over more MPI ranks"
     )

@@ -134,8 +134,9 @@ class Simulation:
         self.folder.backend = label_of(backend, self.options.backend)
         if self.options.world.rank == 0:
             backend.announce = partial(log.info, "%s")
+        self.context.host_memory = total_host_memory() // self.options.world.local_size
         if isinstance(backend, HostBackend):
-            message = shortage(self.model, total_host_memory() // self.options.world.local_size)
+            message = shortage(self.model, self.context.host_memory)
         elif message := shortage(self.model, backend.free_memory(), "GPU memory"):
             message += ", or run with --backend cpu"
         if message:

@@ -135,7 +135,7 @@ def test_too_many_synapses_are_refused_before_any_is_made(build):
 def test_projections_that_do_not_fit_together_are_refused(build, monkeypatch):
     monkeypatch.setattr("petapy.engine.simulation.total_host_memory", lambda: 2**30)
     one = {**joined(numSynapses=10**8, weight=1, weightSpread=1)["PreToPost"], "pre": "Pre", "post": "Post"}
-    with pytest.raises(ModelError, match=r"needs at least 1.68 GiB"):
+    with pytest.raises(ModelError, match=r"needs at least 1.68 GiB .* 300,000,000 listed synapses"):
         build(LAYERS, dict.fromkeys("ABC", one), **SIZE)
 
 
