@@ -20,9 +20,12 @@ def step_ops(model: BuiltModel, due: Due) -> Iterator[Op]:
                 yield from layer.watch_ops()
             else:
                 yield from layer.published.repeat_ops()
+        given = {layer: layer.coming for layer in layers if layer.coming and layer.coming in due}
+        for coming in given.values():
+            yield from coming.ops()
         # Before the margins, which may call the host, so that the sums can join the update.
         yield from _observation_ops(model, phase, due)
-        for layer in updating:
+        for layer in dict.fromkeys([*updating, *given]):
             yield from layer.published.margin_ops()
         for layer in layers:
             yield from layer.spike_history.posting_ops

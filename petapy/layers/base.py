@@ -23,6 +23,7 @@ from petapy.ir.fields import Field, View
 from petapy.ir.ops import Evolving, Map, Op, trace
 from petapy.ir.rewrites import with_nodes
 from petapy.layers.activity import Extent, PublishedActivity
+from petapy.layers.coming_activity import ComingActivity
 from petapy.layers.frame_writer import FrameWriter
 from petapy.layers.spike_lists import DelayFrames, SpikeHistory
 
@@ -200,7 +201,7 @@ class Layer(Component, abstract=True):
         )
 
     def schedules(self) -> list[Schedule]:
-        return [self.schedule, *self.frame_writer.schedules()]
+        return [self.schedule, *filter(None, [self.coming]), *self.frame_writer.schedules()]
 
     def planned_output(self) -> Iterator[PlannedOutput]:
         return self.frame_writer.planned_output()
@@ -307,18 +308,42 @@ class Layer(Component, abstract=True):
         if self.saves_update_time:
             yield attribute(f"{self.name}_lastUpdateTime", self, "last_update_time")
         yield from self.frame_writer.state()
+        yield from self.coming.state() if self.coming else ()
 
     # For Python programs.
 
     @property
     def activity(self) -> np.ndarray:
         """A copy of this rank's activity, (batch, y, x, feature). Assign to change it."""
-        return self.snapshot(self.published.interior(0))
+        return self.snapshot(
+            self.coming.view if self.coming and self.coming.is_waiting else self.published.interior(0)
+        )
 
     @activity.setter
     def activity(self, values: ArrayLike) -> None:
+        if self.coming and self.keeps_activity(self.context.time + self.context.dt):
+            self.overwrite(self.coming.view, values)
+            self.coming.is_waiting = True
+            return
         self.overwrite(self.published.interior(0), values)
         self.context.run(self.published.margin_ops())
+        if self.spike_history.levels:
+            self.spike_history.set_activity(0, self.activity)
+
+    def keeps_activity(self, time: float) -> bool:
+        """Whether the step that ends then publishes the same activity again."""
+        return not self.schedule.due(time)
+
+    @cached_property
+    def coming(self) -> ComingActivity | None:
+        """Needed if a later phase reads the delay line. A change of the last step would reach it a step early."""
+        readers = (x for x in self.context.components.values() if getattr(x, "pre", None) is self)
+        has_delays = max(self.published.saved_levels, self.spike_history.saved_levels) > 1
+        return (
+            ComingActivity(self.published)
+            if has_delays and any(x.post.phase > self.phase for x in readers)
+            else None
+        )
 
     @property
     def own_neurons(self) -> np.ndarray:

@@ -219,6 +219,9 @@ class InputLayer(InputSettings, abstract=True):
                 next_step = step + round(self.period / self.context.dt)
                 self._prefetcher.expect(self._keys(self._playlist, self._redraws(next_step)))
 
+    def keeps_activity(self, time: float) -> bool:
+        return self.source is None or self.period <= 0 or super().keeps_activity(time)
+
     def update_ops(self, due: Due) -> list[Op]:
         return super().update_ops(due) if self.period > 0 else self.published.repeat_ops()
 
