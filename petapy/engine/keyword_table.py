@@ -27,6 +27,7 @@ _KEYWORDS_BY_MODULE = {
     "layers.spiking.gap": ["LIFGap", "GapLayer"],
     "layers.spiking.given": ["SpikeLayer"],
     "layers.spiking.hodgkin_huxley": ["HodgkinHuxley"],
+    "layers.spiking.lca": ["SpikingLCALayer"],
     "layers.spiking.leaky": ["CurrentLIF", "ConductanceLIF"],
     "layers.spiking.lif": ["LIF"],
     "layers.spiking.retina": ["Retina"],

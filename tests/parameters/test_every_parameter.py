@@ -23,7 +23,7 @@ CHOSEN = [
     *((f"layers/{x}", {}) for x in ("adaptive_time_scale", "ann_error", "firm_threshold_cost", "sigmoid")),
     *((f"own/{name}", {}) for name in ("random_and_derived_layers", "stdp_conn", "sparse_code")),
     *((f"probes/{name}", {}) for name in ("firm_threshold", "log_time_scale")),
-    ("own/standard_cells", {}),
+    *((f"own/{name}", {}) for name in ("standard_cells", "spiking_lca")),
     ("own/synapses", {}),
     ("connections/copy", {}),
     ("spiking/gap_arma", {}),
