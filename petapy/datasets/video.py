@@ -64,7 +64,7 @@ class _Video:
         self._cursors: list[_Cursor] = []
         with self._opened() as container:
             stream = container.streams.video[0]
-            check_size(path, stream.height, stream.width)
+            check_size(path, stream.codec_context.height, stream.codec_context.width)
             packets = (packet for packet in container.demux(stream) if packet.size and not packet.is_discard)
             marks: np.ndarray = np.fromiter(
                 ((_stamp(x), x.is_keyframe) for x in packets), np.dtype((np.float64, 2))
@@ -101,8 +101,11 @@ class _Video:
             import av
         except ImportError:
             raise DataError(f"{self.path}: reading video needs PyAV: pip install av") from None
-        # A playlist that poses as a video must not reach the network. Titles are not used.
-        options: dict[str, Any] = {"options": {"protocol_whitelist": "file"}, "metadata_errors": "ignore"}
+        # A playlist that poses as a video must not reach the network.
+        options: dict[str, Any] = {"container_options": {"protocol_whitelist": "file"}}
+        # Before version 19, which has no such option, a title that is not UTF-8 would be an error.
+        if int(av.__version__.partition(".")[0]) < 19:
+            options["metadata_errors"] = "ignore"
         with decoding(self.path, "video"), av.open(str(self._absolute_path), **options) as container:
             if not container.streams.video:
                 raise DataError(f"{self.path}: the file has no video stream")

@@ -84,10 +84,8 @@ def test_jpeg(path, mode):
 def test_16_bit_tiff(path, channels, byteorder):
     samples = np.ascontiguousarray(DEEP[..., :channels])
     options = {"photometric": "rgb"} if channels > 1 else {}
-    data = imagecodecs.tiff_encode(
-        samples.squeeze().copy(), compression="lzw", byteorder=byteorder, **options
-    )
-    np.testing.assert_allclose(features(path, channels, data), samples / 65535, rtol=1e-7)
+    tifffile.imwrite(path, samples.squeeze(), compression="lzw", byteorder=byteorder, **options)
+    np.testing.assert_allclose(features(path, channels), samples / 65535, rtol=1e-7)
 
 
 def test_a_float_tiff_keeps_its_values(path):
@@ -217,7 +215,6 @@ def test_tiff_samples_keep_their_values(path, kind, byteorder, compression):
     ("pixel", "options", "expected"),
     [
         ([51], {"photometric": "miniswhite"}, [0.8, 0.8, 0.8, 1]),
-        ([3], {"bitspersample": 4}, [0.2, 0.2, 0.2, 1]),
         ([51, 0, 102, 102], {"photometric": "rgb", "extrasamples": ["assocalpha"]}, [0.5, 0, 1, 0.4]),
         ([51, 0, 102, 102], {"photometric": "rgb", "extrasamples": ["unspecified"]}, [0.2, 0, 0.4, 1]),
     ],
@@ -225,6 +222,14 @@ def test_tiff_samples_keep_their_values(path, kind, byteorder, compression):
 def test_what_tiff_samples_mean(path, pixel, options, expected):
     tifffile.imwrite(path, np.full((2, 2, len(pixel)), pixel, np.uint8).squeeze(), **options)
     np.testing.assert_allclose(features(path, 4)[1, 1], expected, rtol=1e-6)
+
+
+def test_a_tiff_of_4_bits(path):
+    tifffile.imwrite(path, np.uint8([[0x3F], [0x05]]))
+    with tifffile.TiffFile(path, mode="r+") as file:
+        file.pages.first.tags["BitsPerSample"].overwrite(4)
+        file.pages.first.tags["ImageWidth"].overwrite(2)
+    np.testing.assert_allclose(features(path, 1)[..., 0] * 15, [[3, 15], [0, 5]], rtol=1e-6)
 
 
 @pytest.mark.parametrize(
