@@ -25,6 +25,8 @@ class Backend(ABC):
     def __init__(self) -> None:
         # Told what the user is waiting for, such as the compiler.
         self.announce: Callable[[str], None] = lambda message: None
+        # What will probably be bound later, so that a compiler can work on all of it at once.
+        self.expected_ops: Callable[[], Sequence[Op]] = tuple
         # Rises whenever an AdjustableConstant has a new value, which programs must take up before they run.
         self.adjustments = 0
         # Names of the back end's own rewrites that it must leave out.

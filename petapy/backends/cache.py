@@ -6,6 +6,7 @@ import logging
 import os
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 log = logging.getLogger("petapy")
@@ -23,6 +24,12 @@ def cache_folder() -> Path:
 def digest(*parts: str) -> str:
     """A name for whatever is made from these parts."""
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
+
+
+def can_store() -> bool:
+    with suppress(OSError):
+        cache_folder().mkdir(parents=True, exist_ok=True)
+    return os.access(cache_folder(), os.W_OK)
 
 
 def cached(name: str, make: Callable[[], bytes]) -> bytes:

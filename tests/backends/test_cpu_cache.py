@@ -4,12 +4,15 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import deque
 from pathlib import Path
 
 import pytest
 
 import petapy
 from petapy.backends.cache import cache_folder, cached
+from petapy.backends.cpu.codegen.side_by_side import _Helper
+from petapy.backends.cpu.team import team_calls
 
 # It ends without closing the back end, whose worker is still waiting.
 SCRIPT = """
@@ -101,3 +104,34 @@ def test_maps_are_right_with_other_vectors(processor):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", str(maps), "-k", "cpu"]
     finished = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stdout
+
+
+UNGUARDED = """
+import sys
+import numpy as np
+import petapy.ops
+print("started", flush=True)
+sys.executable = sys.argv[1]
+print(petapy.ops.pool2d(np.ones((1, 4, 4, 1), np.float32), 2, stride=2).sum())
+"""
+
+
+@pytest.mark.process
+@pytest.mark.parametrize("helper", [sys.executable, "/no/such/python", shutil.which("false")])
+def test_a_script_without_a_main_guard_runs_once_whatever_becomes_of_the_helpers(tmp_path, helper):
+    (tmp_path / "script.py").write_text(UNGUARDED)
+    environment = os.environ | {"PETAPY_CACHE_DIR": str(tmp_path / "cache"), "PYTHONPATH": str(ROOT)}
+    command = [sys.executable, "script.py", helper]
+    finished = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert (finished.stdout.split(), finished.stderr) == (["started", "4.0"], "")
+
+
+@pytest.mark.process
+def test_a_helper_compiles_what_it_is_sent_into_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("PETAPY_CACHE_DIR", str(tmp_path))
+    call = team_calls()[1]
+    helper = _Helper(deque([call]))
+    helper.feeder.start()
+    helper.feeder.join()
+    helper.end()
+    assert [entry.name for entry in tmp_path.iterdir()] == [f"cpu-{call.symbol}.o"]

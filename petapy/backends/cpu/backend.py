@@ -6,10 +6,10 @@ from weakref import WeakKeyDictionary
 
 from petapy.backends.base import Program
 from petapy.backends.cpu import machine
-from petapy.backends.cpu.lowering import CompiledStage, lower
+from petapy.backends.cpu.lowering import CompiledStage, loop_calls, lower
 from petapy.backends.cpu.schedule import StageGroup, Tables, group_stages
 from petapy.backends.cpu.stages import Packing
-from petapy.backends.cpu.team import ThreadTeam
+from petapy.backends.cpu.team import ThreadTeam, team_calls
 from petapy.backends.host import HostBackend
 from petapy.backends.registry import select
 from petapy.ir.fields import Field
@@ -32,6 +32,8 @@ class CpuBackend(HostBackend):
         self._addresses: dict[Field, int] = {}
         self._adoptions = 0
         self._has_announced = False
+        # The ops that are being bound, until their loops have been compiled ahead.
+        self._binding: Sequence[Op] = ()
 
     @property
     def description(self) -> str:
@@ -58,12 +60,19 @@ class CpuBackend(HostBackend):
         return select(op, self.name).lower(op)
 
     def compile(self, ops: Sequence[Op]) -> Program:
+        self._binding = ops
+        try:
+            return self._bound(ops)
+        finally:
+            self._binding = ()
+
+    def _bound(self, ops: Sequence[Op]) -> Program:
         written = {view.field for op in ops for view in op.writes()}
         packers: dict[Packing, Program] = {}
         in_each_step = []
         for op in ops:
             if op not in self._lowered:
-                self._lowered[op] = lower(op, self._announce_compiling)
+                self._lowered[op] = lower(op, self._before_compiling)
             stages = self._lowered[op]
             for packing in dict.fromkeys(stage.packing for stage in stages if stage.packing):
                 self._sources.add(packing.source)
@@ -93,7 +102,7 @@ class CpuBackend(HostBackend):
 
     def _program(self, groups: Sequence[StageGroup]) -> Program:
         tables = Tables(groups, self.threads)
-        run_groups = self._team.runner(tables.groups, tables.scratch_bytes, self._announce_compiling)
+        run_groups = self._team.runner(tables.groups, tables.scratch_bytes, self._before_compiling)
         located_at, adjusted_at = -1, 0
 
         def run(first_step: int, count: int) -> None:
@@ -109,7 +118,14 @@ class CpuBackend(HostBackend):
 
         return run
 
-    def _announce_compiling(self) -> None:
+    def _before_compiling(self) -> None:
         if not self._has_announced:
             self._has_announced = True
             self.announce("compiling for this processor; later runs will start at once")
+        if self.threads > 1:
+            from petapy.backends.cpu.codegen.side_by_side import compile_side_by_side
+
+            coming = [*self._binding, *self.expected_ops()]
+            self._binding, self.expected_ops = (), tuple
+            if coming:
+                compile_side_by_side([*team_calls(), *loop_calls(coming)], self.threads)

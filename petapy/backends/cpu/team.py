@@ -4,13 +4,13 @@ import ctypes
 import os
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from petapy.backends.cpu.codegen.arguments import Block
-from petapy.backends.cpu.codegen.machine_code import function_of_loop
+from petapy.backends.cpu.codegen.machine_code import LoopCall, function_of_loop
 from petapy.backends.cpu.loops import team_layout as at
 from petapy.backends.cpu.stages import Loop
 from petapy.backends.host import aligned_zeros
@@ -20,15 +20,24 @@ from petapy.errors import PetapyError
 _STAGE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
 # Loops may read a vector past the end of their scratch, and no two threads should share a page.
 _SCRATCH_MARGIN = 4096
+_TABLES = {"lead": ("team", "groups"), "serve": ("team", "unread")}
+
+
+def _call(name: str, block: Block, tables: Sequence[np.ndarray]) -> LoopCall:
+    return LoopCall(Loop("running", name), dict(zip(_TABLES[name], map(block.add, tables), strict=True)))
+
+
+def team_calls() -> list[LoopCall]:
+    """The loops that every team of several threads needs."""
+    return [_call(name, Block(), [np.zeros(1, np.int64)] * 2) for name in _TABLES]
 
 
 class _Native:
     """A function of `loops.running` with its tables."""
 
-    def __init__(self, name: str, tables: dict[str, np.ndarray], on_compile: Callable[[], None]) -> None:
+    def __init__(self, name: str, tables: Sequence[np.ndarray], on_compile: Callable[[], None]) -> None:
         self._block = Block()
-        slots = {key: self._block.add(table) for key, table in tables.items()}
-        self._function = _STAGE(function_of_loop(Loop("running", name), slots, on_compile))
+        self._function = _STAGE(function_of_loop(_call(name, self._block, tables), on_compile))
         self._address = self._block.address
 
     def __call__(self, step: int, task: int) -> None:
@@ -59,10 +68,10 @@ class ThreadTeam:
             if threads > 1 and not self._workers and self.close.alive:
                 self._hire(on_compile)
         addresses = np.array([len(groups), *(group.ctypes.data for group in groups)], np.int64)
-        return _Native("lead", {"team": self._words, "groups": addresses}, on_compile)
+        return _Native("lead", [self._words, addresses], on_compile)
 
     def _hire(self, on_compile: Callable[[], None]) -> None:
-        serve = _Native("serve", {"team": self._words, "unread": np.zeros(1, np.int64)}, on_compile)
+        serve = _Native("serve", [self._words, np.zeros(1, np.int64)], on_compile)
         for number, row in enumerate(self._rows[1:], 1):
             worker = threading.Thread(target=serve, args=(0, number), name=f"petapy-{number}", daemon=True)
             try:

@@ -3,7 +3,6 @@
 import collections
 import functools
 import importlib
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ import llvmlite.binding as llvm
 import numba
 import numpy as np
 from numba import types
+from numba.core import registry
 
 from petapy.backends.cpu.codegen.arguments import (
     STAGE_PARAMETERS,
@@ -21,7 +21,13 @@ from petapy.backends.cpu.codegen.arguments import (
     ViewSlot,
 )
 from petapy.backends.cpu.codegen.assembly import Function, Value
+from petapy.backends.cpu.codegen.translation import link_into
 from petapy.backends.cpu.stages import Loop, Plane
+
+
+def warm_up() -> None:
+    """Have Numba load its tables."""
+    registry.cpu_target.target_context.refresh()
 
 
 def loop_module(loop: Loop, slots: Mapping[str, Any]) -> llvm.ModuleRef:
@@ -32,17 +38,16 @@ def loop_module(loop: Loop, slots: Mapping[str, Any]) -> llvm.ModuleRef:
     call = Call.of(code)
     given = {name: (types.int64, [code.parameters[name]]) for name in ("step", "element", "task")}
     given |= {name: _argument(slot, call) for name, slot in slots.items()}
-    names = inspect.signature(function.py_func).parameters
+    names = function.translated.signature.parameters
     if mismatched := (names.keys() - given.keys()) | (slots.keys() - names.keys()):
         raise TypeError(f"{loop} and its stage disagree about the arguments {sorted(mismatched)}")
     signature = tuple(given[name][0] for name in names)
-    function.compile(signature)
-    result = function.overloads[signature]
+    result = function.translated.for_types(signature)
     # Numba's convention: where the result goes, where an exception goes, then all tuples spelt out.
     leaves = [leaf for name in names for leaf in given[name][1]]
     code.call(result.fndesc.mangled_name, [code.reserve("[8 x i64]"), code.reserve("ptr"), *leaves], np.int32)
     module = llvm.parse_assembly(code.text())
-    module.link_in(llvm.parse_assembly(result.library.get_llvm_str()))
+    link_into(module, result.library)
     return module
 
 

@@ -1,6 +1,6 @@
 """What every loop needs: the decorator, and the way to hand over a finished tile."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,17 +8,19 @@ import numba
 from llvmlite import ir
 from numba import extending, types
 
-# For loops and their helpers. Without the runtime they cannot allocate, and dividing by zero does not raise.
-_OPTIONS: dict[str, Any] = {
-    "error_model": "numpy",
-    "_nrt": False,
-    "no_cpython_wrapper": True,
-    "no_cfunc_wrapper": True,
-}
-compiled: Any = numba.njit(**_OPTIONS)
-inlined: Any = numba.njit(forceinline=True, **_OPTIONS)
+from petapy.backends.cpu.codegen.translation import Translated
+
 # Its functions are called without their first parameter, which a type checker cannot know.
 intrinsic: Any = extending.intrinsic
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """Marks a loop, or a helper of loops."""
+    return Translated(function, is_inlined=False).callable()
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    return Translated(function, is_inlined=True).callable()
 
 
 @contextmanager
