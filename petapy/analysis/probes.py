@@ -4,11 +4,13 @@ import bisect
 import math
 import os
 import re
+from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from petapy.errors import DataError, suggestion
 
 # Enough for the first record, behind any header and message.
 _OPENING_BYTES = 2**14
+_BLOCK_BYTES = 2**17
 _HEADER = re.compile(rb"(?:Probe_name,)?time,index,.*\n")
 _NUMBER = r" *([-+]?(?:[\d.]+(?:e[-+]?\d+)?|nan|inf))"
 
@@ -129,7 +132,8 @@ class ProbeFiles:
         """Keep the records that every batch element has."""
         length = min(map(len, tables))
         table = np.stack([each[:length] for each in tables], axis=1)
-        table = table[(table[:, :, 0] == table[:, :1, 0]).all(axis=1)]
+        if not (is_complete := (table[:, :, 0] == table[:, :1, 0]).all(axis=1)).all():
+            table = table[is_complete]
         fields = {name: table[:, :, 1 + index] for index, name in enumerate(self._format.fields)}
         return ProbeRecords(table[:, 0, 0], fields[self._format.main], fields)
 
@@ -163,8 +167,8 @@ class _LineReader:
         """One more than the place of the last record up to this time. 0 if there is none."""
         return bisect.bisect_left(range(self.size), True, key=lambda byte: not self._time_from(byte) <= time)
 
-    def _table(self, rows: Sequence[tuple[bytes, ...] | None]) -> np.ndarray:
-        return np.array(rows, np.float64).reshape(-1, 1 + len(self.format.fields))
+    def _table(self, numbers: Sequence[Any]) -> np.ndarray:
+        return np.asarray(numbers, np.float64).reshape(-1, 1 + len(self.format.fields))
 
     def at(self, times: Sequence[float] | np.ndarray) -> np.ndarray:
         ends = sorted({self._first_byte_after(time) for time in times})
@@ -174,11 +178,17 @@ class _LineReader:
         first = self._first_byte_after(math.nextafter(start, -math.inf))
         first = self._record_from(first)[0] if first else 0
         last = self._record_from(self._first_byte_after(stop))[0]
-        self.file.seek(first)
-        text = self.file.read(max(last - first, 0))
-        rows = self.format.pattern.findall(text)
+        # The matches of a block take many times its size.
+        cuts = [first, *(self._record_from(byte)[0] for byte in range(first, last, _BLOCK_BYTES)[1:]), last]
+        numbers, lines = array("d"), 0
+        for begin, end in pairwise(cuts):
+            self.file.seek(begin)
+            text = self.file.read(max(min(end, last) - begin, 0))
+            numbers.extend(map(float, chain.from_iterable(self.format.pattern.findall(text))))
+            lines += text.count(b"\n") - (begin == first and bool(_HEADER.match(text)))
+        table = self._table(numbers)
         # A run that is still going may have written a part of its last record.
-        others = text.count(b"\n") - bool(_HEADER.match(text)) - len(rows) * self.format.lines
-        if rows and others >= self.format.lines:
+        others = lines - len(table) * self.format.lines
+        if len(table) and others >= self.format.lines:
             raise DataError(f"{self.file.name}: {others} of its lines are not like the probe's others")
-        return self._table(rows)
+        return table

@@ -151,7 +151,7 @@ def _activity(recording: Recording | PvpFile, path: Path) -> LazyFrames:
         raise DataError(f"{path}: the file holds no frames")
     counted = recording.header.get("nBands", 0)
     if 0 < counted < len(frames):  # PetaVision shows only the frames that the header counts
-        return LazyFrames((counted, *frames.shape[1:]), frames.dtype, frames.__getitem__)
+        return frames.viewed((counted, *frames.shape[1:]))
     return frames
 
 

@@ -31,7 +31,7 @@ def read_video(path: Path, *, upright: bool = True) -> LazyFrames:
     turn = video.turn if upright else Turn()
     shape = (len(video.stamps), *turn.size(video.size), 3)
     dtype = np.uint16 if video.is_deep else np.uint8
-    return LazyFrames(shape, dtype, lambda number: turn.apply(video.read_frame(number)))
+    return LazyFrames.one_by_one(shape, dtype, lambda number: turn.apply(video.read_frame(number)))
 
 
 @dataclass

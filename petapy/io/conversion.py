@@ -1,4 +1,4 @@
-"""Convert recordings between PVP, HDF5 and NumPy files, a frame at a time."""
+"""Convert recordings between PVP, HDF5 and NumPy files, a block of frames at a time."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,8 +6,10 @@ from typing import Any
 
 from petapy.errors import DataError
 from petapy.io.hdf5 import Hdf5Writer, hdf5_model, hdf5_names, read_hdf5
+from petapy.io.hdf5.layout import stored_form
 from petapy.io.numpy_files import npz_names, read_npy, read_npz, write_npz
 from petapy.io.pvp import PvpFile, read_pvp, write_pvp
+from petapy.io.pvp.writing import timed_blocks
 from petapy.io.recording import HDF5_SUFFIXES, Recording, choose_member, patch_grid, split_member
 from petapy.io.replacing import replacing
 
@@ -66,7 +68,7 @@ def _write_hdf5(target: Path, recordings: Mapping[str, Recording | PvpFile], mod
         try:
             for name, recording in recordings.items():
                 writer.start(name, recording.kind, recording.values.shape[1:], **_geometry(recording))
-                for time, frame in zip(recording.times, recording.values, strict=True):
-                    writer.append(name, time, frame)
+                for times, frames in timed_blocks(recording.values, recording.times):
+                    writer.extend(name, times, stored_form(frames, recording.kind))
         finally:
             writer.flush()

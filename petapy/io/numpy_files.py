@@ -1,4 +1,4 @@
-"""NumPy's .npy and .npz files, read and written a frame at a time."""
+"""NumPy's .npy and .npz files, read and written a block of frames at a time."""
 
 import math
 import zipfile
@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 from numpy.lib import format as npy_format
@@ -36,13 +36,30 @@ def _reported(path: Path) -> Iterator[None]:
 def read_npy(path: Path) -> Recording:
     absolute_path = path.absolute()
 
-    def mapped() -> np.ndarray:
-        """A new mapping for each frame keeps the pages that were read from adding up."""
+    def mapped() -> np.memmap:
         with _reported(path):
             return npy_format.open_memmap(absolute_path, mode="r")
 
     array = mapped()
-    return Recording.of_array(path, LazyFrames(array.shape, array.dtype, lambda n: np.array(mapped()[n])))
+    shape, dtype, offset, is_in_order = array.shape, array.dtype, array.offset, array.flags.c_contiguous
+
+    def read_span(start: int, stop: int) -> np.ndarray:
+        if not is_in_order:  # a new mapping each time keeps the pages that were read from adding up
+            return np.array(mapped()[start:stop])
+        with _reported(path), absolute_path.open("rb") as file:
+            return _read_span(file, offset, shape[1:], dtype, start, stop)
+
+    return Recording.of_array(path, LazyFrames(shape, dtype, read_span))
+
+
+def _read_span(
+    file: Any, offset: int, frame_shape: tuple[int, ...], dtype: np.dtype, start: int, stop: int
+) -> np.ndarray:
+    frames = np.empty((stop - start, *frame_shape), dtype)
+    file.seek(offset + start * frames[0].nbytes)
+    if file.readinto(frames.reshape(-1).view(np.uint8)) < frames.nbytes:
+        raise EOFError("it ends too soon")
+    return frames
 
 
 def npz_names(path: Path) -> list[str]:
@@ -78,20 +95,18 @@ def _archived_frames(path: Path, key: str) -> LazyFrames:
     is_first_version = npy_format.read_magic(member) == (1, 0)
     read_header = npy_format.read_array_header_1_0 if is_first_version else npy_format.read_array_header_2_0
     shape, is_fortran_order, dtype = read_header(member)
-    start, frame_size = member.tell(), math.prod(shape[1:]) * dtype.itemsize
-    if start + math.prod(shape) * dtype.itemsize > size:
+    offset = member.tell()
+    if offset + math.prod(shape) * dtype.itemsize > size:
         raise DataError(f"{path}: {key} claims the shape {shape}, which is more than the file holds")
     if is_fortran_order:
-        return LazyFrames(
-            shape, dtype, np.frombuffer(member.read(), dtype).reshape(shape, order="F").__getitem__
-        )
+        whole = np.frombuffer(member.read(), dtype).reshape(shape, order="F")
+        return LazyFrames(shape, dtype, lambda start, stop: whole[start:stop].copy())
 
-    def read_frame(number: int) -> np.ndarray:
+    def read_span(start: int, stop: int) -> np.ndarray:
         with _reported(path):
-            member.seek(start + number * frame_size)
-            return np.frombuffer(member.read(frame_size), dtype).reshape(shape[1:])
+            return _read_span(member, offset, shape[1:], dtype, start, stop)
 
-    return LazyFrames(shape, dtype, read_frame)
+    return LazyFrames(shape, dtype, read_span)
 
 
 def write_npz(path: Path, recordings: Mapping[str, Recording | PvpFile]) -> None:
@@ -106,7 +121,7 @@ def write_npz(path: Path, recordings: Mapping[str, Recording | PvpFile]) -> None
             with archive.open(f"{prefix}values.npy", "w", force_zip64=True) as member:
                 header = {"descr": values.dtype.str, "fortran_order": False, "shape": values.shape}
                 npy_format.write_array_header_1_0(member, header)
-                member.writelines(frame.tobytes() for frame in values)
+                member.writelines(block.tobytes() for block in values.blocks())
             grid_and_margin = patch_grid(recording.header) if "weights" in recording.kind else ()
             for key, companion in zip(
                 COMPANIONS, (recording.times, recording.kind, *grid_and_margin), strict=False

@@ -50,7 +50,9 @@ def as_activity(array: LazyFrames | np.ndarray, source: str) -> LazyFrames:
     if array.ndim not in (2, 3, 4) or 0 in array.shape[1:]:
         raise DataError(f"{source}: the shape must be (n, y, x, f), (n, y, x) or (n, f), not {array.shape}")
     shape = (1, 1, array.shape[1]) if array.ndim == 2 else (*array.shape[1:], 1)[:3]
-    return LazyFrames((len(array), *shape), array.dtype, lambda number: np.reshape(array[number], shape))
+    if isinstance(array, LazyFrames):
+        return array.viewed((len(array), *shape))
+    return LazyFrames.one_by_one((len(array), *shape), array.dtype, lambda n: np.reshape(array[n], shape))
 
 
 def size_fields(frame_shape: Sequence[int], grid: Sequence[int] | None, margin: Sequence[int]) -> Header:

@@ -20,6 +20,11 @@ class SparseFrames(NamedTuple):
         frame, indices = np.divmod(active, math.prod(frames.shape[1:]))
         return cls(np.bincount(frame, minlength=len(frames)), indices, values[active])
 
+    def dense(self, frame_shape: tuple[int, ...]) -> np.ndarray:
+        frames = np.zeros((len(self.counts), math.prod(frame_shape)), np.float32)
+        frames[0 if len(frames) == 1 else self.frame_numbers(), self.indices] = self.values
+        return frames.reshape(len(frames), *frame_shape)
+
     def frame_numbers(self) -> np.ndarray:
         """For each entry."""
         return np.repeat(np.arange(len(self.counts)), self.counts)

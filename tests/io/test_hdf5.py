@@ -1,4 +1,5 @@
 import errno
+import os
 import subprocess
 import sys
 import time
@@ -177,6 +178,30 @@ def test_rewritten_chunks_do_not_pile_up(path):
     for number in range(100):
         add(writer, [number])
     assert path.stat().st_size < 150_000
+
+
+def test_an_open_recording_sees_what_happens_to_its_file(path):
+    add(start(path), range(8))
+    recordings = [read_hdf5(path, name) for name in ("Dense", "Sparse")]
+    for values in (recording.values for recording in recordings):
+        np.testing.assert_array_equal(values[[6, 1]], [frame(6), frame(1)])
+    add(start(path, keep=2), [21, 22])
+    for values in (recording.values for recording in recordings):
+        np.testing.assert_array_equal(values[3], frame(22))
+        with pytest.raises(DataError, match=r"frame 6 of .* is no longer in the file"):
+            values[6]
+
+
+@pytest.mark.parametrize("chunks", [None, (70, 2, 2, 1)])
+def test_a_plain_data_set_gives_its_frames_in_any_order_and_holds_no_file_open(path, chunks):
+    values = np.random.default_rng(0).random((3000, *SHAPE))
+    with h5py.File(path, "w") as file:
+        file.create_dataset("x", data=values, chunks=chunks)
+    descriptors, frames = len(os.listdir("/dev/fd")), read_hdf5(path).values
+    order = [*range(600), 2999, 5, 1500, *range(2990, 3000)]
+    np.testing.assert_array_equal([frames[n] for n in order], values[order])
+    np.testing.assert_array_equal(frames, values)
+    assert len(os.listdir("/dev/fd")) <= descriptors
 
 
 def test_other_files_are_refused_by_name(path):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from petapy.errors import DataError
+from petapy.io import frames as lazy_frames
 from petapy.io.pvp import FRAME_COUNT_OFFSET, activity_header, read_pvp, weight_frame, write_pvp
 
 VALUES = np.arange(3 * 2 * 4 * 2, dtype=np.float32).reshape(3, 2, 4, 2)
@@ -97,6 +98,35 @@ def test_sparse(path, read):
 )
 def test_indexing_is_numpys(read, key):
     np.testing.assert_array_equal(read(dense_file()).values[key], VALUES[key], strict=True)
+
+
+@pytest.mark.parametrize("kind", ["dense", "sparse"])
+def test_frames_are_the_same_across_blocks_and_gaps(path, monkeypatch, kind):
+    monkeypatch.setattr(lazy_frames, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(lazy_frames, "_GAP_BYTES", 200)
+    random = np.random.default_rng(1)
+    values, times = random.normal(size=(900, 2, 3, 2)).astype("f4").clip(0), random.random(900)
+    write_pvp(path, iter(values), times, kind=kind)
+    one_by_one = path.read_bytes()
+    write_pvp(path, values, times, kind=kind)
+    assert path.read_bytes() == one_by_one
+    file, picks = read_pvp(path), random.integers(-900, 900, (40, 5))
+    for key in [np.s_[:], np.s_[7:850], np.s_[::-3], np.s_[5::11, 1], picks, (picks, 0), times < 0.3, []]:
+        np.testing.assert_array_equal(file.values[key], values[key], strict=True)
+    np.testing.assert_array_equal(
+        file.values[3:70, [0, 1], :, [1, 0]], values[3:70, [0, 1], :, [1, 0]].swapaxes(0, 1)
+    )
+    np.testing.assert_array_equal(list(file.values), values)
+    np.testing.assert_array_equal(file.times, times)
+    with pytest.raises(IndexError):
+        file.values[[0, 900]]
+
+
+def test_a_file_that_shrinks_after_opening_names_the_frames_that_are_left(path, read):
+    file = read(dense_file())
+    path.write_bytes(dense_file()[:-1])
+    with pytest.raises(DataError, match="ends too soon; 2 whole frames"):
+        file.values[:]
 
 
 @pytest.mark.parametrize(("shared", "levels"), [(True, [0, 128, 255]), (False, [0, 127, 255])])

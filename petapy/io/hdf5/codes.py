@@ -12,7 +12,7 @@ import numpy as np
 
 from petapy.errors import DataError
 from petapy.io.hdf5.layout import create_dataset, extend
-from petapy.io.hdf5.transactions import read_consistently
+from petapy.io.hdf5.transactions import ConsistentReader, read_consistently
 from petapy.io.replacing import replacing
 from petapy.paths import user_path
 from petapy.version import __version__
@@ -85,6 +85,14 @@ class Codes:
         self.path = path.absolute()
         read_consistently(path, self._read_index)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A data loader may send this to its workers."""
+        return {name: value for name, value in vars(self).items() if name != "_reader"}
+
+    @cached_property
+    def _reader(self) -> ConsistentReader:
+        return ConsistentReader(self.path, lambda hdf5: (hdf5["data"], hdf5["indices"]))
+
     def _read_index(self, hdf5: Any) -> None:
         if str(hdf5.attrs.get("format")) != FORMAT:
             raise DataError(f"{self.path} is not a file that petapy encode wrote")
@@ -113,7 +121,7 @@ class Codes:
 
     def _entries(self, first: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         part = slice(self._bounds[first], self._bounds[stop])
-        return read_consistently(self.path, lambda hdf5: (hdf5["data"][part], hdf5["indices"][part]))
+        return self._reader(lambda lists: (lists[0][part], lists[1][part]))
 
     def __getitem__(self, key: int | str) -> np.ndarray:
         number = self._numbers[key] if isinstance(key, str) else range(len(self))[key]

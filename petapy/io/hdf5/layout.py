@@ -93,10 +93,9 @@ def create_dataset(
     return dataset
 
 
-def stored_form(frame: np.ndarray, kind: Kind) -> np.ndarray | SparseFrames:
-    """A copy of a frame, as a block that `append_frames` takes."""
-    block = frame[np.newaxis]
-    return SparseFrames.of_dense(block) if kind == "sparse" else np.array(block, frame_dtype(frame.shape))
+def stored_form(block: np.ndarray, kind: Kind) -> np.ndarray | SparseFrames:
+    """A copy of some frames, as `append_frames` takes it."""
+    return SparseFrames.of_dense(block) if kind == "sparse" else np.array(block, frame_dtype(block.shape[1:]))
 
 
 def append_frames(group: Any, times: np.ndarray, blocks: Sequence[Any]) -> None:
@@ -125,17 +124,7 @@ def cut_back(group: Any, frames: int) -> None:
         group[name].resize(length, axis=0)
 
 
-def read_frames(group: Any, start: int, stop: int) -> np.ndarray:
-    if group.attrs["kind"] != "sparse":
-        return group["values"][start:stop]
-    shape = tuple(group.attrs["frame_shape"])
-    listed = read_listed(group, range(start, stop))
-    frames = np.zeros((len(listed.counts), math.prod(shape)), np.float32)
-    frames[listed.frame_numbers(), listed.indices] = listed.values
-    return frames.reshape(-1, *shape)
-
-
 def read_listed(group: Any, frames: range) -> SparseFrames:
     bounds = group["indptr"][frames.start : frames.stop + 1]
-    entries = slice(bounds[0], bounds[-1])
+    entries = slice(bounds[0], bounds[-1]) if len(bounds) else slice(0)
     return SparseFrames(np.diff(bounds), group["indices"][entries], group["data"][entries])

@@ -3,22 +3,20 @@
 import math
 import os
 import posixpath
-from collections.abc import Callable
-from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from petapy.errors import DataError
-from petapy.io.frames import LazyFrames
-from petapy.io.hdf5.layout import frame_dtype, is_ours, read_frames, read_listed
-from petapy.io.hdf5.transactions import read_consistently
+from petapy.io.frames import LazyFrames, ReadSpan, frames_per_block
+from petapy.io.hdf5.layout import frame_dtype, is_ours, read_listed
+from petapy.io.hdf5.transactions import ConsistentReader, read_consistently
 from petapy.io.recording import Recording, choose_member, size_fields
+from petapy.io.sparse_frames import SparseFrames
 
-# Small frames are read in blocks of about this many values, since opening the file takes longer than that.
-BLOCK_VALUES = 2**15
+AHEAD_VALUES = 2**15
+MOST_BLOCK_BYTES = 2**26
 # As in the HDF5 library.
 MOST_LINKS = 16
 
@@ -92,49 +90,67 @@ def _external_links(hdf5: Any) -> list[str]:
 
 
 def _recording(path: Path, name: str, group: Any) -> Recording:
-    frame_shape = tuple(group.attrs["frame_shape"].tolist())
-    times = group["times"][:]
-    values = _in_blocks(path, name, (len(times), *frame_shape), frame_dtype(frame_shape), read_frames)
+    frame_shape, kind, times = (
+        tuple(group.attrs["frame_shape"].tolist()),
+        group.attrs["kind"],
+        group["times"][:],
+    )
+    shape, dtype = (len(times), *frame_shape), frame_dtype(frame_shape)
     header = size_fields(frame_shape, group.attrs.get("grid"), group.attrs.get("margin", (0, 0)))
-    recording, absolute = Recording(path, group.attrs["kind"], times, values, header, name), path.absolute()
+    if kind != "sparse":
+        return Recording(
+            path, kind, times, _rows(path, f"{name}/values", group["values"], shape), header, name
+        )
+    reader = ConsistentReader(path.absolute(), lambda hdf5: dict(hdf5[name]))
 
-    def read(part: Callable[[Any], Any]) -> Any:
-        return read_consistently(absolute, lambda hdf5: part(hdf5[name]))
+    def entry_counts() -> np.ndarray:
+        return reader(lambda lists: np.diff(lists["indptr"][: len(times) + 1]))
 
-    if recording.kind != "sparse":
-        return recording
-    return replace(
-        recording,
-        entry_counts=lambda: read(lambda group: np.diff(group["indptr"][: len(times) + 1])),
-        sparse_frames=lambda frames: read(lambda group: read_listed(group, frames)),
+    def sparse_frames(frames: range) -> SparseFrames:
+        return reader(lambda lists: read_listed(lists, frames))
+
+    spans = _Spans(
+        path, name, shape, lambda start, stop: sparse_frames(range(start, stop)).dense(frame_shape)
+    )
+    return Recording(
+        path, kind, times, LazyFrames(shape, dtype, spans), header, name, entry_counts, sparse_frames
     )
 
 
 def _plain_data_set(path: Path, name: str, dataset: Any) -> Recording:
     if dataset.is_virtual:
         raise DataError(f"{path}: {name} is a virtual data set; name the file that holds the values")
-    values = _in_blocks(path, name, dataset.shape, dataset.dtype, lambda rows, start, stop: rows[start:stop])
-    return Recording.of_array(path, values)
+    return Recording.of_array(path, _rows(path, name, dataset, dataset.shape))
 
 
-def _in_blocks(
-    path: Path,
-    name: str,
-    shape: tuple[int, ...],
-    dtype: np.dtype,
-    read: Callable[[Any, int, int], np.ndarray],
-) -> LazyFrames:
-    path = path.absolute()
-    block_length = max(BLOCK_VALUES // max(math.prod(shape[1:]), 1), 1)
+def _rows(path: Path, name: str, dataset: Any, shape: tuple[int, ...]) -> LazyFrames:
+    """A block holds whole chunks if it can, since each is unpacked as a whole."""
+    reader = ConsistentReader(path.absolute(), lambda hdf5: hdf5[name])
+    frame_bytes = max(math.prod(shape[1:]) * dataset.dtype.itemsize, 1)
+    chunk = min(dataset.chunks[0] if dataset.chunks else 1, max(MOST_BLOCK_BYTES // frame_bytes, 1))
+    spans = _Spans(path, name, shape, lambda start, stop: reader(lambda rows: rows[start:stop]))
+    return LazyFrames(shape, dataset.dtype, spans, max(frames_per_block(frame_bytes) // chunk, 1) * chunk)
 
-    @lru_cache(maxsize=1)
-    def read_block(start: int) -> np.ndarray:
-        return read_consistently(path, lambda hdf5: read(hdf5[name], start, start + block_length))
 
-    def read_frame(number: int) -> np.ndarray:
-        block = read_block(number - number % block_length)
-        if number % block_length >= len(block):
-            raise DataError(f"{path}: frame {number} of {name} is no longer in the file")
-        return block[number % block_length].copy()
+class _Spans:
+    """Reads ahead where small frames are asked for in order, since each call of the library takes its time."""
 
-    return LazyFrames(shape, dtype, read_frame)
+    def __init__(self, path: Path, name: str, shape: tuple[int, ...], read_span: ReadSpan) -> None:
+        self._subject, self._read_span = (path.absolute(), name), read_span
+        self._length = AHEAD_VALUES // max(math.prod(shape[1:]), 1)
+        self._ahead: tuple[int, np.ndarray] = 0, np.empty(0)
+        self._next = -1
+
+    def __call__(self, start: int, stop: int) -> np.ndarray:
+        (first, ahead), is_in_order, self._next = self._ahead, start == self._next, stop
+        if first <= start and stop <= first + len(ahead):
+            return ahead[start - first : stop - first].copy()
+        if is_in_order and stop - start < self._length:
+            self._ahead = _, ahead = start, self._read_span(start, start + self._length)
+            frames = ahead[: stop - start].copy()
+        else:
+            frames = self._read_span(start, stop)
+        if len(frames) < stop - start:
+            path, name = self._subject
+            raise DataError(f"{path}: frame {start + len(frames)} of {name} is no longer in the file")
+        return frames

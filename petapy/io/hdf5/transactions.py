@@ -11,6 +11,8 @@ import io
 import os
 import secrets
 import struct
+import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,6 +27,7 @@ Patch = tuple[int, bytes]
 USER_BLOCK_SIZE = 512
 COMMIT_COUNT = struct.Struct("<q")
 PATCH_HEAD = struct.Struct("<qq")  # place and length
+_JOURNAL_SUFFIX = ".journal"
 # What h5py raises for a damaged file.
 HDF5_ERRORS = (OSError, KeyError, ValueError, RuntimeError, TypeError)
 
@@ -33,24 +36,26 @@ class PatchedFile(io.RawIOBase):
     """A file as it would be with `patches` applied. Writes to its present bytes become further patches."""
 
     def __init__(self, file: BinaryIO, patches: list[Patch]) -> None:
-        self._file, self.patches = file, patches
+        self.file, self.patches = file, patches
         self._old_size = os.fstat(file.fileno()).st_size
         self.failure: OSError | None = None
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        return self._file.seek(offset, whence)
+        return self.file.seek(offset, whence)
 
     def tell(self) -> int:
-        return self._file.tell()
+        return self.file.tell()
 
     def readinto(self, buffer: Any) -> int:
-        start = self.tell()
-        data = bytearray(self._file.read(len(buffer)).ljust(len(buffer), b"\0"))
+        start, data = self.tell(), memoryview(buffer).cast("B")
+        unread = data
+        while unread and (count := self.file.readinto(unread)):  # type: ignore[attr-defined]
+            unread = unread[count:]
+        unread[:] = bytes(len(unread))
         for place, patch in self.patches:
             first, stop = max(place, start), min(place + len(patch), start + len(data))
             if first < stop:
                 data[first - start : stop - start] = patch[first - place : stop - place]
-        memoryview(buffer).cast("B")[:] = data
         return len(data)
 
     def write(self, buffer: Any) -> int:
@@ -59,14 +64,14 @@ class PatchedFile(io.RawIOBase):
         if held:
             self.patches.append((start, held))
         with self._deferred_failure():
-            _write_at(self._file, start + len(held), data[len(held) :])
+            _write_at(self.file, start + len(held), data[len(held) :])
         return len(data)
 
     def truncate(self, size: int | None = None) -> int:
         """Only grow: bytes past the end that HDF5 has recorded do no harm."""
-        if size is not None and size > os.fstat(self._file.fileno()).st_size:
+        if size is not None and size > os.fstat(self.file.fileno()).st_size:
             with self._deferred_failure():
-                self._file.truncate(size)
+                self.file.truncate(size)
         return size or 0
 
     @contextmanager
@@ -115,22 +120,57 @@ def changing(path: Path) -> Iterator[Any]:
         _apply(path, file, patches)
 
 
-def read_consistently(path: Path, read: Callable[[Any], Result]) -> Result:
-    """Call `read` with the `h5py.File` as of one commit, again if a running simulation made another."""
-    import h5py
+class ConsistentReader:
+    """Reads a file as of one commit, again if a running simulation made another.
 
-    with _reported(path, "read"), path.open("rb", buffering=0) as file:
-        while True:
-            state = _state(path, file)
-            try:
-                with h5py.File(PatchedFile(file, state[0]), "r") as hdf5:
-                    result = read(hdf5)
-            except HDF5_ERRORS:
-                if _state(path, file) == state:
-                    raise
-            else:
-                if _state(path, file) == state:
-                    return result
+    Opening takes the library far longer than reading a small frame, so it stays open while the file is unchanged.
+    It holds no file of the system's between reads, so there is nothing to close. `look_up` finds what is to be read.
+    """
+
+    def __init__(self, path: Path, look_up: Callable[[Any], Any] = lambda hdf5: hdf5) -> None:
+        self._path, self._look_up = path, look_up
+        self._lock = threading.Lock()
+        self._version: Any = None
+        self.close: Callable[[], Any] = lambda: None
+
+    def __call__(self, read: Callable[[Any], Result]) -> Result:
+        path = self._path
+        with self._lock, _reported(path, "read"), path.open("rb", buffering=0) as file:
+            while True:
+                state = _state(path, file)
+                try:
+                    result = read(self._opened(file, state))
+                except HDF5_ERRORS:
+                    self._version = None
+                    if _state(path, file) == state:
+                        raise
+                else:
+                    if _state(path, file) == state:
+                        return result
+
+    def _opened(self, file: BinaryIO, state: tuple[list[Patch], int]) -> Any:
+        status = os.fstat(file.fileno())
+        version = (state, status.st_ino, status.st_size, status.st_mtime_ns)
+        if version != self._version:
+            import h5py
+
+            self.close()
+            self._version, self._patched = None, PatchedFile(file, state[0])
+            hdf5 = h5py.File(self._patched, "r")
+            # Also at exit: the library must not call a file object once the interpreter is gone.
+            self.close = weakref.finalize(self, hdf5.close)
+            self._found, self._version = self._look_up(hdf5), version
+        self._patched.file = file
+        return self._found
+
+
+def read_consistently(path: Path, read: Callable[[Any], Result]) -> Result:
+    """Call `read` with the `h5py.File` as of one commit."""
+    reader = ConsistentReader(path)
+    try:
+        return reader(read)
+    finally:
+        reader.close()
 
 
 @contextmanager
@@ -145,7 +185,7 @@ def _reported(path: Path, action: str) -> Iterator[None]:
 
 
 def _journal_path(path: Path) -> Path:
-    return path.with_name(path.name + ".journal")
+    return path.with_name(path.name + _JOURNAL_SUFFIX)
 
 
 def _commit_count(file: BinaryIO) -> int:
@@ -156,9 +196,10 @@ def _commit_count(file: BinaryIO) -> int:
 def _state(path: Path, file: BinaryIO) -> tuple[list[Patch], int]:
     """The patches of an unfinished commit, and the commit count. The journal must be looked at first."""
     try:
-        journal = io.BytesIO(_journal_path(path).read_bytes())
+        with open(f"{path}{_JOURNAL_SUFFIX}", "rb") as saved:
+            journal = io.BytesIO(saved.read())
     except FileNotFoundError:
-        journal = io.BytesIO()
+        return [], _commit_count(file)
     patches = []
     while len(head := journal.read(PATCH_HEAD.size)) == PATCH_HEAD.size:
         place, length = PATCH_HEAD.unpack(head)

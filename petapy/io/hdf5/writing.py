@@ -88,7 +88,7 @@ class Hdf5Writer:
             self._series[name] = _Series(kind, keep)
 
     def append(self, name: str, time: float, frame: np.ndarray) -> None:
-        self.extend(name, np.array([time]), stored_form(frame, self._series[name].kind))
+        self.extend(name, np.array([time]), stored_form(frame[np.newaxis], self._series[name].kind))
 
     def extend(self, name: str, times: np.ndarray, frames: np.ndarray | SparseFrames) -> None:
         """Many frames at once, in the form of their kind. The arrays must not change afterwards."""

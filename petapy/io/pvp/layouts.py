@@ -1,4 +1,4 @@
-"""Where the frames of each type of PVP file lie, and how to decode one.
+"""Where the frames of each type of PVP file lie, and how to decode them.
 
 Sizes are compared with the file's length before anything is allocated.
 """
@@ -6,10 +6,12 @@ Sizes are compared with the file's length before anything is allocated.
 import math
 from abc import ABC, abstractmethod
 from array import array
-from typing import BinaryIO
+from bisect import bisect_right
+from typing import Any, BinaryIO
 
 import numpy as np
 
+from petapy.io.frames import frames_per_block
 from petapy.io.pvp.encoding import decompress
 from petapy.io.pvp.header import (
     DTYPES,
@@ -27,6 +29,8 @@ from petapy.io.sparse_frames import SparseFrames
 
 # PetaVision counts the cells of a frame in an int32.
 MAX_FRAME_CELLS = 2**31 - 1
+# Reading so much costs little more than reading one frame's head.
+_WINDOW_BYTES = 2**14
 
 
 class Damage(Exception):
@@ -34,10 +38,11 @@ class Damage(Exception):
 
     def __init__(self, byte: int, reason: str) -> None:
         super().__init__(f"at byte {byte}, {reason}")
+        self.byte = byte
 
 
-def read_exactly(file: BinaryIO, start: int, size: int) -> bytearray:
-    data = bytearray(size)
+def read_exactly(file: BinaryIO, start: int, size: int) -> np.ndarray:
+    data = np.empty(size, np.uint8)
     file.seek(start)
     found = file.readinto(data)  # type: ignore[attr-defined]
     if found < size:
@@ -68,10 +73,14 @@ class Layout(ABC):
     dtype: np.dtype = np.dtype(np.float32)
 
     @abstractmethod
+    def frames_before(self, byte: int) -> int:
+        """How many end at or before it."""
+
+    @abstractmethod
     def read_times(self, file: BinaryIO) -> np.ndarray: ...
 
     @abstractmethod
-    def read_frame(self, file: BinaryIO, number: int) -> np.ndarray: ...
+    def read_frames(self, file: BinaryIO, frames: range) -> np.ndarray: ...
 
 
 class EvenLayout(Layout):
@@ -82,10 +91,23 @@ class EvenLayout(Layout):
         self.count = (file_size - start) // frame_size
         self.end = start + self.count * frame_size
 
+    def frames_before(self, byte: int) -> int:
+        return min(max(byte - self.start, 0) // self.frame_size, self.count)
+
     def read_times(self, file: BinaryIO) -> np.ndarray:
-        places = (self.first_time + number * self.frame_size for number in range(self.count))
-        times = (TIME.unpack(read_exactly(file, place, TIME.size))[0] for place in places)
-        return np.fromiter(times, np.float64, self.count)
+        times = np.empty(self.count)
+        length = frames_per_block(self.frame_size) if self.frame_size < _WINDOW_BYTES else 1
+        for start in range(0, self.count, length):
+            own = times[start : start + length]
+            size = (len(own) - 1) * self.frame_size + TIME.size
+            data = read_exactly(file, self.first_time + start * self.frame_size, size)
+            own[:] = np.ndarray(len(own), "<f8", data, strides=self.frame_size)
+        return times
+
+    def _read_records(self, file: BinaryIO, frames: range) -> np.ndarray:
+        """The bytes of each frame."""
+        data = read_exactly(file, self.start + frames.start * self.frame_size, len(frames) * self.frame_size)
+        return data.reshape(-1, self.frame_size)
 
 
 class DenseLayout(EvenLayout):
@@ -107,10 +129,10 @@ class DenseLayout(EvenLayout):
         if is_single and self.count != 1:
             raise Damage(min(file_size, start + frame_size), "a file of type 1 does not end with its frame")
 
-    def read_frame(self, file: BinaryIO, number: int) -> np.ndarray:
-        data = read_exactly(file, self.start + number * self.frame_size, self.frame_size)
-        tiles = np.frombuffer(data, self.stored.base, offset=self.time_size).reshape(self.tiled_shape)
-        return tiles.swapaxes(1, 2).reshape(self.frame_shape).astype(self.dtype, copy=False)
+    def read_frames(self, file: BinaryIO, frames: range) -> np.ndarray:
+        values = self._read_records(file, frames)[:, self.time_size :].view(self.stored.base)
+        tiles = values.reshape(-1, *self.tiled_shape)
+        return tiles.swapaxes(2, 3).reshape(-1, *self.frame_shape).astype(self.dtype, copy=False)
 
 
 class SparseLayout(Layout):
@@ -123,14 +145,27 @@ class SparseLayout(Layout):
         self.has_values = header["fileType"] == FileType.SPARSE
         self.entry = SPARSE_ENTRY if self.has_values else np.dtype([("index", "<u4")])
         self.bounds, self.times = array("q", [header["headerSize"]]), array("d")
-        while (start := self.bounds[-1]) + TIME_AND_COUNT.size <= file_size:
-            time, active = TIME_AND_COUNT.unpack(read_exactly(file, start, TIME_AND_COUNT.size))
-            end = start + TIME_AND_COUNT.size + active * self.entry.itemsize
-            if active < 0 or end > file_size:
-                break
-            self.bounds.append(end)
-            self.times.append(time)
+        while self._walk_window(file, file_size):
+            pass
         self.count, self.end = len(self.times), self.bounds[-1]
+
+    def _walk_window(self, file: BinaryIO, file_size: int) -> bool:
+        """Note the whole frames that begin in the next few pages. False if there are no more."""
+        start, head, entry = self.bounds[-1], TIME_AND_COUNT.size, self.entry.itemsize
+        window = read_exactly(file, start, min(_WINDOW_BYTES, file_size - start)).data
+        unpack, add_time, add_bound = TIME_AND_COUNT.unpack_from, self.times.append, self.bounds.append
+        end, last = start, start + len(window) - head
+        while end <= last:
+            time, active = unpack(window, end - start)
+            end += head + active * entry
+            if active < 0 or end > file_size:
+                return False
+            add_time(time)
+            add_bound(end)
+        return end > start
+
+    def frames_before(self, byte: int) -> int:
+        return max(bisect_right(self.bounds, byte) - 1, 0)
 
     def read_times(self, file: BinaryIO) -> np.ndarray:
         return np.array(self.times, np.float64)
@@ -142,10 +177,13 @@ class SparseLayout(Layout):
         bounds = np.array(self.bounds[frames.start : frames.stop + 1])
         words = np.frombuffer(read_exactly(file, bounds[0], bounds[-1] - bounds[0]), "<u4")
         head = TIME_AND_COUNT.size // words.itemsize
-        is_entry = np.ones(len(words), bool)
-        is_entry[(bounds[:-1, np.newaxis] - bounds[0]) // words.itemsize + np.arange(head)] = False
+        is_entry: Any = slice(head, None)
+        if len(frames) > 1:
+            is_entry = np.ones(len(words), bool)
+            is_entry[(bounds[:-1, np.newaxis] - bounds[0]) // words.itemsize + np.arange(head)] = False
         entries = words[is_entry].view(self.entry)
-        counts, indices = (np.diff(bounds) - TIME_AND_COUNT.size) // self.entry.itemsize, entries["index"]
+        counts = (bounds[1:] - bounds[:-1] - TIME_AND_COUNT.size) // self.entry.itemsize
+        indices = entries["index"]
         if len(indices) and indices.max() >= self.cells:
             passed = int(np.searchsorted(np.cumsum(counts), indices.argmax(), "right"))
             byte = bounds[0] + (passed + 1) * TIME_AND_COUNT.size + indices.argmax() * self.entry.itemsize
@@ -153,11 +191,8 @@ class SparseLayout(Layout):
         values = entries["value"] if self.has_values else np.ones(len(indices), np.float32)
         return SparseFrames(counts, indices, values)
 
-    def read_frame(self, file: BinaryIO, number: int) -> np.ndarray:
-        _, indices, values = self.read_listed(file, range(number, number + 1))
-        frame = np.zeros(self.cells, np.float32)
-        frame[indices] = values
-        return frame.reshape(self.frame_shape)
+    def read_frames(self, file: BinaryIO, frames: range) -> np.ndarray:
+        return self.read_listed(file, frames).dense(self.frame_shape)
 
 
 class WeightLayout(EvenLayout):
@@ -198,15 +233,21 @@ class WeightLayout(EvenLayout):
         fills_file = file_size == WEIGHT_HEADER.size + arbors * old_record
         return 4 if fills_file or self.header["recordSize"] == old_record else 8
 
-    def read_frame(self, file: BinaryIO, number: int) -> np.ndarray:
-        start = number * self.frame_size
-        data = read_exactly(file, start, self.frame_size)
-        header = unpack_header(bytes(data[: WEIGHT_HEADER.size]))
+    def read_frames(self, file: BinaryIO, frames: range) -> np.ndarray:
+        records = self._read_records(file, frames)
+        headers = list(map(self._checked_header, frames, records))
+        patches = records[:, WEIGHT_HEADER.size :].reshape(len(frames), *self.frame_shape[:2], -1)
+        values = patches[..., self.head_size :].copy().view(self.stored).reshape(-1, *self.frame_shape)
+        if self.stored != np.uint8:
+            return values
+        return np.stack(
+            [decompress(x, h["minVal"], h["maxVal"]) for x, h in zip(values, headers, strict=True)]
+        )
+
+    def _checked_header(self, number: int, record: np.ndarray) -> Header:
+        header = unpack_header(bytes(record[: WEIGHT_HEADER.size]))
         for name in self.SAME_IN_EVERY_FRAME:
             if header[name] != self.header[name]:
-                raise Damage(start, f"frame {number} has {name} = {header[name]}, not {self.header[name]}")
-        patches = np.frombuffer(data, np.uint8, offset=WEIGHT_HEADER.size).reshape(*self.frame_shape[:2], -1)
-        values = patches[..., self.head_size :].copy().view(self.stored).reshape(self.frame_shape)
-        if self.stored == np.uint8:
-            return decompress(values, header["minVal"], header["maxVal"])
-        return values
+                reason = f"frame {number} has {name} = {header[name]}, not {self.header[name]}"
+                raise Damage(number * self.frame_size, reason)
+        return header

@@ -49,7 +49,7 @@ class PvpFile:
         self._absolute_path = path.absolute()
         self.header: Header = {}
         self.kind: Kind = "dense"
-        self.values = LazyFrames((0, 0, 0, 0), np.float32, self._read_frame)
+        self.values = LazyFrames((0, 0, 0, 0), np.float32, self._read_span)
         with self._opened() as file:
             size = os.fstat(file.fileno()).st_size
             if size == 0 or (partial and _ends_in_first_header(file, size)):
@@ -58,7 +58,7 @@ class PvpFile:
             self.kind = kind_of(self.header)
             self._layout = _find_layout(self.header, size, file)
             shape = (self._layout.count, *self._layout.frame_shape)
-            self.values = LazyFrames(shape, self._layout.dtype, self._read_frame)
+            self.values = LazyFrames(shape, self._layout.dtype, self._read_span)
             if not partial:
                 self._check_length(size)
 
@@ -73,7 +73,7 @@ class PvpFile:
             )
 
     @contextmanager
-    def _opened(self, frame: int | None = None) -> Iterator[BinaryIO]:
+    def _opened(self) -> Iterator[BinaryIO]:
         """No handle is kept between reads, so there is nothing to close and threads do not collide."""
         try:
             with self._absolute_path.open("rb") as file:
@@ -85,13 +85,13 @@ class PvpFile:
                 f"{self.path}: frames of shape {self.values.shape[1:]} exceed the memory"
             ) from None
         except Damage as damage:
-            whole = len(self) if frame is None else frame
+            whole = self._layout.frames_before(damage.byte) if len(self) else 0
             frames = "1 whole frame comes" if whole == 1 else f"{whole} whole frames come"
             raise DataError(f"{self.path}: {damage}; {frames} before that") from None
 
-    def _read_frame(self, number: int) -> np.ndarray:
-        with self._opened(number) as file:
-            return self._layout.read_frame(file, number)
+    def _read_span(self, start: int, stop: int) -> np.ndarray:
+        with self._opened() as file:
+            return self._layout.read_frames(file, range(start, stop))
 
     def _sparse_layout(self) -> SparseLayout:
         if not isinstance(layout := getattr(self, "_layout", None), SparseLayout):
@@ -110,7 +110,7 @@ class PvpFile:
 
     def sparse_frames(self, frames: range) -> SparseFrames:
         """The entries of consecutive frames of sparse activity, in one read."""
-        with self._opened(frames.start) as file:
+        with self._opened() as file:
             return self._sparse_layout().read_listed(file, frames)
 
     @cached_property
