@@ -18,7 +18,7 @@ from petapy.engine.building import BuiltModel, build_model, load_values
 from petapy.engine.memory import shortage, state_bytes
 from petapy.engine.options import RunOptions
 from petapy.engine.placement import Placement, label_of
-from petapy.engine.plan import weight_ops
+from petapy.engine.plan import busiest_step, weight_ops
 from petapy.engine.renewal import Renewal
 from petapy.engine.stepping import Stalled, Stepper
 from petapy.errors import Findings, Location, PetapyError, Problem, suggestion_or_choices
@@ -144,6 +144,7 @@ class Simulation:
         self._warn(load_values(self.model))
         for component in self.model.components:
             component.attach()
+        backend.expected_ops = partial(optimized, busiest_step(self.model), self.options.switched_off)
 
     def _warn(self, problems: Iterable[Problem]) -> None:
         for problem in problems if self.context.ranks.everyone.leads else ():
