@@ -44,6 +44,7 @@ nav:
   - Tutorials:
       - Sparse coding: tutorial.md
       - spiking.md
+      - recording.md
       - switching.md
   - Gallery:
       - Sparse coding: coding-examples.md

@@ -12,6 +12,7 @@ from petapy.analysis.folders import Output, batch_size
 from petapy.errors import DataError, PetapyError
 from petapy.io.sparse_frames import SparseFrames
 from petapy.io.sparse_reading import frame_blocks, open_frames, read_sparse
+from petapy.storage.checkpoints.folders import blocks
 from petapy.storage.record import find_record, recorded_groups, recorded_value
 
 if TYPE_CHECKING:
@@ -177,14 +178,14 @@ def spike_numbers(frames: SparseFrames, keyword: str) -> tuple[np.ndarray, np.nd
 def spikes_of(
     output: Output,
     element: int,
-    blocks: Iterable[range],
+    ranges: Iterable[range],
     dt: float | None = None,
     keyword: str = "",
 ) -> Spikes:
-    """Those after time 0, in some consecutive blocks of frames."""
+    """Those after time 0, in some consecutive ranges of frames."""
     times, batch = output.times, batch_size(output)
     parts = [(np.empty(0), np.empty(0, np.int64), np.empty(0))]
-    for block in blocks:
+    for block in ranges:
         own_times = times[block.start : block.stop]
         is_wanted = (np.arange(block.start, block.stop) % batch == element) & (own_times > 0)
         if is_wanted.any():
@@ -196,10 +197,9 @@ def spikes_of(
 
 def _from_record(output: Output) -> tuple[float | None, str]:
     """The dt of the run that wrote a file, and the layer's keyword, if the run's record lies beside it."""
-    name, groups = (
-        getattr(output, "name", "") or output.path.stem,
-        recorded_groups(find_record(output.path.parent)),
-    )
+    name, folder = getattr(output, "name", "") or output.path.stem, output.path.absolute().parent
+    is_block = folder in blocks(folder.parent).values()
+    groups = recorded_groups(find_record(folder.parent if is_block else folder))
     keyword = next((group.keyword for group in groups[1:] if group.name == name), "")
     dt = recorded_value(groups[0], "dt") if keyword else None
     return float(dt) if isinstance(dt, int | float) else None, keyword

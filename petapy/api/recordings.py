@@ -58,6 +58,7 @@ class _Live:
         recorders = self._custody.simulation.context.recorders
         if self._recorder in recorders and not self._custody.is_closed:
             with self._custody.changing():
+                self._recorder.flush()
                 self._plan(recorders.remove)
 
     def __reduce__(self) -> Any:

@@ -26,8 +26,8 @@ class Steps:
         return np.repeat([condition(due) for due, _ in self.runs], [count for _, count in self.runs])
 
 
-def steps_within(budget: int, bytes_per_step: int) -> int:
-    return min(max(budget // bytes_per_step, 1), RECORD_STEPS)
+def steps_within(budget: int, bytes_per_step: int, most: int = RECORD_STEPS) -> int:
+    return min(max(budget // bytes_per_step, 1), most)
 
 
 class Recorder:

@@ -121,8 +121,13 @@ def camera_source(shape: Shape, table: EventTable, clock: CameraClock) -> SpikeS
                     f"event {chunk.start + n} ({event}) lies outside the layer, which has nx = {nx}, ny = {ny} and "
                     f"nf = {nf}{'. Two polarities need nf = 2' * (values is features and nf == 1)}"
                 )
-        places = (y.astype(np.int64) * nx + x.astype(np.int64)) * nf + features.astype(np.int64)
-        return SpikeChunk((t.astype(np.float64) - clock.origin) * clock.unit, places, rounding=_rounding(t))
+        places = y.astype(np.int64)
+        for values, length in ((x, nx), (features, nf)):
+            places *= length
+            np.add(places, values, out=places, casting="unsafe")
+        return SpikeChunk(
+            np.subtract(t, clock.origin, dtype=np.float64) * clock.unit, places, rounding=_rounding(t)
+        )
 
     return SpikeSource(_chunks(table.length), read)
 

@@ -91,12 +91,17 @@ class Timeline:
 
 def _added_up(keys: np.ndarray, values: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     if values is None:
+        keys = keys.astype(
+            np.uint32 if keys.max(initial=0) < 2**32 else np.int64
+        )  # short numbers sort faster
         keys.sort()
     elif (keys[1:] > keys[:-1]).all():
         return keys, values
     else:
         order = np.argsort(keys, kind="stable")
         keys, values = keys[order], values[order]
-    firsts = np.flatnonzero(np.diff(keys, prepend=-1))
+    is_first = np.ones(len(keys), bool)
+    is_first[1:] = keys[1:] != keys[:-1]
+    firsts = np.flatnonzero(is_first)
     sums = np.diff(firsts, append=len(keys)) if values is None else np.add.reduceat(values, firsts)
-    return keys[firsts], sums
+    return keys[firsts].astype(np.int64), sums

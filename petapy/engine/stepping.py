@@ -66,7 +66,7 @@ class Stepper:
         self.has_failed = False
         runs_ahead = not isinstance(self.context.backend, HostBackend)
         self.context.backlog.defers = runs_ahead and "backlog" not in self.switched_off
-        longest = min((recorder.room for recorder in self.context.recorders), default=RECORD_STEPS)
+        longest = min([RECORD_STEPS, *(recorder.room for recorder in self.context.recorders)])
         while steps > 0:
             due, times = self._next_stretch(min(steps, longest))
             if self._unread_steps + len(times) > RECORD_STEPS:
@@ -151,11 +151,13 @@ class Stepper:
     def flush(self) -> None:
         """Write all output of the steps so far."""
         self.context.backlog.defers = False
-        self._clear_backlog()
+        self._write_waiting()
         self._read_records()
 
-    def _clear_backlog(self) -> None:
+    def _write_waiting(self) -> None:
         was_whole, self.is_whole = self.is_whole, False
+        for recorder in self.context.recorders:
+            recorder.flush()
         self.context.backlog.clear()
         self.is_whole = was_whole
 
@@ -167,7 +169,8 @@ class Stepper:
         unread, self._unread, self._unread_steps = self._unread, [], 0
         times = np.concatenate([times for _, times in unread])
         steps = Steps(self.context.step + 1 - len(times), times, [(due, len(times)) for due, times in unread])
-        for recorder in self.context.recorders:
+        # A recorder may wait until it is full, but not for an alarm that only one rank hears.
+        for recorder in self.context.recorders if not self.context.ranks.everyone.is_alone else ():
             recorder.flush()
         for component in self.model.components:
             component.flush(steps)
@@ -175,7 +178,7 @@ class Stepper:
         immediate = [failure for failure in self.context.failures if failure.is_immediate]
         self.context.failures[:] = [failure for failure in self.context.failures if not failure.is_immediate]
         if immediate:
-            self._clear_backlog()
+            self._write_waiting()
             raise PetapyError(immediate[0].message)
         self._sound_alarms(steps)
         self.has_failed = False
@@ -187,7 +190,7 @@ class Stepper:
                 flags = self.context.backend.read_steps(alarm.flags, steps.first, len(steps.times))
                 raised += [(step, alarm.phase, order, b) for step, b, *_ in np.argwhere(flags)[:1]]
         for step, _, order, element in sorted(raised):
-            self._clear_backlog()
+            self._write_waiting()
             alarm = self.context.alarms[order]
             alarm.sound(float(steps.times[step]), int(element))
             alarm.has_sounded = True

@@ -74,7 +74,7 @@ def table_of_hdf5(path: Path, name: str | None) -> EventTable | None:
         chosen = choose_member(path, "/" if name == "" else name, tables)
         member = hdf5[chosen]
         parts = [member] if hasattr(member, "dtype") else [member[x] for x in _fields_of(member).values()]
-        shapes = {getattr(part, "shape", ()) for part in parts}
+        shapes: set[tuple[int, ...]] = {getattr(part, "shape", ()) for part in parts}
         if len(shapes) > 1 or len(shape := shapes.pop()) != 1:
             raise DataError(f"{path}: the fields of {chosen} must be lists of one length")
         return EventTable(

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from petapy.core.records import Recorder, steps_within
+from petapy.core.records import RECORD_STEPS, Recorder, steps_within
 from petapy.io.sparse_frames import SparseFrames
 from petapy.ir.fields import Field
 from petapy.ir.logs import LogSpikes
@@ -16,8 +16,10 @@ from petapy.layers.spike_lists import SpikeHistory
 from petapy.parallel.team import Team
 
 # A log has room for every neuron to spike in every step. The host's memory is taken only as far as they do.
-_SPIKE_LOG_BYTES = 32 << 20
+_SPIKE_LOG_BYTES, _ALL_SPIKE_LOGS_BYTES = 96 << 20, 384 << 20
 _SPIKE_BYTES = 8
+# Reading a log and opening a file take as long as some thousand spikes do.
+_SPIKE_LOG_STEPS = 4 * RECORD_STEPS
 _FRAME_RING_BYTES = 4 << 20
 
 
@@ -26,6 +28,13 @@ def _neurons_per_rank(activity: PublishedActivity) -> int:
     extent = activity.extent
     shares = activity.context.ranks.space.grid.size if extent.is_split else 1
     return extent.local[0] * math.ceil(math.prod(extent.whole[1:]) / shares)
+
+
+def _steps_of_spike_log(activity: PublishedActivity) -> int:
+    layers = (x for x in activity.context.components.values() if getattr(x, "sparseLayer", False))
+    own, of_all = _neurons_per_rank(activity), sum(_neurons_per_rank(layer.published) for layer in layers)
+    most = steps_within(_ALL_SPIKE_LOGS_BYTES, _SPIKE_BYTES * max(own, of_all), _SPIKE_LOG_STEPS)
+    return steps_within(_SPIKE_LOG_BYTES, _SPIKE_BYTES * own, most)
 
 
 class FrameRecorder(Recorder):
@@ -62,7 +71,7 @@ class SpikeRecorder(Recorder):
         spikes.require_own()
         self._spikes, activity = spikes, spikes.published
         name, extent = activity.name, activity.extent
-        super().__init__(name, steps_within(_SPIKE_LOG_BYTES, _SPIKE_BYTES * _neurons_per_rank(activity)))
+        super().__init__(name, _steps_of_spike_log(activity))
         self._activity, self._team, self._give = activity, team, give
         self._gather = team.gather_all if for_all else team.gather
         self._shape = team.whole_shape(extent.local, extent.spread)

@@ -50,7 +50,7 @@ class StateProbe(LayerProbe):
         by_element = self.context.ranks.cell.frames(values.swapaxes(0, 1)[:, :, None], Spread(by_space=False))
         if elements := list(by_element):
             frames = np.stack(elements, axis=1).reshape(-1, 1, 1, len(self._chosen))
-            self._file.write_dense(times.repeat(len(elements)), frames)
+            self.context.backlog.add(self._file.write_dense, times.repeat(len(elements)), frames)
 
     def planned_output(self) -> Iterator[PlannedOutput]:
         if self.context.outputs.enabled:

@@ -63,3 +63,15 @@ def test_a_clock_takes_many_steps_as_it_takes_one(first, interval):
             single.passed()
     assert [x for part in np.split(times, [1, 20]) for x in bulk.take_each(part)] == expected
     assert bulk.next == single.next
+
+
+def test_spikes_are_written_before_nan_ends_a_run(tmp_path):
+    model = petapy.Model(nx=1, ny=1, errorOnNotANumber=True)
+    model.add(petapy.SpikeLayer, "S", times=[5, 500], neurons=0)
+    model.add(petapy.CurrentLIF, "Broken", writeStep=-1)
+    with petapy.load(model, backend="numpy", output=tmp_path) as column:
+        column.step(200)
+        column["Broken"].V = np.nan
+        with pytest.raises(petapy.PetapyError, match="NaN at t = 201"):
+            column.step(3000)
+    assert petapy.read_spikes(tmp_path / "S.pvp").times.tolist() == [5, 500]

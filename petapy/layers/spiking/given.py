@@ -50,7 +50,7 @@ class SpikeLayer(Layer):
         "", "A layer's PVP file or run.h5:Layer, or an event camera's records in a .npy or HDF5 file."
     )
     times = NumberList((), "The time of each spike, in ms.", at_least=0, when=off("inputPath"))
-    neurons = NumberList((), "The neuron of each spike.", at_least=0, when=off("inputPath"))
+    neurons = NumberList((), "The neuron of each spike, or one for all.", at_least=0, when=off("inputPath"))
     eventTimeUnit = Real(0.001, "The ms in one unit of an event camera's t.", above=0, varies=SCHEDULES)
     eventTimeOrigin = Real(0.0, "The camera's t at time 0, in its own units.", varies=SCHEDULES)
 
@@ -69,7 +69,7 @@ class SpikeLayer(Layer):
         super().link()
         if not self.inputPath:
             try:
-                self._listed = listed_source(self.extent.whole, self.times, self.neurons)
+                self._listed = listed_source(self.extent.whole, self.times, np.squeeze(self.neurons))
             except DataError as error:
                 raise self.mistake(str(error), "neurons") from None
 
