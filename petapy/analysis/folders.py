@@ -136,7 +136,8 @@ def _joined(blocks: dict[tuple[int, ...], Output], nbatch: int | None) -> Output
     times = np.repeat(first.times[: writes * per_block : per_block], batches * per_block)
     shape = (ny * rows, nx * columns, *rest)
     values = LazyFrames.one_by_one((len(times), *shape), first.values.dtype, read_frame)
-    return Recording(first.path, first.kind, times, values, size_fields(shape, None, (0, 0)))
+    header, name = size_fields(shape, None, (0, 0)), getattr(first, "name", "")
+    return Recording(first.path, first.kind, times, values, header, name)
 
 
 def arrays_of_file(place: str) -> dict[str, Output]:
