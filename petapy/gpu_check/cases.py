@@ -128,7 +128,7 @@ def _learning(samples: Samples) -> list[Op]:
 def _side_by_side(samples: Samples) -> list[Op]:
     """Independent ops of unlike kinds and shapes, and one that must wait for two of them."""
     one, other = (samples.deliver((2, 9, 7, 3), (2, 9, 7, 9), taps) for taps in (3, 5))
-    small, sums = samples.view("small", (2, 1, 1, 1)), samples.view("sums", one.target.shape)
+    small, sums = samples.view("small", (2, 1, 1, 1), np.float16), samples.view("sums", one.target.shape)
     return [
         replace(one, accumulate=True),
         assign(small, 0.5 * load(small) + 1),

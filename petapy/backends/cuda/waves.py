@@ -104,9 +104,11 @@ def _folded(group: list[Launch]) -> Launch:
             *part.definitions,
             *kernel_lines(f"__device__ __forceinline__ void {part.name}", part.parameters, part.statements),
             "#undef blockIdx",
+            # Some types, such as Half, exist only within the part.
+            *(f"typedef {kind} TypeOf_{name};" for kind, name in part.parameters),
             "}",
         ]
-        own = [(kind, f"part{number}_{name}") for kind, name in part.parameters]
+        own = [(f"part{number}::TypeOf_{name}", f"part{number}_{name}") for _, name in part.parameters]
         parameters += own
         given = ", ".join([*(name for _, name in own), "clock", "steps_ahead"])
         statements.append(
