@@ -61,11 +61,12 @@ class HyPerCol:
 
     @property
     def time(self) -> float:
+        """The model's clock, which each step advances by dt."""
         return self._engine.time
 
     @property
     def steps_done(self) -> int:
-        """Since time 0, also across restarts."""
+        """The number of steps since time 0, also across restarts."""
         return self._engine.steps_done
 
     @property
@@ -137,6 +138,7 @@ class HyPerCol:
             self._custody.open.checkpoint(user_path(folder).absolute())
 
     def close(self) -> None:
+        """Give back the column's threads, memory and folders."""
         with self._custody.reading():
             if self._custody.is_stepping:
                 raise PetapyError("the column is stepping: to end that, raise StopIteration in a callback")

@@ -123,7 +123,7 @@ class SparseCoder(DictionaryLearner):
 
     @classmethod
     def from_lca_pytorch(cls, source: Any, **parameters: Any) -> Self:
-        """The same from an LCAConv1D, 2D or 3D. For its state dict or weights alone, give stride and threshold too."""
+        """A coder from an LCAConv1D, 2D or 3D. For its state dict or weights alone, give stride and threshold too."""
         dictionary, implied = read_lca_pytorch(source, parameters)
         return cls.from_dictionary(dictionary, **(implied | parameters))
 
