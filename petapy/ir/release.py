@@ -35,7 +35,7 @@ class AddressedWeights:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Release(Op):
-    """Add to each target the weights that are released, in the order of their sources.
+    """Add to each target the weights that are released, in an order that the shapes fix.
 
     `streams` are the words z1, z2 and z3 of one batch element's neurons. They serve all elements in turn.
     """

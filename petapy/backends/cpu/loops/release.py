@@ -1,16 +1,96 @@
-"""Stochastic delivery. A stream is a tuple of three words, each held in an int64."""
+"""Stochastic delivery for a band of owners. `kernels/release.py` explains the layout.
 
+A word passes if it is below a limit, which is a whole number from 0 to 2^32. The last does not fit a word, so
+_ALWAYS stands for it: float32 has no chance so close to 1 that it would have that limit itself.
+"""
+
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from petapy.backends.cpu.kernels.release import OwnerLanes, Strips
 from petapy.backends.cpu.loops.calling import compiled, inlined
-from petapy.backends.cpu.stages import Plane
+from petapy.backends.cpu.loops.events import find_active
+from petapy.backends.cpu.loops.vectors import INT32, Code, LoopValue, LoopVariable, at, routine
+from petapy.backends.cpu.loops.windows import clear
+from petapy.backends.cpu.machine import LANES
+from petapy.backends.cpu.stages import Plane, Pointer
 from petapy.ir.release import LARGEST_WORD
-from petapy.ir.taus import COMPONENTS
+from petapy.ir.taus import COMPONENTS, next_word
 
-_FIRST, _SECOND, _THIRD = COMPONENTS.values()
-Stream = tuple[Any, Any, Any]
+_ALWAYS = LARGEST_WORD - 1
+
+
+def _draw(code: Code, stream: list[LoopVariable], limits: LoopValue) -> LoopValue:
+    """Whether each lane's next word passes."""
+    state = SimpleNamespace(**{name: word.value for name, word in zip(COMPONENTS, stream, strict=True)})
+    drawn = next_word(state)
+    for name, word in zip(COMPONENTS, stream, strict=True):
+        word.value = getattr(state, name)
+    return drawn.compare("<", limits, signed=False) | limits.compare("==", _ALWAYS)
+
+
+def _clipped(code: Code, index: LoopValue, length: LoopValue) -> LoopValue:
+    return code.larger(code.smaller(index, length - 1), code.integer(0))
+
+
+def _patch_drawer(by_source: bool, owners_vary: bool, partners_vary: bool) -> Any:
+    """Unless one side's share of a weight's place varies along the lanes, they all have the same weight."""
+
+    @routine
+    def draw_patches(
+        code: Code,
+        strips: Any,
+        lanes: Any,
+        weights: LoopValue,
+        partners: Any,
+        canvas: LoopValue,
+        y: LoopValue,
+        phase: LoopValue,
+        first: LoopValue,
+    ) -> None:
+        """`canvas` is the row of their first partners. The first lane has owner first * period + phase."""
+        stream = [LoopVariable(code.load(lanes.words + n * LANES)) for n in range(len(COMPONENTS))]
+        limits, total = code.load(lanes.limits), LoopVariable(code.load(lanes.totals))
+        starts = [weights + lanes.weight_starts[lane * owners_vary] for lane in range(LANES)]
+        top, left = strips.tops[y], strips.lefts[phase] + first * strips.advance
+        first_entry = code.larger(strips.first_row - top, code.integer(0))
+        for q in code.range(first_entry, code.smaller(strips.end_row - top, strips.patch_rows)):
+            row = partners.data + _clipped(code, top + q, partners.ny) * partners.y_stride
+            for p in code.range(0, strips.patch_columns):
+                entry = phase * strips.patch_columns + p
+                tap = strips.row_taps[y * strips.patch_rows + q] + strips.column_taps[entry]
+                columns = [left + p + strips.advance * (lane * partners_vary) for lane in range(LANES)]
+                ends = [row + _clipped(code, x, partners.nx) * partners.x_stride for x in columns]
+                corner = canvas + q * strips.row_stride + strips.places[entry] + first
+                before = [word.value for word in stream]
+                for feature in code.range(0, partners.nf):
+                    place, offset = corner + feature * strips.strip_stride, feature * partners.f_stride
+                    weight = code.joined([(a + tap)[b[offset]] for a, b in zip(starts, ends, strict=True)])
+                    passes = _draw(code, stream, limits if by_source else code.load(place))
+                    released = code.where(passes, weight, code.vector(0))
+                    if by_source:
+                        code.store(place, code.load(place) + released)
+                    else:
+                        total.value += released
+                if by_source:
+                    exists = _existing_lanes(code, strips, left + p)
+                    for word, old in zip(stream, before, strict=True):
+                        word.value = code.where(exists, word.value, old)
+        for n, word in enumerate(stream):
+            code.store(lanes.words + n * LANES, word.value)
+        code.store(lanes.totals, total.value)
+
+    return draw_patches
+
+
+def _existing_lanes(code: Code, strips: Any, column: LoopValue) -> LoopValue:
+    """Those whose partner is drawn for, given the column of the first lane's."""
+    steps = code.joined([(strips.advance * lane).resized(INT32) for lane in range(LANES)])
+    offsets = code.splat((column - strips.first_column).resized(INT32)) + steps
+    width = code.splat((strips.end_column - strips.first_column).resized(INT32))
+    return offsets.compare("<", width, signed=False)
 
 
 @inlined
@@ -19,109 +99,146 @@ def _place(plane: Plane, element: int, y: int, x: int, feature: int) -> int:
 
 
 @inlined
-def _value(plane: Plane, element: int, y: int, x: int, feature: int) -> Any:
-    return plane.data[_place(plane, element, y, x, feature)]
+def _threshold(activity: Any, dt: float) -> Any:
+    return np.float64(activity * dt) * LARGEST_WORD
 
 
 @inlined
-def _load_stream(streams: Any, y: int, x: int, feature: int) -> Stream:
-    return (
-        np.int64(_value(streams[0], 0, y, x, feature)),
-        np.int64(_value(streams[1], 0, y, x, feature)),
-        np.int64(_value(streams[2], 0, y, x, feature)),
-    )
+def _limit(whole: Any) -> Any:
+    return _ALWAYS if whole > LARGEST_WORD else np.int64(whole) if whole > 0 else 0
 
 
 @inlined
-def _store_stream(streams: Any, y: int, x: int, feature: int, stream: Stream) -> None:
+def _load_owner(
+    lanes: OwnerLanes, lane: int, streams: Any, places: Plane, y: int, x: int, feature: int
+) -> None:
     for word in range(3):
-        streams[word].data[_place(streams[word], 0, y, x, feature)] = stream[word]
+        lanes.words[word * LANES + lane] = streams[word].data[_place(streams[word], 0, y, x, feature)]
+    lanes.weight_starts[lane] = places.data[_place(places, 0, y, x, feature)]
 
 
 @inlined
-def _stepped(word: int, component: tuple[int, ...]) -> int:
-    mask, k, q, r = component
-    return (((word & mask) << k) & LARGEST_WORD) ^ ((((word << q) & LARGEST_WORD) ^ word) >> r)
+def _store_stream(lanes: OwnerLanes, lane: int, streams: Any, y: int, x: int, feature: int) -> None:
+    for word in range(3):
+        streams[word].data[_place(streams[word], 0, y, x, feature)] = lanes.words[word * LANES + lane]
 
 
 @inlined
-def _draw(stream: Stream) -> tuple[Stream, int]:
-    z1, z2, z3 = _stepped(stream[0], _FIRST), _stepped(stream[1], _SECOND), _stepped(stream[2], _THIRD)
-    return (z1, z2, z3), z1 ^ z2 ^ z3
+def _band(bands: tuple[int, int, int], task: int, owners: Plane, strips: Strips) -> tuple[int, int, int, int]:
+    """The first and the end of its rows, and of its partners' rows."""
+    first = bands[0] + task * bands[1]
+    end = min(first + bands[2], owners.ny)
+    return first, end, strips.tops[first], strips.tops[end - 1] + strips.patch_rows
 
 
 @inlined
-def _tap(axis: Any, source: int, target: int) -> int:
-    return target * axis.target_step - source * axis.source_step + axis.offset
+def _fill_idle_lanes(lanes: OwnerLanes, count: int) -> None:
+    """They must point to some weights."""
+    for lane in range(count, LANES):
+        lanes.limits[lane], lanes.weight_starts[lane] = 0, lanes.weight_starts[0]
 
 
-@inlined
-def _targets(axis: Any, source: int, existing: tuple[int, int]) -> range:
-    first = -(_tap(axis, source, 0) // axis.target_step)
-    return range(max(first, existing[0]), min(first + axis.taps // axis.target_step, existing[1]))
+def release_by_source(owners_vary: bool, partners_vary: bool) -> Any:
+    draw_patches = _patch_drawer(True, owners_vary, partners_vary)
+
+    @compiled
+    def release_from_band(
+        task: int,
+        owners: Plane,
+        partners: Plane,
+        streams: Any,
+        weights: Pointer,
+        owner_places: Plane,
+        partner_places: Plane,
+        dt: float,
+        strips: Strips,
+        bands: tuple[int, int, int],
+        canvas: Pointer,
+        lanes: OwnerLanes,
+        indices: Pointer,
+        values: Pointer,
+    ) -> None:
+        first_row, end_row, top, bottom = _band(bands, task, owners, strips)
+        period = strips.period
+        for element in range(owners.batch):
+            is_blank = True
+            for y in range(first_row, end_row):
+                row = at(canvas, (strips.tops[y] - top) * strips.row_stride)
+                for turn in range(min(period, owners.nx) * owners.nf):
+                    phase, feature = divmod(turn, owners.nf)
+                    length, step = (owners.nx - phase + period - 1) // period, period * owners.x_stride
+                    for first in range(0, length, LANES):
+                        left, count = first * period + phase, min(LANES, length - first)
+                        activity, active = at(owners.data, _place(owners, element, y, left, feature)), 0
+                        for lane in range(count):
+                            active += activity[lane * step] != 0
+                        if not active:
+                            continue
+                        if is_blank:
+                            clear(canvas, (bottom - top) * strips.row_stride)
+                            is_blank = False
+                        for lane in range(count):
+                            _load_owner(lanes, lane, streams, owner_places, y, left + lane * period, feature)
+                            lanes.limits[lane] = _limit(np.floor(_threshold(activity[lane * step], dt)))
+                        _fill_idle_lanes(lanes, count)
+                        draw_patches(strips, lanes, weights, partner_places, row, y, phase, first)
+                        for lane in range(count):
+                            if activity[lane * step] != 0:
+                                _store_stream(lanes, lane, streams, y, left + lane * period, feature)
+            for y in range(max(top, 0), 0 if is_blank else min(bottom, partners.ny)):
+                targets = at(partners.data, _place(partners, element, y, 0, 0))
+                sums = at(canvas, (y - top) * strips.row_stride)
+                for number in range(find_active(sums, strips.row_stride, indices, values)):
+                    neuron = strips.neurons[indices[number]]
+                    if neuron >= 0:
+                        targets[neuron] += values[number]
+
+    return release_from_band
 
 
-@inlined
-def _sources(axis: Any, target: int) -> range:
-    stop = _tap(axis, 0, target) // axis.source_step + 1
-    return range(stop - axis.taps // axis.source_step, stop)
+def release_by_target(owners_vary: bool, partners_vary: bool) -> Any:
+    draw_patches = _patch_drawer(False, owners_vary, partners_vary)
 
+    @compiled
+    def release_to_band(
+        task: int,
+        owners: Plane,
+        partners: Plane,
+        streams: Any,
+        weights: Pointer,
+        owner_places: Plane,
+        partner_places: Plane,
+        dt: float,
+        strips: Strips,
+        bands: tuple[int, int, int],
+        canvas: Pointer,
+        lanes: OwnerLanes,
+    ) -> None:
+        first_row, end_row, top, bottom = _band(bands, task, owners, strips)
+        period = strips.period
+        for element in range(owners.batch):
+            for y in range(top, bottom):
+                sources = at(partners.data, _place(partners, element, y, 0, 0))
+                limits = at(canvas, (y - top) * strips.row_stride)
+                for place in range(strips.row_stride):
+                    neuron = strips.neurons[place]
+                    is_inside = neuron >= 0 and 0 <= y < partners.ny
+                    limits[place] = _limit(np.ceil(_threshold(sources[neuron], dt))) if is_inside else 0
+            for y in range(first_row, end_row):
+                row = at(canvas, (strips.tops[y] - top) * strips.row_stride)
+                for turn in range(min(period, owners.nx) * owners.nf):
+                    phase, feature = divmod(turn, owners.nf)
+                    length, step = (owners.nx - phase + period - 1) // period, period * owners.x_stride
+                    for first in range(0, length, LANES):
+                        left, count = first * period + phase, min(LANES, length - first)
+                        targets = at(owners.data, _place(owners, element, y, left, feature))
+                        for lane in range(count):
+                            _load_owner(lanes, lane, streams, owner_places, y, left + lane * period, feature)
+                            lanes.totals[lane] = targets[lane * step]
+                        _fill_idle_lanes(lanes, count)
+                        draw_patches(strips, lanes, weights, partner_places, row, y, phase, first)
+                        for lane in range(count):
+                            _store_stream(lanes, lane, streams, y, left + lane * period, feature)
+                            targets[lane * step] = lanes.totals[lane]
 
-@inlined
-def _is_in(plane: Plane, y: int, x: int) -> bool:
-    return 0 <= y < plane.ny and 0 <= x < plane.nx
-
-
-@inlined
-def _weight(weights: Any, along_y: Any, along_x: Any, sender: Any, receiver: Any) -> Any:
-    taps = weights.rows[_tap(along_y, sender[0], receiver[0])]
-    taps += weights.columns[_tap(along_x, sender[1], receiver[1])]
-    return weights.field[_value(weights.sources, 0, *sender) + taps + _value(weights.targets, 0, *receiver)]
-
-
-@compiled
-def release_by_source(
-    source: Plane,
-    target: Plane,
-    streams: Any,
-    weights: Any,
-    along_y: Any,
-    along_x: Any,
-    dt: float,
-    rows: tuple[int, int],
-    columns: tuple[int, int],
-) -> None:
-    for element in range(source.batch):
-        for sender in np.ndindex(source.ny, source.nx, source.nf):
-            activity = _value(source, element, *sender)
-            if activity == 0:
-                continue
-            threshold, stream = np.float64(activity * dt) * LARGEST_WORD, _load_stream(streams, *sender)
-            for y in _targets(along_y, sender[0], rows):
-                for x in _targets(along_x, sender[1], columns):
-                    for feature in range(target.nf):
-                        stream, word = _draw(stream)
-                        if word + 1 <= threshold and _is_in(target, y, x):
-                            weight = _weight(weights, along_y, along_x, sender, (y, x, feature))
-                            target.data[_place(target, element, y, x, feature)] += weight
-            _store_stream(streams, sender[0], sender[1], sender[2], stream)
-
-
-@compiled
-def release_to_row(
-    task: int, source: Plane, target: Plane, streams: Any, weights: Any, along_y: Any, along_x: Any, dt: float
-) -> None:
-    for column, target_feature, element in np.ndindex(target.nx, target.nf, target.batch):
-        receiver = (task, column, target_feature)
-        stream, total = _load_stream(streams, *receiver), _value(target, element, *receiver)
-        for y in _sources(along_y, task):
-            for x in _sources(along_x, column):
-                for feature in range(source.nf):
-                    stream, word = _draw(stream)
-                    activity = (
-                        _value(source, element, y, x, feature) if _is_in(source, y, x) else np.float32(0)
-                    )
-                    if word < np.float64(activity * dt) * LARGEST_WORD:
-                        total += _weight(weights, along_y, along_x, (y, x, feature), receiver)
-        target.data[_place(target, element, *receiver)] = total
-        _store_stream(streams, task, column, target_feature, stream)
+    return release_to_band

@@ -62,9 +62,17 @@ class LoopValue:
     def __xor__(self, other: Any) -> "LoopValue":
         return self._apply("xor", other)
 
-    def compare(self, relation: str, other: Any) -> "LoopValue":
-        right = self.code.llvm(other, self.llvm.type)
-        return LoopValue(self.code, self.code.builder.icmp_signed(relation, self.llvm, right))
+    def __lshift__(self, other: Any) -> "LoopValue":
+        return self._apply("shl", other)
+
+    def __rshift__(self, other: Any) -> "LoopValue":
+        """Zeros come in, as in an unsigned integer."""
+        return self._apply("lshr", other)
+
+    def compare(self, relation: str, other: Any, signed: bool = True) -> "LoopValue":
+        builder, right = self.code.builder, self.code.llvm(other, self.llvm.type)
+        comparison = builder.icmp_signed if signed else builder.icmp_unsigned
+        return LoopValue(self.code, comparison(relation, self.llvm, right))
 
     def resized(self, kind: ir.Type = INDEX) -> "LoopValue":
         """An integer that is not negative, with more or fewer bits."""
@@ -196,6 +204,16 @@ class Code:
         first = self.builder.insert_element(empty, scalar.llvm, INT32(0))
         return LoopValue(self, self.builder.shuffle_vector(first, empty, ir.VectorType(INT32, lanes)(None)))
 
+    def joined(self, scalars: list[LoopValue]) -> LoopValue:
+        """A vector with one in each lane."""
+        vector = ir.VectorType(scalars[0].llvm.type, len(scalars))(ir.Undefined)
+        for lane, scalar in enumerate(scalars):
+            vector = self.builder.insert_element(vector, scalar.llvm, INT32(lane))
+        return LoopValue(self, vector)
+
+    def where(self, condition: LoopValue, chosen: LoopValue, otherwise: LoopValue) -> LoopValue:
+        return LoopValue(self, self.builder.select(condition.llvm, chosen.llvm, otherwise.llvm))
+
     def multiply_add(self, first: LoopValue, second: LoopValue, addend: LoopValue) -> LoopValue:
         kind = addend.llvm.type
         return self.call(f"llvm.fmuladd.{_suffix(kind)}", kind, first.llvm, second.llvm, addend.llvm)
@@ -223,10 +241,10 @@ class Code:
         return LoopValue(self, self.builder.bitcast(lanes, ir.IntType(vector.llvm.type.count))).resized()
 
     def smaller(self, first: LoopValue, second: LoopValue) -> LoopValue:
-        return LoopValue(self, self.builder.select(first.compare("<", second).llvm, first.llvm, second.llvm))
+        return self.where(first.compare("<", second), first, second)
 
     def larger(self, first: LoopValue, second: LoopValue) -> LoopValue:
-        return LoopValue(self, self.builder.select(first.compare(">", second).llvm, first.llvm, second.llvm))
+        return self.where(first.compare(">", second), first, second)
 
     def magnitude(self, value: LoopValue) -> LoopValue:
         return self.call(f"llvm.fabs.{_suffix(value.llvm.type)}", value.llvm.type, value.llvm)
