@@ -10,7 +10,7 @@ from petapy.core.quantities import computed, ever
 from petapy.core.random import WORDS, Streams, next_word, threefry
 from petapy.core.schema import Real
 from petapy.core.state import RandomFrames, StateEntry
-from petapy.ir.expressions import cast, load
+from petapy.ir.expressions import cast, load, polynomial
 from petapy.ir.fields import Field, table
 from petapy.layers.ann import ANNLayer
 from petapy.layers.hyper import HyPerLayer
@@ -20,6 +20,12 @@ _MOST_PERCENT = 99
 
 def _whole_percentage(probability: Any) -> Any:
     return np.floor(np.clip(probability, 0, _MOST_PERCENT))
+
+
+def _cosine_of_turns(turns: Any) -> Any:
+    """cos(2 pi turns) to 3e-7, for turns from 0 to 1. In that range it is a short series of the sine."""
+    angle = (abs(turns - 0.5) - 0.25) * (2 * math.pi)
+    return angle * polynomial(angle * angle, [(-1) ** n / math.factorial(2 * n + 1) for n in range(6)])
 
 
 class DropoutLayer(ANNLayer):
@@ -83,7 +89,7 @@ class GaussianNoiseLayer(HyPerLayer):
         key = load(self._key[:, :, :, :1]), load(self._key[:, :, :, 1:])
         words = threefry(key, (load(self._neurons), load(self._step)))
         radial, angular = ((word.astype(np.float32) + 0.5) * (1 / WORDS) for word in words)
-        normal = np.sqrt(-2 * np.log(radial)) * np.cos(2 * math.pi * angular)
+        normal = np.sqrt(-2 * np.log(radial)) * _cosine_of_turns(angular)
         return {**super().operands(starting), "z": normal}
 
     def transfer(self, s: Any) -> None:

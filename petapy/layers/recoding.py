@@ -33,9 +33,12 @@ class RecodingLayer(DerivedLayer, abstract=True):
         super().link()
         self.original.published.require_delay(self.delay_steps)
 
+    @property
+    def sent(self) -> View:
+        return self.original.published.interior(self.original.lag_seen_by(self, self.delay_steps))
+
     def receive_ops(self) -> list[Op]:
-        lag = self.original.lag_seen_by(self, self.delay_steps)
-        return [assign(self.received, self.original.published.interior(lag))]
+        return [assign(self.received, self.sent)]
 
 
 class BackgroundLayer(RecodingLayer):
@@ -49,17 +52,24 @@ class BackgroundLayer(RecodingLayer):
         return ny, nx, (nf + 1) * self.repFeatureNum
 
     @cached_property
-    def _is_occupied(self) -> View:
-        return Field(f"{self.name} occupied", (*self.extent.local[:3], 1), scratch=True).view()
+    def received(self) -> View:
+        """The new feature, and then the original's."""
+        shape = (*self.extent.local[:3], self.original.nf + 1)
+        return Field(f"{self.name} features", shape, scratch=True).view()
 
     def receive_ops(self) -> list[Op]:
-        return [*super().receive_ops(), reduce("max", self._is_occupied, load(self.received) != 0)]
+        is_silent = load(self.sent) == 0
+        return [
+            reduce("min", self.received[:, :, :, :1], is_silent),
+            assign(self.received[:, :, :, 1:], self.sent),
+        ]
 
     def equation(self, s: Any) -> None:
-        sources = np.arange(self.nf, dtype=np.int32) // self.repFeatureNum - 1
-        source = load(table(f"{self.name} sources", sources, 3))
-        copied = take(self.received, self.numbers_along(1), self.numbers_along(2), np.maximum(source, 0))
-        s.A = np.where(source < 0, 1 - load(self._is_occupied), copied)
+        if self.repFeatureNum == 1:
+            s.A = load(self.received)
+            return
+        sources = table(f"{self.name} sources", np.arange(self.nf, dtype=np.int32) // self.repFeatureNum, 3)
+        s.A = take(self.received, self.numbers_along(1), self.numbers_along(2), load(sources))
 
 
 class BinningLayer(RecodingLayer):

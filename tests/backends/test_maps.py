@@ -12,7 +12,7 @@ from tests.support.backends import open_backend
 
 SHAPES = [(1, 1, 1, 1), (3, 1, 1, 1), (2, 5, 7, 3), (1, 9, 33, 1), (4, 3, 2, 37), (2, 61, 59, 13)]
 SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan]
-CPU_LAST_PLACES = {"exp": 1.1, "log": 1.1, "log1p": 1.1, "tanh": 3}
+CPU_LAST_PLACES = {"exp": 1.1, "log": 1.1, "log1p": 1.1, "tanh": 3, "sin": 0.6, "cos": 0.6}
 
 
 @pytest.fixture
@@ -242,6 +242,13 @@ def test_functions_are_right_to_the_last_places_over_their_whole_range(backend, 
     assert last_places(backend, getattr(np, name), whole_range(dtype)) < bound
 
 
+@pytest.mark.parametrize("function", [np.sin, np.cos])
+def test_waves_are_right_to_the_last_places_near_their_zeros(backend, function):
+    assert (
+        last_places(backend, function, (np.arange(-700_000, 700_000, 37) * np.pi / 2).astype(np.float32)) < 4
+    )
+
+
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 def test_powers_are_right_to_the_last_places(backend, dtype):
     bases = whole_range(dtype)
@@ -286,6 +293,13 @@ def test_a_remainder_has_the_sign_of_the_divisor(backend, dtype):
     with np.errstate(all="ignore"):
         a, b = np.array(list(itertools.product(numbers, numbers))).T.astype(dtype)
         np.testing.assert_array_equal(evaluate(backend, np.remainder, a, b), a % b)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
+def test_remainders_of_large_words_are_exact(backend, dtype):
+    words = [0, 1, 3, 100, 2**24 + 1, 2**31 - 1, 2**31, 2**32 - 96, 2**32 - 97, 2**32 - 2, 2**32 - 1]
+    a, b = np.array(list(itertools.product(words, words[1:]))).T.astype(dtype)
+    np.testing.assert_array_equal(evaluate(backend, np.remainder, a, b), a % b)
 
 
 def test_every_float16_is_read_exactly(backend):

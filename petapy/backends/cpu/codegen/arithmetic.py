@@ -68,6 +68,10 @@ def _remainder(x: Value, divisor: Value) -> Value:
         # These would trap, and leave no remainder.
         traps = divisor.equals(0) | divisor.equals(-1) if x.dtype.kind == "i" else divisor.equals(0)
         divisor = code.where(traps, 1, divisor)
+        if x.dtype.itemsize <= 4:
+            # Vectors divide only floats, and float64 holds all of this exactly.
+            number, step = (cast(value, np.dtype(np.float64)) for value in (x, divisor))
+            return cast(number - code.intrinsic("floor", number / step) * step, x.dtype)
     rest = x % divisor
     return code.where(rest.differs(0) & ((rest > 0) ^ (divisor > 0)), rest + divisor, rest)
 
@@ -133,6 +137,8 @@ _FOR_FLOAT32 = _FOR_FLOAT64 | {
     "log": elementary.log,
     "log1p": elementary.log1p,
     "tanh": elementary.tanh,
+    "sin": elementary.sin,
+    "cos": elementary.cos,
 }
 _FUNCTIONS: dict[str, Any] = {"bool": _FOR_BOOLEANS, "float32": _FOR_FLOAT32, "float64": _FOR_FLOAT64}
 

@@ -14,7 +14,8 @@ _COSTS = {
     "where": (1, 1),
     "rarely": (3, 0),
     "absolute": (1, 1),
-    **dict.fromkeys(["power", "sin", "cos"], (400, 100)),
+    "power": (400, 100),
+    **dict.fromkeys(["sin", "cos"], (40, 70)),
 }
 
 

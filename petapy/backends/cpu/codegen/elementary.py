@@ -1,4 +1,4 @@
-"""float32 exp, log and log1p within about one unit in the last place, tanh within three, and float16.
+"""float32 exp, log, log1p, sin and cos within about one unit in the last place, tanh within three, and float16.
 
 Scalars and vectors take the same steps, so a value does not depend on which of them computed it.
 """
@@ -21,6 +21,10 @@ _LOG2_HIGH = math.floor(math.log(2) * 2**15) / 2**15
 _LOG2_LOW = math.log(2) - _LOG2_HIGH
 # Adding this rounds a small float to a whole number, which then stands in the last bits.
 _ROUNDER = np.float32(1.5 * 2**_FRACTION_BITS)
+# Pi in two parts, in the same way, for whole and half multiples up to the largest angle.
+_PI_HIGH = math.floor(math.pi * 2**28) / 2**28
+_PI_LOW = math.pi - _PI_HIGH + math.sin(math.pi)
+_LARGEST_ANGLE = 2.0**20
 # float16 and float32 differ by this much in the bias of their exponents.
 _HALF_BIAS = 112 << _FRACTION_BITS
 
@@ -135,6 +139,27 @@ def log1p(x: Value) -> Value:
     lost_in_rounding = x - (total - 1.0)
     usual = _log_of_normal(total, None, lost_in_rounding / total)
     return _mended(usual, _is_not_normal(total), lambda: _with_special_cases(total, usual))
+
+
+def _wave(x: Value, name: str, shift: float) -> Value:
+    """sin(x + shift * pi), from the series about the nearest zero. In float64, little cancels there."""
+    code, wide, rounder = x.code, x.convert("fpext", np.float64), 1.5 * 2**52
+    rounded = multiply_add(wide, 1 / math.pi, shift) + rounder
+    zero = rounded - rounder - shift
+    rest = multiply_add(zero, -_PI_LOW, multiply_add(zero, -_PI_HIGH, wide))
+    series = _polynomial(rest * rest, [(-1) ** n / math.factorial(2 * n + 1) for n in range(7)])
+    signed = (rest * series).view(np.int64) ^ (rounded.view(np.int64) << 63)
+    usual = signed.view(np.float64).convert("fptrunc", np.float32)
+    is_large = (code.intrinsic("fabs", x) < _LARGEST_ANGLE) ^ 1
+    return _mended(usual, is_large, lambda: code.where(is_large, code.intrinsic(name, x), usual))
+
+
+def sin(x: Value) -> Value:
+    return _wave(x, "sin", 0.0)
+
+
+def cos(x: Value) -> Value:
+    return _wave(x, "cos", 0.5)
 
 
 def round_to_half(x: Value) -> Value:
