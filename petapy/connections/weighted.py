@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple, Protocol, Self
 
+from petapy.connections.arbors import InterleavedArbors
 from petapy.connections.base import Connection
 from petapy.connections.layout import PatchLayout, placed_axes
 from petapy.connections.parts import Has
@@ -73,6 +74,7 @@ class WeightedConnection(Connection, abstract=True):
     def allocate(self) -> None:
         super().allocate()
         self._stochastic: StochasticDelivery | None = None
+        self._interleaved: InterleavedArbors | None = None
         if self.pvpatchAccumulateType == "stochastic" and self.channelCode >= 0:
             perspective = PostPerspective if self.layout.updateGSynFromPostPerspective else PrePerspective
             self._stochastic = perspective(self, self.geometry)
@@ -84,7 +86,7 @@ class WeightedConnection(Connection, abstract=True):
 
     def stand_in(self, pre: Layer) -> Self:
         twin = super().stand_in(pre)
-        twin._stochastic = None
+        twin._stochastic = twin._interleaved = None
         return twin
 
     def source(self, arbor: int, *, real_only: bool = False) -> Window:
@@ -124,9 +126,12 @@ class WeightedConnection(Connection, abstract=True):
         if self._stochastic:
             return self._stochastic.ops(sources, target, accumulate, *self.storage)
         post = Window(target, self.post.extent.origin)
-        return [
-            self.weighted_op(arbor, pre, post, accumulate or arbor > 0) for arbor, pre in enumerate(sources)
-        ]
+        ops = [self.weighted_op(n, pre, post, accumulate or n > 0) for n, pre in enumerate(sources)]
+        shared = [op for op in ops if isinstance(op, Deliver)]
+        if not InterleavedArbors.suit(shared):
+            return ops
+        self._interleaved = self._interleaved or InterleavedArbors(self.name, shared)
+        return self._interleaved.ops(shared)
 
     def weighted_op(self, arbor: int, source: Window, target: Window, accumulate: bool) -> Op:
         weights, transposed = self.storage
