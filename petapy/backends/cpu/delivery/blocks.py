@@ -12,6 +12,10 @@ from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Scratch
 from petapy.backends.sizes import round_up
 from petapy.ir.delivery import Deliver, Filter
+from petapy.ir.fields import View
+
+# So many stay in the second cache from one call to the next.
+CACHED_FLOATS = 1 << 18
 
 
 class Blocking(NamedTuple):
@@ -40,6 +44,7 @@ class Blocks(NamedTuple):
     """A blocking, for the loop. `products` holds `width` values for each position.
 
     If those are just what the target is to hold, `is_like_target` lets a whole block go straight there.
+    If they pass through an epilogue to a `destination` that no cache holds, `fetches_target` asks for it early.
     """
 
     y: Fold
@@ -55,6 +60,7 @@ class Blocks(NamedTuple):
     unfolded: Scratch
     is_like_target: bool
     target_stride: int
+    fetches_target: bool
 
     @classmethod
     def of(cls, blocking: Blocking, op: Deliver, features: int, *, reads_past_rows: bool) -> "Blocks":
@@ -68,9 +74,21 @@ class Blocks(NamedTuple):
         window = Scratch(y.sources_for(rows) * stride + LANES)
         products = Scratch((rows * columns + tile.rows) * width + LANES)
         source = window, y.sources_for(rows), x.sources_for(columns), stride
-        is_like_target = is_only_stored(op, features) and y.group == 1 and width == x.group * features
-        unfolded, target_stride = Scratch(products.count), op.target.strides[1]
-        return cls(y, x, rows, columns, *source, products, width, unfolded, is_like_target, target_stride)
+        has_targets_rows, landing = y.group == 1 and width == x.group * features, destination(op)
+        is_like_target = has_targets_rows and is_only_stored(op, features)
+        fetches = has_targets_rows and landing is not op.target and features == landing.shape[3]
+        target = is_like_target, landing.strides[1], fetches
+        return cls(y, x, rows, columns, *source, products, width, Scratch(products.count), *target)
+
+
+def destination(op: Deliver) -> View:
+    """The one large array with the target's layout that the epilogue writes, or else the target."""
+    written = op.epilogue.writes() if op.epilogue else []
+    if len(written) != 1:
+        return op.target
+    (view,) = written
+    is_alike = view.shape == op.target.shape and view.is_dense and view.dtype == op.target.dtype
+    return view if is_alike and view.size > CACHED_FLOATS else op.target
 
 
 def copying_cycles(shapes: Shapes, y: Fold, x: Fold, rows: int, columns: int, tile: Tile) -> float:

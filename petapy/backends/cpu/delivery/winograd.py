@@ -111,6 +111,7 @@ class Winograd(NamedTuple):
     output_across: TransformPass
     halfway: Scratch
     in_place: bool
+    fetches_target: bool
     output_in_place: TransformPass
 
 
@@ -267,6 +268,7 @@ def plan(weights: Filter, shapes: Shapes, blocks: Blocks, features: int) -> tupl
         output_across=output_across(blocks.columns * blocks.width),
         halfway=Scratch(max(OUTPUTS * across.points * half, down.points * line)),
         in_place=blocks.is_like_target,
+        fetches_target=blocks.fetches_target,
         output_in_place=output_across(blocks.target_stride),
     )
     return winograd, packing

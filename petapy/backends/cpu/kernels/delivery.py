@@ -5,7 +5,7 @@ from types import ModuleType
 
 from petapy.backends.cpu.delivery import direct, events, winograd
 from petapy.backends.cpu.delivery.areas import share_out
-from petapy.backends.cpu.delivery.blocks import Blocks
+from petapy.backends.cpu.delivery.blocks import Blocks, destination
 from petapy.backends.cpu.delivery.events import SAMPLES, Sample
 from petapy.backends.cpu.delivery.geometry import Shapes
 from petapy.backends.cpu.stages import Loop, Receiver, Stage
@@ -28,7 +28,7 @@ def _stages(op: Deliver, method: ModuleType, name: str) -> list[Stage]:
     sparse, pack_sparse = events.plan(op.weights, shapes, areas)
     arguments = {
         "source": op.source,
-        "target": op.target,
+        "target": destination(op),
         "in_place": events.can_add_in_place(op, areas),
         "receiver": Receiver(op.target, op.accumulate, op.epilogue),
         "areas": areas.table(),

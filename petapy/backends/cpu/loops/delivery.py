@@ -55,7 +55,7 @@ def direct_block(
             at(panel, (first_row * plan.run + first_value) * plan.panel_width),
             plan.panel_width,
             (plan.run - run) * plan.panel_width,
-            at(out, feature),
+            at(out if in_place else blocks.products, feature),
             blocks.width,
             False,
         )
@@ -168,7 +168,7 @@ def deliver(method: str) -> Any:
             for column in range(first_column, end_column, blocks.columns):
                 left = column * blocks.x.advance + blocks.x.first
                 is_in_place = dense.in_place and _lies_in_area(blocks, area, row, column)
-                out = _place_in_target(blocks, target, row, column) if is_in_place else blocks.products
+                out = _place_in_target(blocks, target, row, column)
                 compute_block(dense, blocks, source, top, left, area.part, rows, out, is_in_place)
                 if not is_in_place:
                     _receive_block(receiver, blocks, area, row, column, rows, pixel, features)

@@ -95,6 +95,7 @@ def winograd_block(
     out: Pointer,
     in_place: bool,
 ) -> None:
+    """`out` is the block's place in the target. Unless `in_place`, the results go to `blocks.products`."""
     copy_window(
         source, top, left, blocks.window_rows, blocks.window_columns, blocks.window, blocks.window_stride
     )
@@ -105,7 +106,7 @@ def winograd_block(
     weights = at(plan.weights, part * blocks.width * x_points * y_points * plan.depth)
     for feature in range(0, blocks.width, plan.panel_width):
         for x_point in range(x_points):
-            if in_place:
+            if in_place or plan.fetches_target:
                 # A large target is in no cache, and the last transform would wait for each of its lines.
                 for row in range(x_point * blocks.rows // x_points, (x_point + 1) * blocks.rows // x_points):
                     line = at(out, row * blocks.target_stride + feature)
@@ -128,6 +129,7 @@ def winograd_block(
             weights = at(weights, y_points * plan.depth * plan.panel_width)
             halfway = at(plan.halfway, x_point * plan.output_across.from_step)
             transform_output(plan.column, halfway, plan.output_down)
-        transform_output(
-            plan.halfway, at(out, feature), plan.output_in_place if in_place else plan.output_across
-        )
+        if in_place:
+            transform_output(plan.halfway, at(out, feature), plan.output_in_place)
+        else:
+            transform_output(plan.halfway, at(blocks.products, feature), plan.output_across)
