@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -69,13 +69,16 @@ class PatchSums:
 
     @cached_property
     def totals(self) -> tuple[list[Op], Any]:
-        """The ops, and an expression in float64 for the sums that they leave, shaped by `by_entry`."""
+        """The ops, and an expression for their sums, shaped by `by_entry`. It is float64 for shared weights."""
         weights, geometry = self.connection.weights, self.connection.geometry
-        sums, scale = self._scratch("sums", weights.field.shape), self._scratch("scale", (1, 1, 1, 1)).view()
+        sums = self._scratch("sums", weights.field.shape)
+        total = load(by_entry(sums.view(), geometry.nyp, geometry.nxp))
+        if not weights.shared:
+            return self._patch_ops(sums), total.astype(np.float32)
+        scale = self._scratch("scale", (1, 1, 1, 1)).view()
         ops = [*self._scale_ops(scale), assign(sums.view(), 0)]
         ops += [self._gradient(sums, *pair, scale) for pair in self._pairs()]
-        ops += self._total_ops(sums)
-        return ops, load(by_entry(sums.view(), geometry.nyp, geometry.nxp)) / load(scale)
+        return ops + self._total_ops(sums), total / load(scale)
 
     @cached_property
     def means(self) -> tuple[list[Op], Any]:
@@ -105,7 +108,7 @@ class PatchSums:
             ]
             bound = bound + load(cells[0]).astype(np.float64) * load(cells[1])
         ops += self.context.combine_ops(peaks, "max", self.context.ranks.everyone)
-        sites = math.prod(self.connection.post.extent.whole[: 3 if self.connection.shared else 1])
+        sites = math.prod(self.connection.post.extent.whole[:3])
         exponent = np.floor(_EXACT_BITS - np.log(np.where(bound > 0, bound, 1.0) * sites) / math.log(2))
         return [*ops, assign(scale, np.power(2.0, exponent))]
 
@@ -113,16 +116,38 @@ class PatchSums:
         self, sums: Field, arbor: int, pre: Window, post: Window, sparse: bool, scale: View | None
     ) -> Op:
         weights = self.connection.weights
-        common: dict[str, Any] = {
-            "source": pre.view,
-            "target": post.view,
-            "scale": scale,
-            "expect_sparse": sparse,
-        }
+        common: dict[str, Any] = {"source": pre.view, "target": post.view, "expect_sparse": sparse}
         common |= placed_axes(weights.geometry, pre.origin, post.origin)
         if weights.shared:
-            return Gradient(sums=weights.filter(arbor, sums), **common)
+            return Gradient(sums=weights.filter(arbor, sums), scale=scale, **common)
         return PatchGradient(sums=weights.patches(arbor, *pre, sums), **common)
+
+    def _patch_ops(self, sums: Field) -> list[Op]:
+        """Activity is far smaller than weights that are not shared, so each rank sums over the whole batch."""
+        context = self.context
+        ops: list[Op] = []
+
+        @cache
+        def of_whole_batch(window: Window) -> Window:
+            if context.ranks.batch.is_alone:
+                return window
+            shape = (context.settings.nbatch, *window.view.shape[1:])
+            whole = self._scratch("whole batch", shape, np.float32).view()
+            own = whole[context.elements.start : context.elements.stop]
+            ops.extend([assign(whole, 0), assign(own, window.view)])
+            ops.extend(context.combine_ops(whole, "sum", context.ranks.batch))
+            return Window(whole, window.origin)
+
+        gradients = [
+            self._gradient(sums, arbor, of_whole_batch(pre), of_whole_batch(post), sparse, None)
+            for arbor, pre, post, sparse in self._pairs()
+        ]
+        ops += [assign(sums.view(), 0), *gradients]
+        if self.is_divided:
+            return ops + self.connection.patch_exchange_ops(sums)
+        if self.connection.post.extent.is_split:
+            return ops + context.combine_ops(sums.view(), "sum", context.ranks.space)
+        return ops
 
     def _count_ops(self, counts: Field) -> list[Op]:
         """An entry's count is the sum that it would get if active pre neurons and all post neurons were 1."""
@@ -141,6 +166,6 @@ class PatchSums:
     def _total_ops(self, sums: Field) -> list[Op]:
         connection, ranks = self.connection, self.context.ranks
         has_own_synapses = connection.pre.extent.is_split or connection.post.extent.is_split
-        team = ranks.everyone if has_own_synapses and not self.is_divided else ranks.batch
-        ops = self.context.combine_ops(sums.view(), "sum", team)
-        return ops + (connection.patch_exchange_ops(sums) if self.is_divided else [])
+        return self.context.combine_ops(
+            sums.view(), "sum", ranks.everyone if has_own_synapses else ranks.batch
+        )

@@ -94,8 +94,7 @@ class Samples:
     def patch_gradient(self, source: Shape, target: Shape, taps: int) -> PatchGradient:
         ends = self._ends(source, target, taps, False)
         size = (taps // ends["y"].target_step, taps // ends["x"].target_step, target[3])
-        scale = holding("scale", np.full((1, 1, 1, 1), GRADIENT_SCALE))
-        return PatchGradient(**ends, sums=self.patches("sums", source, size, np.float64), scale=scale)
+        return PatchGradient(**ends, sums=self.patches("sums", source, size, np.float64))
 
     def with_update(self, op: Delivery) -> Delivery:
         """Add an epilogue like that of an LCA layer: two state variables, a cost and a flag."""

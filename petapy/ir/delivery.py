@@ -141,27 +141,33 @@ class DeliverPatches(Delivery):
 class Correlation(Op):
     """Add source * target, over all synapses and batch elements, to a float64 field shaped like the weights.
 
-    `scale` is one float64, a power of two. What each batch element contributes is summed on its own,
-    in float32 or better, multiplied by the scale and rounded to a whole number. Adding those is exact, so
-    the result has the same bits however the batch is split. Without a scale any fixed order will do.
+    The sum is taken in float32 or better, in a fixed order.
     """
 
     source: View
     target: View
     y: TapAxis
     x: TapAxis
-    scale: View | None = None
     expect_sparse: bool = False
 
     def reads(self) -> list[View]:
-        return [self.source, self.target, *filter(None, [self.scale]), *self.writes()]
+        return [self.source, self.target, *self.writes()]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Gradient(Correlation):
-    """For shared weights. No two taps share an element of `sums`."""
+    """For shared weights. No two taps share an element of `sums`.
+
+    `scale` is one float64, a power of two. With it, what each batch element contributes is summed on its own,
+    multiplied by the scale and rounded to a whole number. Adding those is exact, so the result has the same bits
+    however the batch is split.
+    """
 
     sums: Filter
+    scale: View | None = None
+
+    def reads(self) -> list[View]:
+        return [*super().reads(), *filter(None, [self.scale])]
 
     def writes(self) -> list[View]:
         return [self.sums.field.view()]
@@ -169,7 +175,7 @@ class Gradient(Correlation):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PatchGradient(Correlation):
-    """For patches that the source owns. No two owners share a patch."""
+    """For patches that the source owns. No two owners share a patch, and the table is a constant."""
 
     sums: Patches
 

@@ -1,5 +1,6 @@
 """Delivery and weight gradients on every back end, over random geometries."""
 
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +11,11 @@ from petapy.ir.fields import Field
 from petapy.ir.ops import Map, Output, assign
 from tests.support.backends import open_backend
 from tests.support.deliveries import (
+    DENSITIES,
     MANY_FEATURES,
     assert_close,
     field_of,
+    random_activity,
     random_deliver,
     random_deliver_patches,
     random_gradient,
@@ -79,7 +82,7 @@ def test_threads_do_not_change_the_bits(make):
             np.testing.assert_array_equal(result_of(op, "cpu", threads), alone)
 
 
-@pytest.mark.parametrize("make", DELIVERIES + GRADIENTS)
+@pytest.mark.parametrize("make", [*DELIVERIES, random_gradient])
 def test_splitting_the_batch_does_not_change_the_bits(backend_name, make):
     for _, op in larger_ops(make, 8):
         written = op.writes()[0].field.view()
@@ -96,9 +99,21 @@ def test_splitting_the_batch_does_not_change_the_bits(backend_name, make):
         np.testing.assert_array_equal(*results)
 
 
-@pytest.mark.parametrize("make", GRADIENTS)
-def test_a_scale_makes_whole_numbers(backend_name, make):
-    for _, op in random_ops(make, 10):
+@pytest.mark.parametrize("batch", [7, 37])
+def test_an_element_of_a_large_batch_gets_from_patches_what_it_gets_alone(backend_name, batch):
+    for rng, op in random_ops(random_deliver_patches, 6):
+        source, target = ((batch, *view.shape[1:]) for view in (op.source, op.target))
+        op = replace(op, source=random_activity(rng, source, DENSITIES), target=random_activity(rng, target))
+        written = op.target.field.view()
+        with closing(open_backend(backend_name)) as backend:
+            backend.compile([batch_part(op, np.s_[b : b + 1]) for b in range(batch)])(0, 1)
+            alone = backend.read(written)
+        np.testing.assert_array_equal(result_of(op, backend_name), alone)
+        assert_close(alone, result_by_loops(op))
+
+
+def test_a_scale_makes_whole_numbers(backend_name):
+    for _, op in random_ops(random_gradient, 10):
         before = op.sums.field.contents()
         before[...] = 0
         scaled = result_of(replace(op, scale=field_of(np.full((1, 1, 1, 1), 2.0**30)).view()), backend_name)

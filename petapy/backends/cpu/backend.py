@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 from petapy.backends.base import Program
 from petapy.backends.cpu import machine
+from petapy.backends.cpu.learning import with_learning_joined
 from petapy.backends.cpu.lowering import CompiledStage, loop_calls, lower
 from petapy.backends.cpu.schedule import StageGroup, Tables, group_stages
 from petapy.backends.cpu.stages import Packing
@@ -58,6 +59,9 @@ class CpuBackend(HostBackend):
 
     def in_place_of(self, op: SolveCode) -> list[Op]:
         return select(op, self.name).lower(op)
+
+    def bind(self, ops: Sequence[Op]) -> Program:
+        return super().bind(with_learning_joined(ops))
 
     def compile(self, ops: Sequence[Op]) -> Program:
         self._binding = ops

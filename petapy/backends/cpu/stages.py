@@ -28,6 +28,7 @@ or raise. It is compiled once for each set of argument types, never for their va
 | Scratch                             | pointer to this thread's own memory                          |
 | Records                             | pointer to their int64 words                                 |
 | Receiver                            | the first argument of `receive`                              |
+| CalledMaps                          | tuple of pointers to the first two arguments of `call_stage` |
 | tuple, NamedTuple, dataclass (Axis) | tuple or named tuple of the above                            |
 
 Stages hand data on through a Field of their own, of shape (batch, 1, 1, size), passed as a view. All memory
@@ -103,6 +104,13 @@ class Receiver:
     target: View
     accumulate: bool = False
     epilogue: Map | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class CalledMaps:
+    """Maps that a loop runs itself, for one batch element at a time. None may reduce across elements."""
+
+    maps: tuple[Map, ...]
 
 
 class Packing(NamedTuple):

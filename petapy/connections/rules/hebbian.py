@@ -84,7 +84,7 @@ class Hebbian(CoactivityRule):
     def update_ops(self) -> list[Op]:
         summing, mean = self.owner.sums.means if self.normalizeDw else self.owner.sums.totals
         rate = self.rate()
-        fresh = (rate * mean).astype(np.float32)
+        fresh = (rate.astype(mean.dtype) * mean).astype(np.float32)
         change = load(entries_of(self.pending)) if self.pending else fresh
         views = {name: entries_of(weights) for name, weights in self.changed().items()}
         ops = [*summing, trace(self.change, dW=change, rate=rate.astype(np.float32), **views)]

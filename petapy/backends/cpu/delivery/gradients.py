@@ -24,7 +24,7 @@ from petapy.backends.cpu.delivery.tiles import TILES, Tile, best_tile
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Loop, Scratch, Stage
 from petapy.backends.sizes import ceil_divide, round_up
-from petapy.ir.delivery import Correlation, Filter, Gradient
+from petapy.ir.delivery import Filter, Gradient
 from petapy.ir.fields import Field, View, table
 
 # So many positions at a time keep both factors in cache. Wider tiles have more sums to load and store.
@@ -40,7 +40,7 @@ SPARSE_TASK_FEATURES, MOST_SPARSE_TASKS = 32, 16
 _ONE = table("no scale", np.ones(1), 0)
 
 
-def scaling(op: Correlation) -> dict[str, View | bool]:
+def scaling(op: Gradient) -> dict[str, View | bool]:
     return {"scale": op.scale or _ONE, "rounded": op.scale is not None}
 
 

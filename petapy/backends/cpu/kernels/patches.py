@@ -1,79 +1,90 @@
-"""Delivery through a patch per neuron, in either direction, and its gradient."""
+"""Delivery through a patch per neuron, in either direction.
+
+Reading the weights from memory takes the time, so a task serves many batch elements with each patch. Every
+element gets the arithmetic that it would get alone.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from petapy.backends.cpu.delivery.areas import CutGrid, share_out
 from petapy.backends.cpu.delivery.events import SIFT, Canvas
-from petapy.backends.cpu.delivery.geometry import Reach, Shapes
-from petapy.backends.cpu.delivery.gradients import scaling
+from petapy.backends.cpu.delivery.geometry import Shapes, even_part, spread_stride
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Loop, Receiver, Scratch, Stage
 from petapy.backends.registry import kernel
-from petapy.ir.delivery import DeliverPatches, Patches, PatchGradient
+from petapy.backends.sizes import ceil_divide
+from petapy.ir.delivery import DeliverPatches
+
+# With so many elements, the arithmetic takes longer than the reading.
+MOST_ELEMENTS = 16
+# So many patches of one position and so many elements fit the registers together.
+TILE_PATCHES, TILE_ELEMENTS = 3, 4
 
 
-def _cycles(patches: Patches) -> float:
-    """Reading the weights from memory takes the time."""
-    return patches.table.size * (20 + math.prod(patches.size) / 2)
+class ElementGroups(NamedTuple):
+    """The tasks of one group of elements are numbered in a row. Each element has `stride` floats of scratch."""
+
+    tasks: int
+    elements: int
+    stride: int
+
+    @classmethod
+    def of(cls, op: DeliverPatches, tasks: int, floats: int) -> "ElementGroups":
+        return cls(tasks, even_part(op.target.shape[0], MOST_ELEMENTS), spread_stride(floats))
+
+    @property
+    def scratch(self) -> Scratch:
+        return Scratch(self.elements * self.stride)
 
 
-def _stored(patches: Patches) -> dict[str, object]:
-    return {"stored": patches.field, "offset": patches.offset, "table": patches.table}
+def _cycles(op: DeliverPatches) -> float:
+    """For one element."""
+    return op.weights.table.size * (20 + math.prod(op.weights.size) / 2)
 
 
-def _active_lists(shapes: Shapes) -> dict[str, Scratch]:
-    neurons = shapes.source.nx * shapes.source.nf + SIFT
-    return {"indices": Scratch(neurons, np.int32), "values": Scratch(neurons)}
+def _stage(op: DeliverPatches, function: str, groups: ElementGroups, **own: object) -> Stage:
+    arguments = {
+        "source": op.source,
+        "receiver": Receiver(op.target, op.accumulate, op.epilogue),
+        "stored": op.weights.field,
+        "offset": op.weights.offset,
+        "table": op.weights.table,
+        "groups": groups,
+    }
+    tasks = ceil_divide(op.target.shape[0], groups.elements) * groups.tasks
+    work = _cycles(op) * op.target.shape[0]
+    return Stage(Loop("patches", function), arguments | own, tasks=tasks, work=work)
 
 
 @kernel(DeliverPatches, "cpu", shapes="from the patches' owners", accepts=lambda op: not op.reverse)
 def scatter_patches(op: DeliverPatches) -> list[Stage]:
-    shapes, cycles = Shapes.of(op), _cycles(op.weights)
+    shapes = Shapes.of(op)
     canvas = Canvas.of(shapes, shapes.target.nf)
-    areas = share_out(shapes, cycles, op.expect_sparse, CutGrid(), CutGrid())
-    arguments = {
-        **_stored(op.weights),
-        **_active_lists(shapes),
-        "source": op.source,
-        "features": shapes.target.nf,
-        "receiver": Receiver(op.target, op.accumulate, op.epilogue),
-        "areas": areas.table(),
-        "canvas": canvas,
-        "sums": Scratch(areas.height * canvas.stride),
+    areas = share_out(shapes, _cycles(op), op.expect_sparse, CutGrid(), CutGrid())
+    groups = ElementGroups.of(op, len(areas.tasks), areas.height * canvas.stride)
+    neurons = shapes.source.nx * shapes.source.nf + max(SIFT, LANES)
+    scratch = {
+        "sums": groups.scratch,
+        "activity": Scratch(neurons),
+        "indices": Scratch(neurons, np.int32),
+        "values": Scratch(neurons),
+        "patches": Scratch(TILE_PATCHES, np.int64),
+        "factors": Scratch((groups.elements + 1) * TILE_PATCHES),
+        "canvases": Scratch(groups.elements + 1, np.int64),
     }
-    return [Stage(Loop("patches", "scatter_area"), arguments, op.target.shape[0], len(areas.tasks), cycles)]
+    geometry = {"features": shapes.target.nf, "areas": areas.table(), "canvas": canvas}
+    return [_stage(op, "scatter_area", groups, **geometry, **scratch)]
 
 
 @kernel(DeliverPatches, "cpu", shapes="to the patches' owners", accepts=lambda op: op.reverse)
 def gather_patches(op: DeliverPatches) -> list[Stage]:
     owners, others = Shapes.of(op).target, Shapes.of(op).source
     canvas = Canvas.of(Shapes(owners, others, op.y, op.x), others.nf)
-    arguments = {
-        **_stored(op.weights),
-        "source": op.source,
-        "receiver": Receiver(op.target, op.accumulate, op.epilogue),
-        "canvas": canvas,
-        "window": Scratch(canvas.patch_rows * canvas.stride),
-        "sums": Scratch(owners.nx * owners.nf + LANES),
-    }
-    return [
-        Stage(Loop("patches", "gather_row"), arguments, op.target.shape[0], owners.ny, _cycles(op.weights))
-    ]
-
-
-@kernel(PatchGradient, "cpu")
-def patch_gradient(op: PatchGradient) -> list[Stage]:
-    shapes = Shapes.of(op)
-    arguments = {
-        **_stored(op.sums),
-        **_active_lists(shapes),
-        "source": op.source,
-        "target": op.target,
-        "y": Reach.of(op.y, shapes.source.ny),
-        "x": Reach.of(op.x, shapes.source.nx),
-        **scaling(op),
-    }
-    work = 2 * op.source.shape[0] * _cycles(op.sums)
-    return [Stage(Loop("patches", "correlate_row"), arguments, tasks=shapes.source.ny, work=work)]
+    window = canvas.patch_rows * canvas.stride
+    # An element's scratch has its window, and then its row of sums.
+    groups = ElementGroups.of(op, owners.ny, window + owners.nx * owners.nf + LANES)
+    scratch = {"windows": groups.scratch, "patches": Scratch(TILE_PATCHES, np.int64)}
+    return [_stage(op, "gather_row", groups, canvas=canvas, **scratch)]

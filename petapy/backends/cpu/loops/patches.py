@@ -1,41 +1,129 @@
-"""Delivery through a patch per neuron, and its gradient."""
+"""Delivery through a patch per neuron, for a group of batch elements at a time."""
 
-import numpy as np
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from petapy.backends.cpu.delivery.events import Canvas
-from petapy.backends.cpu.delivery.geometry import Reach
+from petapy.backends.cpu.delivery.geometry import FLOATS_PER_LINE
+from petapy.backends.cpu.kernels.patches import TILE_ELEMENTS, TILE_PATCHES, ElementGroups
 from petapy.backends.cpu.loops.areas import area_of, clear_area, receive_area
-from petapy.backends.cpu.loops.calling import compiled, receive
-from petapy.backends.cpu.loops.events import add_patch, find_active
+from petapy.backends.cpu.loops.calling import compiled, inlined, receive
+from petapy.backends.cpu.loops.events import find_active
 from petapy.backends.cpu.loops.vectors import Code, LoopValue, LoopVariable, at, routine
 from petapy.backends.cpu.loops.windows import clear, copy_window
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Plane, Pointer
 
 
-@routine
-def _patch_product(
-    code: Code,
-    patch: LoopValue,
-    window: LoopValue,
-    stride: LoopValue,
-    rows: LoopValue,
-    run: LoopValue,
-    out: LoopValue,
-) -> None:
+def _tiles(code: Code, patches: LoopValue, elements: LoopValue) -> Iterator[tuple[LoopValue, range, range]]:
+    """A loop over the elements with a branch for each size of tile: its first element, patches and elements."""
+    for first in code.range(0, elements, TILE_ELEMENTS):
+        size = (patches - 1) * TILE_ELEMENTS + code.smaller(elements - first, code.integer(TILE_ELEMENTS)) - 1
+        for case in code.cases(size, range(TILE_PATCHES * TILE_ELEMENTS)):
+            yield first, range(case // TILE_ELEMENTS + 1), range(case % TILE_ELEMENTS + 1)
+
+
+def _vectors(code: Code, run: LoopValue) -> Iterator[tuple[LoopValue, Callable[[LoopValue], LoopValue]]]:
+    """A loop over a row of a patch: each vector's index, and a way to load it that stays within the row."""
     whole = run & -LANES
-    rest = code.first_lanes(run - whole)
-    total = LoopVariable(code.vector(0))
-    for row in code.range(0, rows):
-        weights, neurons = patch + row * run, window + row * stride
-        # A sum per row lets the processor work on several rows at once.
-        in_row = LoopVariable(code.load_part(weights + whole, rest) * code.load_part(neurons + whole, rest))
-        for index in code.range(0, whole, LANES):
-            in_row.value = code.multiply_add(
-                code.load(weights + index), code.load(neurons + index), in_row.value
-            )
-        total.value += in_row.value
-    out[0] = code.lane_sum(total.value)
+    for index in code.range(0, whole, LANES):
+        yield index, code.load
+    with code.when(whole.compare("<", run)):
+        yield whole, lambda pointer: code.load_part(pointer, code.first_lanes(run - whole))
+
+
+def _fetch(code: Code, origins: list[LoopValue], index: LoopValue, ahead: LoopValue) -> None:
+    """Ask for the patches that lie so far ahead, in the order of memory."""
+    for line in range(0, len(origins) * LANES, FLOATS_PER_LINE):
+        code.prefetch(origins[0] + ahead + (index * len(origins) + line))
+
+
+@routine
+def _join_rows(
+    code: Code, rows: LoopValue, stride: LoopValue, count: LoopValue, length: LoopValue, out: LoopValue
+) -> None:
+    """A row that is zero where all of them are."""
+    for index, load in _vectors(code, length):
+        total = LoopVariable(code.vector(0))
+        for row in code.range(0, count):
+            total.value += code.magnitude(load(rows + row * stride + index))
+        code.store(out + index, total.value)
+
+
+@routine
+def _add_patches(
+    code: Code,
+    stored: LoopValue,
+    patches: LoopValue,
+    patch_count: LoopValue,
+    factors: LoopValue,
+    out: LoopValue,
+    canvases: LoopValue,
+    elements: LoopValue,
+    rows: LoopValue,
+    canvas: Any,
+    ahead: LoopValue,
+) -> None:
+    """out[canvases[e]] += factors[e, k] * stored[patches[k]], for one k after the other."""
+    for first, ks, es in _tiles(code, patch_count, elements):
+        scales = [[code.splat(factors[(first + e) * TILE_PATCHES + k]) for k in ks] for e in es]
+        origins, corners = [stored + patches[k] for k in ks], [out + canvases[first + e] for e in es]
+        for row in code.range(0, rows):
+            for index, load in _vectors(code, canvas.run):
+                weights = [load(origin + (row * canvas.run + index)) for origin in origins]
+                _fetch(code, origins, row * canvas.run + index, ahead)
+                for corner, own in zip(corners, scales, strict=True):
+                    place = corner + (row * canvas.stride + index)
+                    total = code.load(place)
+                    for scale, weight in zip(own, weights, strict=True):
+                        total = code.multiply_add(scale, weight, total)
+                    code.store(place, total)
+
+
+@routine
+def _multiply_patches(
+    code: Code,
+    stored: LoopValue,
+    patches: LoopValue,
+    patch_count: LoopValue,
+    windows: LoopValue,
+    out: LoopValue,
+    stride: LoopValue,
+    elements: LoopValue,
+    rows: LoopValue,
+    canvas: Any,
+    ahead: LoopValue,
+) -> None:
+    """out[e * stride + k] = the sum over stored[patches[k]] times windows[e * stride]."""
+    for first, ks, es in _tiles(code, patch_count, elements):
+        origins, corners = [stored + patches[k] for k in ks], [windows + (first + e) * stride for e in es]
+        totals = {(e, k): LoopVariable(code.vector(0)) for e in es for k in ks}
+        for row in code.range(0, rows):
+            # A sum per row lets the processor work on several rows at once.
+            in_row = {pair: LoopVariable(code.vector(0)) for pair in totals}
+            for index, load in _vectors(code, canvas.run):
+                weights = [load(origin + (row * canvas.run + index)) for origin in origins]
+                _fetch(code, origins, row * canvas.run + index, ahead)
+                neurons = [load(corner + (row * canvas.stride + index)) for corner in corners]
+                for (e, k), total in in_row.items():
+                    total.value = code.multiply_add(weights[k], neurons[e], total.value)
+            for pair, total in totals.items():
+                total.value += in_row[pair].value
+        for (e, k), total in totals.items():
+            out[(first + e) * stride + k] = code.lane_sum(total.value)
+
+
+@inlined
+def _group(task: int, groups: ElementGroups, batch: int) -> tuple[int, int, int]:
+    """The task's number within its group, the group's first element, and how many it has."""
+    group, own = divmod(task, groups.tasks)
+    return own, group * groups.elements, min(groups.elements, batch - group * groups.elements)
+
+
+@inlined
+def _address(receiver: Pointer, element: int, task: int) -> None:
+    """The next tiles count as those of this element and task. `CallbackSlot` has the order of the words."""
+    receiver[3], receiver[4] = element, task
 
 
 @compiled
@@ -47,36 +135,57 @@ def scatter_area(
     stored: Pointer,
     offset: int,
     table: Plane,
+    groups: ElementGroups,
     areas: Pointer,
     canvas: Canvas,
     sums: Pointer,
+    activity: Pointer,
     indices: Pointer,
     values: Pointer,
+    patches: Pointer,
+    factors: Pointer,
+    canvases: Pointer,
 ) -> None:
-    area = area_of(areas, task)
-    clear_area(sums, canvas, area, features)
+    own, first_element, elements = _group(task, groups, source.batch)
+    area = area_of(areas, own)
+    for element in range(elements):
+        clear_area(at(sums, element * groups.stride), canvas, area, features)
     length = (area.end_column - area.first_column) * source.nf
     for y in range(area.first_row, area.end_row):
         start = canvas.tops[y] - area.top
         first, end = max(0, -start), min(canvas.patch_rows, area.bottom - canvas.tops[y])
-        row = at(source.data, y * source.y_stride + area.first_column * source.nf)
-        for neuron in range(find_active(row, length, indices, values)):
-            column, feature = divmod(indices[neuron], source.nf)
-            x = area.first_column + column
-            number = table.data[y * table.y_stride + x * table.x_stride + feature * table.f_stride]
-            patch = at(stored, offset + (number * canvas.patch_rows + first) * canvas.run)
+        corner = first_element * source.batch_stride + y * source.y_stride + area.first_column * source.nf
+        row = at(source.data, corner)
+        if elements > 1:
+            _join_rows(row, source.batch_stride, elements, length, activity)
+        active, done = find_active(activity if elements > 1 else row, length, indices, values), 0
+        while done < active:
+            column = indices[done] // source.nf
+            x, count = area.first_column + column, 0
+            while count < min(TILE_PATCHES, active - done):
+                feature = indices[done + count] - column * source.nf
+                if feature >= source.nf:
+                    break
+                number = table.data[y * table.y_stride + x * table.x_stride + feature * table.f_stride]
+                patches[count] = offset + (number * canvas.patch_rows + first) * canvas.run
+                count += 1
+            busy = 0
+            for element in range(elements):
+                is_busy = False
+                for k in range(count):
+                    factor = row[element * source.batch_stride + indices[done + k]]
+                    factors[busy * TILE_PATCHES + k] = factor
+                    is_busy |= factor != 0
+                canvases[busy] = element * groups.stride
+                busy += is_busy
             place = at(sums, (start + first) * canvas.stride + canvas.places[x])
-            add_patch(
-                values[neuron],
-                patch,
-                canvas.run,
-                place,
-                canvas.stride,
-                end - first,
-                canvas.run,
-                canvas.stride,
-            )
-    receive_area(receiver, sums, canvas, area, features, features)
+            gap = indices[done + count] - indices[done] if done + count < active else 0
+            ahead = gap * canvas.patch_rows * canvas.run
+            _add_patches(stored, patches, count, factors, place, canvases, busy, end - first, canvas, ahead)
+            done += count
+    for element in range(elements):
+        _address(receiver, first_element + element, own)
+        receive_area(receiver, at(sums, element * groups.stride), canvas, area, features, features)
 
 
 @compiled
@@ -87,50 +196,39 @@ def gather_row(
     stored: Pointer,
     offset: int,
     table: Plane,
+    groups: ElementGroups,
     canvas: Canvas,
-    window: Pointer,
-    sums: Pointer,
+    windows: Pointer,
+    patches: Pointer,
 ) -> None:
-    start = canvas.tops[task]
+    y, first_element, elements = _group(task, groups, source.batch)
+    start, sums = canvas.tops[y], at(windows, canvas.patch_rows * canvas.stride)
     first, end = max(0, -start), min(canvas.patch_rows, source.ny - start)
-    clear(window, (end - first) * canvas.stride)
-    copy_window(source, start + first, 0, end - first, source.nx, at(window, canvas.margin), canvas.stride)
-    clear(sums, table.nx * table.nf)
+    for element in range(elements):
+        window = at(windows, element * groups.stride)
+        columns = (canvas.stride - canvas.margin - LANES) // source.nf
+        for row in range(end - first):
+            clear(at(window, row * canvas.stride), canvas.margin)
+        layer = _element_of(source, first_element + element)
+        copy_window(layer, start + first, 0, end - first, columns, at(window, canvas.margin), canvas.stride)
+        clear(at(sums, element * groups.stride), table.nx * table.nf)
     for x in range(canvas.first_column, canvas.end_column):
-        for feature in range(table.nf):
-            number = table.data[task * table.y_stride + x * table.x_stride + feature * table.f_stride]
-            patch = at(stored, offset + (number * canvas.patch_rows + first) * canvas.run)
-            out = at(sums, x * table.nf + feature)
-            _patch_product(patch, at(window, canvas.places[x]), canvas.stride, end - first, canvas.run, out)
-    receive(receiver, sums, task, 0, 0, 1, table.nx, table.nf, 0, table.nf)
+        for feature in range(0, table.nf, TILE_PATCHES):
+            count = min(TILE_PATCHES, table.nf - feature)
+            for k in range(count):
+                number = table.data[y * table.y_stride + x * table.x_stride + (feature + k) * table.f_stride]
+                patches[k] = offset + (number * canvas.patch_rows + first) * canvas.run
+            window, out = at(windows, canvas.places[x]), at(sums, x * table.nf + feature)
+            ahead = count * canvas.patch_rows * canvas.run
+            _multiply_patches(
+                stored, patches, count, window, out, groups.stride, elements, end - first, canvas, ahead
+            )
+    for element in range(elements):
+        _address(receiver, first_element + element, y)
+        receive(receiver, at(sums, element * groups.stride), y, 0, 0, 1, table.nx, table.nf, 0, table.nf)
 
 
-@compiled
-def correlate_row(
-    task: int,
-    source: Plane,
-    target: Plane,
-    stored: Pointer,
-    offset: int,
-    table: Plane,
-    y: Reach,
-    x: Reach,
-    scale: Plane,
-    rounded: bool,
-    indices: Pointer,
-    values: Pointer,
-) -> None:
-    top, run = y.starts[task], x.entries * target.nf
-    for element in range(source.batch):
-        row = at(source.data, element * source.batch_stride + task * source.y_stride)
-        for neuron in range(find_active(row, source.nx * source.nf, indices, values)):
-            column, feature = divmod(indices[neuron], source.nf)
-            number = table.data[task * table.y_stride + column * table.x_stride + feature * table.f_stride]
-            left, factor = x.starts[column], values[neuron] * scale.data[0]
-            first, end = max(0, -left) * target.nf, min(x.entries, target.nx - left) * target.nf
-            for entry in range(max(0, -top), min(y.entries, target.ny - top)):
-                sums = at(stored, offset + (number * y.entries + entry) * run)
-                corner = element * target.batch_stride + (top + entry) * target.y_stride + left * target.nf
-                for index in range(first, end):
-                    product = factor * target.data[corner + index]
-                    sums[index] += np.rint(product) if rounded else product
+@inlined
+def _element_of(plane: Plane, element: int) -> Plane:
+    data = at(plane.data, element * plane.batch_stride)
+    return Plane(data, 1, plane.ny, plane.nx, plane.nf, 0, plane.y_stride, plane.x_stride, plane.f_stride)

@@ -9,7 +9,7 @@ from petapy.backends.cuda.kernels.convolution import TILE_ROWS, TILE_THREADS, ti
 from petapy.backends.cuda.kernels.patches import declare_patches
 from petapy.backends.registry import kernel
 from petapy.backends.sizes import ceil_divide
-from petapy.ir.delivery import Correlation, Gradient, PatchGradient
+from petapy.ir.delivery import Gradient, PatchGradient
 from petapy.ir.fields import View
 
 # One block adds this many sites in float32. The stretches are then added in float64.
@@ -18,7 +18,7 @@ STRETCH = 512
 MOST_PARTIAL_SUMS = 2**26
 
 
-def _declare_rounding(code: KernelCode, op: Correlation) -> None:
+def _declare_rounding(code: KernelCode, op: Gradient) -> None:
     """Declare `rounded`, for what one batch element contributes."""
     if op.scale is not None:
         code.view("scale", op.scale)
@@ -88,7 +88,6 @@ def patch_gradient(op: PatchGradient, context: LoweringContext) -> list[Launch]:
     code.view("target", op.target)
     code.axes(op.y, op.x)
     declare_patches(code, op.sums, written=True)
-    _declare_rounding(code, op)
     statements = [
         "const Point owner{0, at.b, at.y, at.x}, entry = patch.point(at.f);",
         "const Point other = partner(owner, entry, along_y, along_x);",
@@ -96,7 +95,7 @@ def patch_gradient(op: PatchGradient, context: LoweringContext) -> list[Launch]:
         "double sum = 0;",
         "for (Index b = 0; b < source.shape.b; b++) {",
         "    const Point element{b, 0, 0, 0};",
-        "    sum += rounded(double(source(owner + element)) * target(other + element));",
+        "    sum += double(source(owner + element)) * target(other + element);",
         "}",
         "patches(owner, entry.y, entry.x, entry.f) += sum;",
     ]

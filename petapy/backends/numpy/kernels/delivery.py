@@ -66,7 +66,7 @@ def finish(op: Delivery, sums: np.ndarray, array: Arrays) -> None:
         evaluate(op.epilogue, array)
 
 
-def _rounded(contributions: np.ndarray, op: Correlation, array: Arrays) -> np.ndarray:
+def _rounded(contributions: np.ndarray, op: Gradient, array: Arrays) -> np.ndarray:
     """Sum over the batch."""
     return (contributions if op.scale is None else np.rint(contributions * array(op.scale).item())).sum(0)
 
@@ -110,4 +110,4 @@ def patch_gradient(op: PatchGradient, array: Arrays) -> None:
     source, target = array(op.source).astype(float), array(op.target).astype(float)
     for q, p, owners, others in _synapses(_patch_taps, op, op.source, op.target):
         products = source[owners][..., None] * target[others][..., None, :]
-        sums[table[owners][0], q, p] += _rounded(products, op, array)
+        sums[table[owners][0], q, p] += products.sum(0)
