@@ -98,7 +98,7 @@ class SpikeHistory:
             neurons, values = map(np.concatenate, zip(*parts, strict=True))
             order = np.argsort(neurons)
             for view, listed in zip(
-                self.lists.at(lag), ([len(order)], neurons[order], values[order]), strict=True
+                self.lists.at(lag), (np.array([len(order)]), neurons[order], values[order]), strict=True
             ):
                 if len(listed):
                     self.context.backend.write(view[element : element + 1, :, :, : len(listed)], listed, step)
