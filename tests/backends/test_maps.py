@@ -237,7 +237,8 @@ def last_places(backend, function, *arrays):
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 @pytest.mark.parametrize("name", ["exp", "log", "log1p", "tanh", "sin", "cos", "sqrt"])
 def test_functions_are_right_to_the_last_places_over_their_whole_range(backend, backend_name, name, dtype):
-    is_own = backend_name == "cpu" and dtype == np.float32 and name in CPU_LAST_PLACES
+    own_types = [np.float32] if name in ("sin", "cos") else [np.float32, np.float64]
+    is_own = backend_name == "cpu" and dtype in own_types and name in CPU_LAST_PLACES
     bound = CPU_LAST_PLACES[name] if is_own else 4
     assert last_places(backend, getattr(np, name), whole_range(dtype)) < bound
 

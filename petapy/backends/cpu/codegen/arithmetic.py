@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -81,17 +80,6 @@ def _integer_power(base: Value, exponent: Value) -> Value:
     return cast(base.code.intrinsic("pow", cast(base, wide), cast(exponent, wide)), base.dtype)
 
 
-def _from_library(name: str, x: Value) -> Value:
-    """For a function that LLVM lacks, this calls the C library's for each lane."""
-    if x.lanes == 1:
-        return x.code.call(name, [x], x.dtype)
-    result = x
-    for lane in range(x.lanes):
-        instruction = f"insertelement {result}, {_from_library(name, x.pick([lane]))}, i32 {lane}"
-        result = x.code.emit(instruction, x.dtype, x.lanes)
-    return result
-
-
 def _intrinsic(name: str) -> Callable[..., Value]:
     return lambda *operands: operands[0].code.intrinsic(name, *operands)
 
@@ -128,18 +116,11 @@ _FOR_FLOAT64: dict[str, Callable[..., Any]] = _FOR_ALL | {
     "absolute": _intrinsic("fabs"),
     "power": _intrinsic("pow"),
     "remainder": _remainder,
-    **{name: partial(_from_library, name) for name in ("log1p", "tanh")},
+    **{name: getattr(elementary, name) for name in ("exp", "log", "log1p", "tanh")},
     "multiply_add": elementary.multiply_add,
-    **{name: _intrinsic(name) for name in ("sqrt", "exp", "log", "sin", "cos", "floor", "rint")},
+    **{name: _intrinsic(name) for name in ("sqrt", "sin", "cos", "floor", "rint")},
 }
-_FOR_FLOAT32 = _FOR_FLOAT64 | {
-    "exp": elementary.exp,
-    "log": elementary.log,
-    "log1p": elementary.log1p,
-    "tanh": elementary.tanh,
-    "sin": elementary.sin,
-    "cos": elementary.cos,
-}
+_FOR_FLOAT32 = _FOR_FLOAT64 | {"sin": elementary.sin, "cos": elementary.cos}
 _FUNCTIONS: dict[str, Any] = {"bool": _FOR_BOOLEANS, "float32": _FOR_FLOAT32, "float64": _FOR_FLOAT64}
 
 

@@ -1,4 +1,4 @@
-"""float32 exp, log, log1p, sin and cos within about one unit in the last place, tanh within three, and float16.
+"""exp, log and log1p within about one unit in the last place, tanh within three, float32 sin and cos, and float16.
 
 Scalars and vectors take the same steps, so a value does not depend on which of them computed it.
 """
@@ -6,6 +6,8 @@ Scalars and vectors take the same steps, so a value does not depend on which of 
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from decimal import Context, Decimal
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -13,20 +15,39 @@ import numpy as np
 from petapy.backends.cpu import machine
 from petapy.backends.cpu.codegen.assembly import Value, Variable, overload
 
-_FRACTION_BITS = 23
-_ONE = 127 << _FRACTION_BITS
-_ROOT_OF_HALF = int(np.float32(math.sqrt(0.5)).view(np.int32))
-# log(2) in two parts. The first is so short that its product with any exponent is exact.
-_LOG2_HIGH = math.floor(math.log(2) * 2**15) / 2**15
-_LOG2_LOW = math.log(2) - _LOG2_HIGH
-# Adding this rounds a small float to a whole number, which then stands in the last bits.
-_ROUNDER = np.float32(1.5 * 2**_FRACTION_BITS)
-# Pi in two parts, in the same way, for whole and half multiples up to the largest angle.
+
+class _Format:
+    """What the functions need to know of a type of float."""
+
+    def __init__(self, dtype: Any, exp_terms: int, log_terms: int) -> None:
+        self.limits, self.whole = np.finfo(dtype), np.dtype(f"i{np.dtype(dtype).itemsize}")
+        self.fraction_bits = bits = self.limits.nmant
+        self.exp_series = [1 / math.factorial(order) for order in range(2, exp_terms)]
+        self.log_series = [2 / (2 * order + 1) for order in range(1, log_terms)]
+        # log(2) in two parts. The first is so short that its product with any exponent is exact.
+        scale = 2 ** (bits - self.limits.nexp)
+        self.log2_high = math.floor(math.log(2) * scale) / scale
+        self.log2_low = float(Fraction(Decimal(2).ln(Context(prec=40))) - Fraction(self.log2_high))
+        # Adding this rounds a small float to a whole number, which then stands in the last bits.
+        self.rounder = 1.5 * 2**bits
+        self.one_bits, self.rounder_bits, self.root_of_half_bits = (
+            int(dtype(number).view(self.whole)) for number in (1, self.rounder, math.sqrt(0.5))
+        )
+        # exp is zero or infinite beyond the first two, and a normal number within the third.
+        self.exp_lowest = math.floor((self.limits.minexp - bits - 1) * math.log(2))
+        self.exp_highest = math.ceil(self.limits.maxexp * math.log(2))
+        self.exp_usual = self.exp_highest - 3
+        # From here on tanh is 1.
+        self.tanh_reach = math.ceil((bits + 3) * math.log(2) / 2)
+
+
+_FORMATS = {4: _Format(np.float32, 8, 5), 8: _Format(np.float64, 14, 11)}
+# Pi in two parts, like log(2), for whole and half multiples up to the largest angle.
 _PI_HIGH = math.floor(math.pi * 2**28) / 2**28
 _PI_LOW = math.pi - _PI_HIGH + math.sin(math.pi)
 _LARGEST_ANGLE = 2.0**20
 # float16 and float32 differ by this much in the bias of their exponents.
-_HALF_BIAS = 112 << _FRACTION_BITS
+_HALF_BIAS = 112 << 23
 
 
 def multiply_add(a: Value, b: Any, c: Any) -> Value:
@@ -41,8 +62,13 @@ def _polynomial(x: Value, coefficients: list[float]) -> Value:
     return result
 
 
+def _format_of(x: Value) -> _Format:
+    return _FORMATS[x.dtype.itemsize]
+
+
 def _power_of_two(exponent: Value) -> Value:
-    return ((exponent << _FRACTION_BITS) + _ONE).view(np.float32)
+    form = _format_of(exponent)
+    return ((exponent << form.fraction_bits) + form.one_bits).view(form.limits.dtype)
 
 
 def seldom(condition: Value) -> AbstractContextManager[Any]:
@@ -62,73 +88,77 @@ def _mended(usual: Value, is_unusual: Value, careful: Callable[[], Value]) -> Va
 
 
 def _exp_in_parts(x: Value) -> tuple[Value, Value]:
-    """How far a factor is above 1, and the exponent of a power of two, still added to the bits of _ROUNDER."""
-    rounded = multiply_add(x, 1 / math.log(2), _ROUNDER)
-    doublings = rounded - _ROUNDER
-    rest = multiply_add(doublings, -_LOG2_LOW, multiply_add(doublings, -_LOG2_HIGH, x))
-    series = _polynomial(rest, [1 / math.factorial(order) for order in range(2, 8)])
-    return multiply_add(rest * rest, series, rest), rounded.view(np.int32)
+    """How far a factor is above 1, and the exponent of a power of two, still added to the bits of the rounder."""
+    form = _format_of(x)
+    rounded = multiply_add(x, 1 / math.log(2), form.rounder)
+    doublings = rounded - form.rounder
+    rest = multiply_add(doublings, -form.log2_low, multiply_add(doublings, -form.log2_high, x))
+    return multiply_add(rest * rest, _polynomial(rest, form.exp_series), rest), rounded.view(form.whole)
 
 
 def exp(x: Value) -> Value:
-    code = x.code
+    code, form = x.code, _format_of(x)
 
     def near_the_limits() -> Value:
-        # Beyond these the result is zero or infinite.
-        excess, exponent = _exp_in_parts(code.where(x < -104.0, -104.0, code.where(x > 89.0, 89.0, x)))
-        exponent = exponent - int(_ROUNDER.view(np.int32))
-        # Two factors, because the whole power may not be a float32.
+        low, high = form.exp_lowest, form.exp_highest
+        excess, exponent = _exp_in_parts(code.where(x < low, low, code.where(x > high, high, x)))
+        exponent = exponent - form.rounder_bits
+        # Two factors, because the whole power may be out of range.
         half = exponent >> 1
         return (excess + 1.0) * _power_of_two(half) * _power_of_two(exponent - half)
 
     excess, exponent = _exp_in_parts(x)
-    usual = ((excess + 1.0).view(np.int32) + (exponent << _FRACTION_BITS)).view(np.float32)
-    return _mended(usual, (code.intrinsic("fabs", x) < 86.0) ^ 1, near_the_limits)
+    usual = ((excess + 1.0).view(form.whole) + (exponent << form.fraction_bits)).view(x.dtype)
+    return _mended(usual, (code.intrinsic("fabs", x) < form.exp_usual) ^ 1, near_the_limits)
 
 
 def tanh(x: Value) -> Value:
     """It is e / (e + 2) with e = exp(2 x) - 1, in which the 1 is never added, so nothing cancels near 0."""
-    code, size = x.code, x.code.intrinsic("fabs", x)
-    # From here on the result is 1.
-    excess, exponent = _exp_in_parts(code.where(size > 10.0, 10.0, size) * 2.0)
-    power = _power_of_two(exponent - int(_ROUNDER.view(np.int32)))
+    code, size, form = x.code, x.code.intrinsic("fabs", x), _format_of(x)
+    excess, exponent = _exp_in_parts(code.where(size > form.tanh_reach, form.tanh_reach, size) * 2.0)
+    power = _power_of_two(exponent - form.rounder_bits)
     growth = multiply_add(power, excess, power - 1.0)
     return code.intrinsic("copysign", growth / (growth + 2.0), x)
 
 
 def _log_of_normal(x: Value, extra_exponent: Value | None, correction: Value | None) -> Value:
     """With x = 2**n (1 + f) and s = f / (2 + f), log(1 + f) is 2 artanh(s), whose series is short."""
-    bits = x.view(np.int32) - _ROOT_OF_HALF
-    exponent = (bits >> _FRACTION_BITS).convert("sitofp", np.float32)
+    form = _format_of(x)
+    bits = x.view(form.whole) - form.root_of_half_bits
+    # Most processors convert only vectors of int32.
+    exponent = (bits >> form.fraction_bits).convert("trunc", np.int32).convert("sitofp", x.dtype)
     if extra_exponent is not None:
         exponent = exponent + extra_exponent
-    f = ((bits & (1 << _FRACTION_BITS) - 1) + _ROOT_OF_HALF).view(np.float32) - 1.0
+    f = ((bits & (1 << form.fraction_bits) - 1) + form.root_of_half_bits).view(x.dtype) - 1.0
     s = f / (f + 2.0)
     square, half_f_squared = s * s, f * f * 0.5
-    series = multiply_add(square, _polynomial(square, [2 / 3, 2 / 5, 2 / 7, 2 / 9]), half_f_squared)
-    low = exponent * _LOG2_LOW if correction is None else multiply_add(exponent, _LOG2_LOW, correction)
-    return multiply_add(exponent, _LOG2_HIGH, multiply_add(s, series, low) - half_f_squared + f)
+    series = multiply_add(square, _polynomial(square, form.log_series), half_f_squared)
+    low = (
+        exponent * form.log2_low if correction is None else multiply_add(exponent, form.log2_low, correction)
+    )
+    return multiply_add(exponent, form.log2_high, multiply_add(s, series, low) - half_f_squared + f)
 
 
 def _with_special_cases(x: Value, logarithm: Value) -> Value:
     code = x.code
-    outside = code.where(x.equals(0.0), code.constant(-np.inf, np.float32), np.nan)
+    outside = code.where(x.equals(0.0), code.constant(-np.inf, x.dtype), np.nan)
     return code.where(x > 0.0, code.where(x < np.inf, logarithm, x), outside)
 
 
 def _is_not_normal(x: Value) -> Value:
     """Zero, subnormal, negative, infinite or NaN, in one comparison."""
-    smallest = 1 << _FRACTION_BITS
-    return x.view(np.int32) + smallest < 2 * smallest
+    form = _format_of(x)
+    smallest = 1 << form.fraction_bits
+    return x.view(form.whole) + smallest < 2 * smallest
 
 
 def log(x: Value) -> Value:
-    code = x.code
+    code, form = x.code, _format_of(x)
 
     def of_any_number() -> Value:
-        subnormal = x < np.finfo(np.float32).tiny
-        extra_exponent = code.where(subnormal, code.constant(-24, np.float32), 0.0)
-        normal = code.where(subnormal, x * 2.0**24, x)
+        subnormal, lift = x < form.limits.tiny, form.fraction_bits + 1
+        extra_exponent = code.where(subnormal, code.constant(-lift, x.dtype), 0.0)
+        normal = code.where(subnormal, x * 2.0**lift, x)
         return _with_special_cases(x, _log_of_normal(normal, extra_exponent, None))
 
     return _mended(_log_of_normal(x, None, None), _is_not_normal(x), of_any_number)
