@@ -7,7 +7,7 @@ import numpy as np
 from petapy.api.coding import planes
 from petapy.api.coding.keeping import column_of
 from petapy.api.coding.models import CoderModel, SolverSettings
-from petapy.api.coding.solver import _stepped
+from petapy.api.coding.solver import step_to_code
 from petapy.core.context import Context
 from petapy.ir.fields import Field, View
 from petapy.ir.ops import assign
@@ -29,7 +29,7 @@ def encode_in_place(
             _copy(context, dense, engine[name].published.interior(0), inwards=True)
         _copy(context, planes.stacked(features).copy(order="C"), weights.field.view(), inwards=True)
         weights.mark_changed(column.time)
-        excess = _stepped(column)
+        excess = step_to_code(column)
         _copy(context, codes, engine["Code"].published.interior(0), inwards=False)
         return excess <= np.float32(settings.tol)
 

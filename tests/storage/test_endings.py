@@ -223,7 +223,8 @@ def test_weights_that_no_layer_feels_must_be_finite_too(kind, tmp_path):
         if kind == "HyPerConn":
             column["W"].weights.data = np.nan
         else:
-            column._engine.context.write(column._engine["W"].store.lists.outgoing[0].weights, np.nan)
+            column["W"].matrix *= 2
+            column._engine.context.write(column._engine["W"].store.weights[0], np.nan)
         for save in (column.run, lambda: column.checkpoint(tmp_path / "Last")):
             with pytest.raises(api.PetapyError, match='"W": its state holds NaN'):
                 save()

@@ -45,14 +45,14 @@ class Solver:
 
     def encode(self, data: Batch) -> Solution:
         with self._showing(data, job="encode") as column:
-            excess = _stepped(column).reshape(len(data), -1).max(axis=1)
+            excess = step_to_code(column).reshape(len(data), -1).max(axis=1)
             return Solution(self._codes(column, len(data)), excess <= np.float32(self._settings.tol))
 
     def learn(self, data: Batch, rate: float, progress: TurningState) -> Lesson:
         with self._showing(data, job="learn", learning_rate=rate) as column:
             rule, patch = column._engine["Dictionary"].rule, self._tiling.patch
             rule.progress = progress._replace(heading=planes.stacked(progress.heading))
-            _stepped(column)
+            step_to_code(column)
             features, progress = column["Dictionary"].weights.data[0].copy(), rule.progress
             codes, squares = self._codes(column, len(data)), np.square(column["Residual"].activity)
         return Lesson(
@@ -117,7 +117,7 @@ def _side_by_side(data: Batch) -> tuple[np.ndarray, np.ndarray]:
     return values, known
 
 
-def _stepped(column: HyPerCol) -> np.ndarray:
+def step_to_code(column: HyPerCol) -> np.ndarray:
     """Take a step, and give each code's excess."""
     column.step()
     if not np.isfinite(excess := column["Code"].excess).all():
