@@ -3,6 +3,7 @@
 import math
 from functools import lru_cache
 from itertools import pairwise
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -43,10 +44,14 @@ def normal(state: Any) -> Any:
     return _box_muller(_whole(state), _whole(state))
 
 
+def _is_one_number(value: Any) -> bool:
+    return value.is_number if isinstance(value, Quantity) else isinstance(value, Real)
+
+
 def poisson(state: Any, mean: Any) -> Any:
     """A count with the Poisson distribution, as a float32. A mean below 0 counts as 0."""
     whole = _whole(state)
-    if not (isinstance(mean, int | float) or (isinstance(mean, Quantity) and mean.is_number)):
+    if not _is_one_number(mean):
         return _count_for_any_mean(state, whole, cast(mean, np.float32))
     for bound in _TABLE_MEANS:
         if mean <= bound:
@@ -100,7 +105,7 @@ def _count_by_search(fraction: Any, mean: Any) -> Any:
     search = searched(0, np.exp(-mean), mean * exprel(-mean), range(_SEARCH_STAGES[0]))
     for first, last in pairwise(_SEARCH_STAGES):
         goes_on, further = fraction < search[2], searched(*search, range(first, last))
-        search = tuple(rarely(goes_on, *pair) for pair in zip(further, search, strict=True))  # type: ignore[assignment]
+        search = tuple(rarely(goes_on, *pair) for pair in zip(further, search, strict=True))
     return search[0].astype(np.float32)
 
 

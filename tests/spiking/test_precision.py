@@ -62,6 +62,20 @@ def test_inherited_state_stays_float32(kind):
         np.testing.assert_allclose(column["N"].theta, 20 * np.exp(-7 * FADING), rtol=1e-14)
 
 
+def test_other_objects_read_a_float64_potential(backend_name, tmp_path):
+    model = petapy.Model(nx=4, ny=2, stopTime=2, outputFormat="hdf5")
+    # Its name is that of a built-in keyword, which it replaces.
+    model.add(type("Izhikevich", (Slow,), {}), "N", valueV=3)
+    model.add(petapy.CloneVLayer, "Clone", originalLayerName="N", phase=1)
+    model.add(petapy.GapLayer, "Gap", originalLayerName="N", phase=1)
+    model.add(petapy.StatsProbe, "Stats", targetLayer="N", buffer="V", probeOutputFile="stats.txt")
+    with petapy.load(model, backend=backend_name, output=tmp_path) as column:
+        column.run()
+        assert column["N"].V.dtype == np.float64
+        np.testing.assert_allclose([column["Clone"].activity, column["Gap"].activity], 3)
+    assert "Avg==3.000000" in next(tmp_path.glob("stats*")).read_text().splitlines()[-1]
+
+
 def test_a_class_can_ask_for_float32():
     with column_of(Single) as column:
         assert column["N"].V.dtype == column["N"].theta.dtype == np.float32

@@ -59,7 +59,8 @@ class Retina(ReceivingLayer):
     def modulation(self, times: np.ndarray) -> np.ndarray:
         """Without exactTimes the phase is in float32, as in PetaVision, so that bursts begin in the same steps."""
         is_exact = self.context.settings.exactTimes
-        kind, slack = (np.float64, _EDGE_SLACK * self.context.dt) if is_exact else (np.float32, 0.0)
+        kind: Any = np.float64 if is_exact else np.float32
+        slack = _EDGE_SLACK * self.context.dt if is_exact else 0.0
         rounded, frequency = times.astype(kind), kind(at(self.burstFreq, times))
         duration, end = kind(at(self.burstDuration, times)), at(self.endStim, times)
         is_smooth = (duration <= 0) | (frequency == 0)
