@@ -57,6 +57,10 @@ class SparseConn(Connection):
         return self.plastic
 
     @property
+    def synapses_have_state(self) -> bool:
+        return self.plastic
+
+    @property
     def has_own_weights(self) -> bool:
         return self.plastic or self.were_weights_set or self.is_listed
 

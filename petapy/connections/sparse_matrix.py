@@ -38,7 +38,7 @@ def assign_matrix(connection: Any, matrix: Any) -> None:
     drawn = connection.attributes.steps(connection.wiring_seed, 0, len(given.sources))
     given = SynapseList.joined([given._replace(delays=drawn)]).where(store.is_own(given.targets))
     present = store.own_synapses()
-    if is_dense or connection.plastic:
+    if is_dense or connection.synapses_have_state:
         given = _with_zeros(given, present, store.shape[1])
     keys, present_keys = (synapses.keys(store.shape[1]) for synapses in (given, present))
     if all(everyone.gather_all(np.array_equal(keys, present_keys))):
@@ -63,7 +63,7 @@ def _with_zeros(given: SynapseList, present: SynapseList, targets: int) -> Synap
 
 def _objection(connection: Any, before: np.ndarray, now: np.ndarray) -> str:
     """From the number of synapses that each entry's pair had, and has."""
-    if connection.plastic:
+    if connection.synapses_have_state:
         return "its synapses have a state, so they cannot be replaced by others"
     if len(connection.attributes.step_range) > 1 and ((before > 1) & (before != now)).any():
         return "a pair has several synapses with their own delays, but the matrix has another number of entries for it"

@@ -57,6 +57,11 @@ class OwnEvents(ListedEvents):
         traced = self.traced
         for message in traced.mistakes():
             self.report(message)
+        if not (traced.assigned["on_reward"] or "reward" in traced.symbols_read):
+            for name in filter(self.given, ("reward", "rewardLayerName")):
+                self.warn(
+                    f"{name} has no effect, since the class has no on_reward and never reads s.reward", name
+                )
         for side, _, name in (
             symbol.partition(".") for symbol in sorted(traced.symbols_read) if "." in symbol
         ):
@@ -83,6 +88,10 @@ class Synapse(SpikeRule, SparseConn, abstract=True):
             raise TypeError(
                 f"{cls.__name__} needs a method on_pre(self, s), on_post(self, s) or on_reward(self, s)"
             )
+
+    @property
+    def synapses_have_state(self) -> bool:
+        return self.plastic or bool(self.extra_state)
 
     def variable(self, name: str) -> Any:
         """A copy of one of its variables. Every rank must ask for one of extra_state."""

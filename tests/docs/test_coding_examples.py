@@ -1,27 +1,11 @@
 """The examples of sparse coding do as well as the manual says, beside scikit-image."""
 
-import runpy
-import sys
-
 import numpy as np
 import pytest
 from skimage.metrics import peak_signal_noise_ratio
 from skimage.restoration import denoise_tv_chambolle, inpaint_biharmonic
 
-from tests.support.running import ROOT
-
 pytestmark = pytest.mark.docs
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    def variables_of(name):
-        monkeypatch.setattr(sys, "argv", [name, str(tmp_path / "picture.png")])
-        variables = runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
-        assert (tmp_path / "picture.png").is_file()
-        return variables
-
-    return variables_of
 
 
 def psnr(image, example):

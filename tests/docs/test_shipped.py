@@ -33,8 +33,9 @@ def test_a_shipped_model_draws_no_warning_with_learning_switched_off(name, tmp_p
     assert capsys.readouterr().err == ""
 
 
-# test_coding_examples.py and tests/torch_module run these, and judge their results.
+# Other tests run these, and judge their results.
 JUDGED = ("denoise", "inpaint", "pipeline", "signals", "torch_classifier", "video")
+JUDGED += ("depressing_synapse", "rewarded_synapse")
 
 
 @pytest.mark.parametrize(

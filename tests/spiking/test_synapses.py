@@ -2,14 +2,14 @@
 
 import logging
 import math
-from typing import ClassVar
 
 import numpy as np
 import pytest
 
 import petapy
 from petapy.errors import ModelError
-from petapy.plugin import Decaying, Neuron, Real, Synapse
+from petapy.plugin import Decaying, Synapse
+from tests.spiking.synapse_types import Everything, Listener
 from tests.support.spiking import POISSON
 
 STEPS, BATCH, DT = 40, 2, 0.5
@@ -17,39 +17,6 @@ RANDOM = np.random.default_rng(1)
 # Some pairs repeat, and the delays fill more than one word of the directory.
 SOURCES, TARGETS = np.sort(RANDOM.integers(7, size=40)), RANDOM.integers(5, size=40)
 DELAYS, WEIGHTS = RANDOM.choice([2, 3, 5, 35], size=40), RANDOM.uniform(0.2, 0.8, 40)
-
-
-class Listener(Neuron):
-    """Fires at random with several strengths. V is its input."""
-
-    def equation(self, s):
-        draw = petapy.plugin.uniform(s)
-        s.V, s.A = s.G, np.where(draw < 0.3, 1 + draw, 0)
-
-
-class Everything(Synapse):
-    tau = Real(6.0, "Of the tag.")
-    rest = Real(0.3, "Of the tag.")
-
-    pre_state: ClassVar = {"x": Decaying(4, towards=1, first=0.5), "count": 2}
-    post_state: ClassVar = {"y": Decaying("tau")}
-    extra_state: ClassVar = {"tag": Decaying("tau", towards="rest"), "last": -1}
-
-    def on_pre(self, s):
-        s.x = s.x * 0.7
-        s.count += s.spike
-        s.sent = s.W * s.x + s.tag * s.y + 0.01 * s.count
-        s.tag += 0.1 * s.y * s.spike + 0.01 * (s.t - s.last)
-        s.last = s.t
-        s.W -= 0.02 * s.y + 0.01 * s.pre.V
-
-    def on_post(self, s):
-        s.W += 0.02 * s.x * s.tag + 0.001 * s.count * s.y + 0.01 * s.post.V * s.reward
-        s.y += 0.2 * s.spike + 0.1 * np.tanh(s.post.V)
-
-    def on_reward(self, s):
-        s.W += 0.05 * s.reward * s.tag * s.y
-        s.tag = s.tag / 2
 
 
 def network(kind=Everything, post_phase=1, rewarded=5, **parameters):
@@ -71,7 +38,7 @@ class Reference:
         first = {"x": 0.5, "count": 2, "y": 0, "tag": 0.3, "last": -1}
         self.state = [[dict(first) for _ in WEIGHTS] for _ in range(BATCH)]
 
-    def step(self, column, tau=6.0, learns=True):
+    def step(self, column, tau=6.0, habit=0.0, learns=True):
         """Takes the neurons from the step that the column has just made. Gives the post layer's input."""
         pre_v, post_v, fired, rewards = (
             x.reshape(BATCH, -1).astype(float)
@@ -100,7 +67,7 @@ class Reference:
                     s["y"] += 0.2 * fired[b, post] + 0.1 * math.tanh(post_v[b, post])
             for _, s, reward in own:
                 if reward:
-                    self.weights[n] += rate * 0.05 * reward * s["tag"] * s["y"]
+                    self.weights[n] += rate * (0.05 * reward * s["tag"] * s["y"] + habit * s["x"])
                     s["tag"] /= 2
         return received
 
@@ -119,10 +86,10 @@ def by_pair(values):
     return matrix
 
 
-@pytest.mark.parametrize(("post_phase", "rewarded"), [(1, 5), (0, 1)])
-def test_every_kind_of_variable_and_event(post_phase, rewarded, backend_name):
-    with petapy.load(network(Everything, post_phase, rewarded), backend=backend_name) as column:
-        Reference(DELAYS + 1 - post_phase).follow(column, STEPS + 15)
+@pytest.mark.parametrize(("post_phase", "rewarded", "habit"), [(1, 5, 0.01), (0, 1, 0), (1, 1, 0.01)])
+def test_every_kind_of_variable_and_event(post_phase, rewarded, habit, backend_name):
+    with petapy.load(network(Everything, post_phase, rewarded, habit=habit), backend=backend_name) as column:
+        Reference(DELAYS + 1 - post_phase).follow(column, STEPS + 15, habit=habit)
 
 
 def test_a_time_constant_can_change_between_events():
@@ -251,3 +218,26 @@ def assigning(name, value):
 def test_a_mistake_in_an_event_is_named(body, parameters, message):
     with pytest.raises(ModelError, match=message):
         petapy.load(network(synapse_with(**body), **parameters), backend="numpy")
+
+
+def test_a_reward_that_nothing_reads_draws_a_warning(caplog):
+    petapy.load(network(synapse_with()), backend="numpy").close()
+    assert "rewardLayerName has no effect" in caplog.text
+
+
+@pytest.mark.parametrize("targets", [[], [3, 40_000, 69_999]])
+@pytest.mark.parametrize("backend", ["numpy", "cpu"])
+def test_a_layer_with_several_shards_of_which_some_are_empty(targets, backend):
+    """It gives what a small layer gives, whose neurons all fire in every step too."""
+
+    def outcome(size, targets):
+        model = petapy.Model(nx=1, ny=1, randomSeed=1234567890)
+        model.add(Listener, "Pre", nf=2)
+        model.add(petapy.ConstantLayer, "Post", nf=size, valueV=0.5)
+        listed = {"sources": np.array([0, 1, 1][: len(targets)], int), "targets": np.array(targets, int)}
+        model.add(Everything, "PreToPost", channelCode=-1, **listed, weight=1, delay=2, reward=0.5)
+        with petapy.load(model, backend=backend) as column:
+            column.step(8)
+            return column["PreToPost"].matrix.data, column["PreToPost"].variable("y")[..., [0, -1]]
+
+    np.testing.assert_equal(outcome(140_000, targets), outcome(4, range(len(targets))))

@@ -76,7 +76,7 @@ class EventLearning(LearningRule, abstract=True):
     # The bounds.
 
     def restored(self) -> None:
-        self._has_begun = self.owner.plastic and not self.owner.learns_from_restart
+        self._has_begun = self.context.step > 0 and self.owner.plastic and not self.owner.learns_from_restart
 
     def prepare_steps(self, due: Due, times: np.ndarray) -> None:
         """Not before the first step of learning, since a program may assign the weights until then."""

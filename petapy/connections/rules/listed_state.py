@@ -35,11 +35,12 @@ class ShardState:
 
     variables: dict[str, Stored]
     incoming: Fan
+    row_starts: View
     sent: View
 
     def fields(self) -> list[Field]:
         stored = (view for each in self.variables.values() for view in each if view)
-        return [view.field for view in (*stored, *self.incoming.given().values(), self.sent)]
+        return [view.field for view in (*stored, *self.incoming.given().values(), self.row_starts, self.sent)]
 
 
 class ListedState:
@@ -92,9 +93,13 @@ class ListedState:
         def ends() -> Ends:
             return ends_of(store.row_index(shard), self._context.read(shard.rows.targets).reshape(-1))
 
+        def row_starts() -> np.ndarray:
+            return store.row_index(shard).row_starts()
+
         return ShardState(
             {key: stored(x) for key, x in self._variables.items() if x.side == "synapse"},
             incoming_fan(name, ends, (store.shape[0], len(shard.neurons)), shard.count, len(shard.delays)),
+            Field(f"{name} row starts", (1, 1, 1, store.shape[0] + 1), np.int32, contents=row_starts).view(),
             Field(f"{name} sent", (self._context.local_batch, *size)).view(),
         )
 

@@ -1,5 +1,6 @@
 """The ops with which listed synapses follow a spike rule through one step."""
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
@@ -20,9 +21,14 @@ class _Occasion(NamedTuple):
     """An event at the synapses of a shard. Without a shard, it is at the pre neurons themselves."""
 
     event: Event
+    # Whose neurons the spikes list.
+    side: Side
     shard: Shard | None
     spikes: SpikeLists
     lags: range = range(1)
+
+    def place_of(self, side: Side) -> Place:
+        return "neuron" if side == self.side else "other"
 
 
 def outgoing_fan(shard: Shard) -> Fan:
@@ -48,40 +54,55 @@ class ListedStep:
         self.ops: list[Op] = []
 
     def send(self) -> None:
-        connection = self._connection
+        lists = self._connection.pre.spike_history.lists
         for shard in self._shards:
-            occasion = _Occasion(
-                "on_pre", shard, connection.pre.spike_history.lists, connection.lags(shard.delays)
-            )
-            sent = self._state.of_shard(shard).sent
-            self._visit(
-                occasion, outgoing_fan(shard), [Output(sent, self._values(occasion, ["sent"])["sent"])]
-            )
+            occasion = _Occasion("on_pre", "pre", shard, lists, self._connection.lags(shard.delays))
+            sending = Output(self._state.of_shard(shard).sent, self._values(occasion, ["sent"])["sent"])
+            self._visit(occasion, outgoing_fan(shard), [sending])
 
     def update(self, learns: bool) -> None:
         arrivals, assigned = self._rule.arrivals, self._traced.assigned
         self.ops += [*arrivals.ops(), *self._state.decay_ops("post"), *self._state.decay_ops("synapse")]
         self.update_pre_neurons()
-        changing = [*self._traced.names("synapse"), *(["W"] if learns else [])]
+        changing = {*self._traced.names("synapse"), *(["W"] if learns else [])}
         for shard in self._shards:
             lags = arrivals.at(self._connection.lags(shard.delays))
-            self._update_synapses(_Occasion("on_pre", shard, arrivals.lists, lags), changing)
-        events: list[Event] = ["on_post", "on_reward"]
-        for event in (x for x in events if assigned[x].keys() & {*changing, *self._traced.names("post")}):
-            values = self._of_layer("post.A" if event == "on_post" else "reward")
-            for shard in self._connection.store.shards:
-                occasion = _Occasion(
-                    event, shard, spikes_of(self._connection.name, of_shard(values, shard), self.ops)
-                )
-                self._update_synapses(occasion, changing if shard.count else [])
-                self._update_neurons(occasion, "post")
+            occasion = _Occasion("on_pre", "pre", shard, arrivals.lists, lags)
+            self._update_synapses(occasion, outgoing_fan(shard), changing)
+        if assigned["on_post"].keys() & {*changing, *self._traced.names("post")}:
+            self._follow_post_neurons("on_post", self._of_layer("post.A"), changing)
+        if assigned["on_reward"].keys() & changing:
+            self._reward(changing)
 
     def update_pre_neurons(self) -> None:
         arrivals = self._rule.arrivals
         self.ops += self._state.decay_ops("pre")
-        self._update_neurons(
-            _Occasion("on_pre", None, arrivals.lists, arrivals.at(self._connection.lags()[:1])), "pre"
-        )
+        lags = arrivals.at(self._connection.lags()[:1])
+        self._update_neurons(_Occasion("on_pre", "pre", None, arrivals.lists, lags))
+
+    def _follow_post_neurons(self, event: Event, values: View, changing: Collection[str]) -> None:
+        for shard in self._connection.store.shards:
+            spikes = spikes_of(self._connection.name, of_shard(values, shard), self.ops)
+            occasion = _Occasion(event, "post", shard, spikes)
+            if shard.count:
+                self._update_synapses(occasion, self._state.of_shard(shard).incoming, changing)
+            self._update_neurons(occasion)
+
+    def _reward(self, changing: Collection[str]) -> None:
+        """One reward for all goes through the synapses in the order in which they lie, unless it needs their delays."""
+        connection, rewards, layer = self._connection, self._of_layer("reward"), self._rule.reward_layer
+        reads_pre_state = self._traced.needs("on_reward", changing) & {*self._traced.names("pre")}
+        if (layer and math.prod(layer.size) > 1) or (reads_pre_state and len(connection.lags()) > 1):
+            self._follow_post_neurons("on_reward", rewards, changing)
+            return
+        rows = Field(
+            f"{connection.name} rewarded rows", (rewards.shape[0], 1, 1, connection.store.shape[0])
+        ).view()
+        self.ops.append(assign(rows, rewards[:, :, :, :1]))
+        spikes = spikes_of(connection.name, rows, self.ops)
+        for shard in self._shards:
+            fan = Fan(runs=self._state.of_shard(shard).row_starts, others=shard.rows.targets)
+            self._update_synapses(_Occasion("on_reward", "pre", shard, spikes), fan, changing)
 
     def _visit(self, occasion: _Occasion, fan: Fan, outputs: list[Output]) -> None:
         outputs = [
@@ -92,14 +113,14 @@ class ListedStep:
                 VisitSynapses(spikes=occasion.spikes, lags=occasion.lags, fan=fan, outputs=tuple(outputs))
             )
 
-    def _update_neurons(self, occasion: _Occasion, side: Side) -> None:
+    def _update_neurons(self, occasion: _Occasion) -> None:
         shard, outputs = occasion.shard, []
-        for name, value in self._values(occasion, self._traced.names(side)).items():
+        for name, value in self._values(occasion, self._traced.names(occasion.side)).items():
             target = self._state.of_neurons(name)
             outputs.append(Output(of_shard(target, shard) if shard else target, value))
         self._visit(occasion, Fan(), outputs)
 
-    def _update_synapses(self, occasion: _Occasion, names: Collection[str]) -> None:
+    def _update_synapses(self, occasion: _Occasion, fan: Fan, names: Collection[str]) -> None:
         shard = occasion.shard
         assert shard
         state, outputs = self._state.of_shard(shard), []
@@ -110,7 +131,7 @@ class ListedStep:
             values, readings = state.variables[name]
             outputs.append(Output(values, value))
             outputs += [Output(readings, load(self._state.clocks[name]))] if readings else []
-        self._visit(occasion, outgoing_fan(shard) if occasion.event == "on_pre" else state.incoming, outputs)
+        self._visit(occasion, fan, outputs)
 
     # What the symbols stand for.
 
@@ -133,14 +154,10 @@ class ListedStep:
         if variable and variable.side == "synapse":
             return self._synapse_variable(shard, symbol)
         if symbol.startswith("pre."):
-            return self._visited(self._of_layer(symbol), self._place(occasion, "pre"))
+            return self._visited(self._of_layer(symbol), occasion.place_of("pre"))
         values = self._state.of_neurons(symbol) if variable else self._of_layer(symbol)
-        value = self._visited(of_shard(values, shard), self._place(occasion, "post"))
+        value = self._visited(of_shard(values, shard), occasion.place_of("post"))
         return variable.after_step(value, self._context.dt) if variable and self._is_sending else value
-
-    @staticmethod
-    def _place(occasion: _Occasion, side: Side) -> Place:
-        return "neuron" if (occasion.event == "on_pre") == (side == "pre") else "other"
 
     def _visited(self, view: View, place: Place, delayed: bool = False) -> Any:
         own = self._context.elements
@@ -148,7 +165,7 @@ class ListedStep:
 
     def _pre_variable(self, occasion: _Occasion, name: str) -> Any:
         """A spike that arrives finds the variable as it was just before that spike."""
-        shard, place = occasion.shard, self._place(occasion, "pre")
+        shard, place = occasion.shard, occasion.place_of("pre")
         if not shard:
             return self._visited(self._state.of_neurons(name), place)
         is_arrival = occasion.event == "on_pre"
