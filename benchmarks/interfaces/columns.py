@@ -1,0 +1,168 @@
+"""Loading a model, stepping it from Python, showing it data, and its checkpoints."""
+
+import hashlib
+import itertools
+import os
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+import petapy
+from interfaces import case, plain
+from interfaces.plain import HEADER_BYTES, frame_type, noise
+
+
+def convolution(size, batch=1, features=32, nf=3):
+    model = petapy.Model(nx=size, ny=size, nbatch=batch)
+    model.add(petapy.ArrayLayer, "Input", nf=nf, displayPeriod=1)
+    model.add(petapy.ANNLayer, "Output", nf=features, phase=1, VThresh=0)
+    patch = {"nxp": 5, "nyp": 5, "weightInitType": "GaussianRandomWeight", "normalizeMethod": "normalizeL2"}
+    model.add(petapy.HyPerConn, "W", pre="Input", post="Output", channelCode=0, plasticityFlag=False, **patch)
+    return model
+
+
+@case("`load` and the first step", "6.5 million random weights", "draw, normalise and convolve")
+def load_large(scale):
+    image, features = noise(1, 8, 8, 256), 102 * scale
+
+    def ours():
+        with petapy.load(convolution(8, features=features, nf=256), feed={"Input": image}) as column:
+            column.step()
+
+    yield ours, lambda: plain.correlate(image, plain.dictionary(features, 5, 256), 1, 2)
+
+
+@case("`load` and the first step, many layers", "200 layers in a chain")
+def load_many(scale):
+    def ours():
+        model = petapy.Model(nx=4, ny=4)
+        layers = [model.add(petapy.ANNLayer, f"L{n}", phase=n) for n in range(20 * scale)]
+        for pre, post in itertools.pairwise(layers):
+            model.add(petapy.IdentConn, f"To{post}", pre=pre, post=post, channelCode=0)
+        with petapy.load(model) as column:
+            column.step()
+
+    yield ours, None
+
+
+@case("`feed`, `step(1)` and `activity`", "10 batches of 40 images of 32x32x3", "a convolution")
+def feed_and_step(scale):
+    batches = noise(10, 4 * scale, 32, 32, 3)
+    with petapy.load(convolution(32, 4 * scale)) as column:
+        features = column["W"].weights.data[0, :, ::-1, ::-1].transpose(3, 1, 2, 0).copy()
+
+        def answer(batch):
+            column["Input"].feed(batch)
+            column.step()
+            return column["Output"].activity
+
+        yield (
+            lambda: [answer(batch)[-1] for batch in batches],
+            lambda: [np.maximum(plain.correlate(batch, features, 1, 2), 0)[-1] for batch in batches],
+        )
+
+
+@case("`set`, assigning `V`, and `step(1)`", "100 times, 160,000 neurons", "a copy and a threshold")
+def steer(scale):
+    model, V = petapy.Model(nx=400, ny=40 * scale), noise(1, 40 * scale, 400, 1)
+    model.add(petapy.ANNLayer, "A", VThresh=0)
+    with petapy.load(model) as column:
+
+        def ours():
+            for threshold in np.linspace(0, 1, 100).tolist():
+                column.set({"A.VThresh": threshold})
+                column["A"].V = V
+                column.step()
+            return column["A"].activity
+
+        def by_hand():
+            for threshold in np.linspace(0, 1, 100).tolist():
+                potential = V.copy()
+                activity = np.where(potential < threshold, threshold, potential)
+            return activity
+
+        yield ours, by_hand
+
+
+def shuffled(path, count, read_batch):
+    """Thirty batches of 32 images."""
+    model = petapy.Model(nx=32, ny=32, nbatch=32)
+    model.add(
+        petapy.PvpLayer, "Input", nf=3, inputPath=os.path.abspath(path), displayPeriod=1, batchMethod="random"
+    )
+    batches = np.random.default_rng(0).integers(count, size=(30, 32))
+
+    def by_hand():
+        for batch in batches:
+            read_batch(batch.tolist())
+
+    with petapy.load(model) as column:
+        yield lambda: column.step(30), by_hand
+
+
+@case("shuffled input, PVP", "30 batches of 32, out of 20,000 of 32x32x3", "`np.fromfile`")
+def shuffled_pvp(scale):
+    petapy.write_pvp("a.pvp", np.broadcast_to(noise(32, 32, 3), (2000 * scale, 32, 32, 3)))
+    kind = frame_type((32, 32, 3))
+
+    def read(n):
+        return np.fromfile("a.pvp", kind, 1, offset=HEADER_BYTES + n * kind.itemsize)["values"][0]
+
+    yield from shuffled("a.pvp", 2000 * scale, lambda batch: np.stack(list(map(read, batch))))
+
+
+@case("shuffled input, HDF5", "30 batches of 32, out of 20,000 of 32x32x3", "h5py")
+def shuffled_hdf5(scale):
+    with h5py.File("a.h5", "w") as file:
+        file["x"] = np.broadcast_to(noise(32, 32, 3), (2000 * scale, 32, 32, 3))
+    with h5py.File("a.h5") as file:
+        images = file["x"]
+        yield from shuffled("a.h5", len(images), lambda batch: np.stack([images[n] for n in batch]))
+
+
+def large_state(scale):
+    """The layer saves its potential, its activity and one level of delay."""
+    model = petapy.Model(nx=256, ny=256, nbatch=scale)
+    model.add(petapy.ANNLayer, "A", nf=8)
+    return model, {name: noise(scale, 256, 256, 8) for name in ("V", "A", "Delays")}
+
+
+@case("`checkpoint`", "5 million neurons", "checksums and durable files")
+def write_checkpoint(scale):
+    model, state = large_state(scale)
+
+    def by_hand():
+        for name, values in state.items():
+            hashlib.sha256(values).digest()
+            plain.write_durably(name, values.data)
+
+    with petapy.load(model) as column:
+        yield lambda: column.checkpoint("saved"), by_hand
+
+
+@case("`load` with `restart`", "5 million neurons", "`np.fromfile` and checksums")
+def read_checkpoint(scale):
+    model, _ = large_state(scale)
+    with petapy.load(model) as column:
+        column.checkpoint("saved")
+
+    def by_hand():
+        for values in [np.fromfile(path, np.uint8) for path in Path("saved").iterdir()]:
+            hashlib.sha256(values).digest()
+
+    yield lambda: petapy.load(model, restart="saved").close(), by_hand
+
+
+@case("`load` with `resume`", "a run with 100 checkpoints")
+def resume(scale):
+    checkpoints = {
+        "checkpointWrite": True,
+        "checkpointWriteDir": "run/saved",
+        "checkpointWriteStepInterval": 1,
+    }
+    model = petapy.Model(nx=4, ny=4, stopTime=10 * scale, deleteOlderCheckpoints=False, **checkpoints)
+    model.add(petapy.ANNLayer, "A", writeStep=1)
+    with petapy.load(model, output="run") as column:
+        column.run()
+    yield lambda: petapy.load(model, output="run", resume=True).close(), None
