@@ -66,7 +66,7 @@ def feed_and_step(scale):
 @case("`set`, assigning `V`, and `step(1)`", "100 times, 160,000 neurons", "a copy and a threshold")
 def steer(scale):
     model, V = petapy.Model(nx=400, ny=40 * scale), noise(1, 40 * scale, 400, 1)
-    model.add(petapy.ANNLayer, "A", VThresh=0)
+    model.add(petapy.LeakyIntegrator, "A", VThresh=0, AMin=0)
     with petapy.load(model) as column:
 
         def ours():
@@ -79,7 +79,7 @@ def steer(scale):
         def by_hand():
             for threshold in np.linspace(0, 1, 100).tolist():
                 potential = V.copy()
-                activity = np.where(potential < threshold, threshold, potential)
+                activity = np.where(potential < threshold, 0, potential)
             return activity
 
         yield ours, by_hand

@@ -53,7 +53,10 @@ def convert_model(scale):
 @case("`petapy convert`, .npy to PVP", "500,000 frames of 8x8", "`np.load` and a record array")
 def convert_npy(scale):
     np.save("a.npy", noise(50_000 * scale, *SMALL))
-    yield command("convert a.npy a.pvp --overwrite"), python(f"{PLAIN}plain.write_dense('b.pvp', np.load('a.npy'))")
+    yield (
+        command("convert a.npy a.pvp --overwrite"),
+        python(f"{PLAIN}plain.write_dense('b.pvp', np.load('a.npy'))"),
+    )
 
 
 @case("`petapy convert`, PVP to HDF5", "50,000 frames of 8x8", "h5py, compressed alike")

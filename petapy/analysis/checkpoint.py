@@ -1,5 +1,6 @@
 """A checkpoint, opened for looking at."""
 
+from functools import cached_property
 from pathlib import Path
 
 from petapy.analysis.folders import Catalogue, Output, arrays_in
@@ -16,10 +17,13 @@ class Checkpoint:
         self.path, self._network = path, network
         self.time, self.step = read_clock(parts(path)[0])
 
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "arrays"}
+
     def __repr__(self) -> str:
         return f"<Checkpoint {self.path} at t = {self.time:g}>"
 
-    @property
+    @cached_property
     def arrays(self) -> Catalogue[Output]:
         return arrays_in(self.path, self._network)
 

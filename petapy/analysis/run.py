@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from petapy.paths import user_path
 from petapy.probes.state import StateProbe
 from petapy.storage.checkpoints.folders import is_complete, numbered, parts
 from petapy.storage.holdings import checkpoints_of, run_in
-from petapy.storage.inventory import name_in, read_inventory
+from petapy.storage.inventory import INVENTORY, name_in, read_inventory
 from petapy.storage.record import RECORD, find_record
 from petapy.storage.set_values import SetValues, read_set_values
 
@@ -40,21 +41,30 @@ class Run:
         self.model_path = model or _record_of(folder)
         # None if the folder has no record of the parameters.
         self.network = recorded_network(self.model_path)
+        self._listed: list[Catalogue[Any]] = []
+        self._listed_at: object = None
 
     def __repr__(self) -> str:
         return f"<Run {self.folder}: outputs {list(self.outputs)}, probes {list(self.probes)}>"
 
     def __getitem__(self, name: str) -> Any:
-        if name in (traces := self.traces):
-            return traces[name]
-        outputs, probes = self.outputs, self.probes
-        if name not in outputs and name not in probes:
-            hint = suggestion(str(name), [*outputs, *probes])
-            raise KeyError(f"{self.folder} has no output or probe file of {name!r}{hint}")
-        return outputs[name] if name in outputs else probes[name]
+        if catalogue := self._catalogue_with(name):
+            return catalogue[name]
+        hint = suggestion(str(name), [*self.outputs, *self.probes])
+        raise KeyError(f"{self.folder} has no output or probe file of {name!r}{hint}")
 
     def __contains__(self, name: object) -> bool:
-        return name in self.outputs or name in self.probes
+        return self._catalogue_with(name) is not None
+
+    def _catalogue_with(self, name: object) -> Catalogue[Any] | None:
+        """The folder is listed again only if it has changed, or if the name is not in the last list."""
+        stamp = [_stamp(self.folder), _stamp(self.folder / INVENTORY)]
+        if stamp != self._listed_at or not any(name in catalogue for catalogue in self._listed):
+            self._listed_at, self._listed = stamp, [self.traces, self.outputs, self.probes]
+        return next((catalogue for catalogue in self._listed if name in catalogue), None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_listed": []}
 
     def _setting(self, parameter: str) -> Any:
         return self.network.column.get(parameter) if self.network else None
@@ -135,6 +145,12 @@ class Run:
         inventory = read_inventory(self.folder)
         names = set(inventory.files) if inventory else None
         return lambda path: names is None or name_in(self.folder, path) in names
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        return (status := path.stat()).st_ino, status.st_mtime_ns
+    return None
 
 
 def _record_of(folder: Path) -> Path | None:

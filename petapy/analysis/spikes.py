@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,8 +22,29 @@ if TYPE_CHECKING:
 MS_PER_SECOND = 1000
 _RASTER_NEURONS = 200
 _RATE_BINS = 200
+_SEARCHES_PER_SORT = 20
 # Beyond these decimals, a difference of times in ms is rounding.
 _TIME_DIGITS = 9
+
+
+class _ByNeuron:
+    """Finds a neuron's spikes. It sorts them once the searches have cost about as much as that does."""
+
+    def __init__(self, neurons: np.ndarray, size: int) -> None:
+        self.neurons, self._size, self._searches = neurons, size, 0
+
+    @cached_property
+    def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
+        # NumPy sorts short integers by their digits, in linear time.
+        order = np.argsort(self.neurons.astype(np.min_scalar_type(self._size)), kind="stable")
+        return order, np.append(0, np.bincount(self.neurons, minlength=self._size).cumsum())
+
+    def spikes_of(self, neuron: int) -> np.ndarray:
+        self._searches += 1
+        if self._searches <= _SEARCHES_PER_SORT:
+            return self.neurons == neuron
+        order, bounds = self._sorted
+        return order[bounds[int(neuron)] : bounds[int(neuron) + 1]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +96,10 @@ class Spikes:
 
     def train(self, neuron: int) -> np.ndarray:
         """The times of one neuron's spikes."""
-        return self.times[self.neurons == self._checked(neuron)]
+        neuron, by_neuron = self._checked(neuron), vars(self).get("_by_neuron")
+        if by_neuron is None or by_neuron.neurons is not self.neurons:  # a live recording grows
+            by_neuron = vars(self)["_by_neuron"] = _ByNeuron(self.neurons, self.size)
+        return self.times[by_neuron.spikes_of(neuron)]
 
     def _require_every_step(self) -> None:
         gaps = np.diff(self.frame_times)

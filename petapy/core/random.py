@@ -6,6 +6,7 @@ The drawing functions work on anything with uint32 attributes z1, z2 and z3: on 
 NumPy arrays, and on the variables of an equation.
 """
 
+import copy
 import zlib
 from collections.abc import Callable
 from functools import cache, cached_property
@@ -25,6 +26,7 @@ _SMALL_SEED_STEP = 2_648_252_957
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 # A state word of taus88 must have a bit outside those that its mask clears.
 _LEAST_STATE_WORD = 16
+_PAIRS_AT_ONCE = 1 << 17
 
 
 def effective_seed(given: int) -> int:
@@ -93,25 +95,38 @@ class Generators:
         outputs = np.zeros((draws, len(self.z1)), np.uint32)
         for name in COMPONENTS:
             history = following(name, getattr(self, name), draws)
-            setattr(self, name, history[-1])
+            setattr(self, name, history[-1].copy())
             outputs ^= history
         return outputs
 
-    def gaussian(self) -> np.ndarray:
-        """The polar method, without its second value."""
-        result = np.zeros(self.z1.shape, np.float32)
-        waiting = np.ones(self.z1.shape, bool)
-        while waiting.any():
-            x, y = 2 * uniform(self, waiting) - 1, 2 * uniform(self, waiting) - 1
-            square = x * x + y * y
-            accepted = waiting & (square < 1)
-            result[accepted] = x[accepted] * np.sqrt(-2 * np.log(square[accepted]) / square[accepted])
-            waiting &= ~accepted
-        return result
+    def uniforms(self, draws: int) -> np.ndarray:
+        """Like `uniform`. This and the next two give (generator, draw)."""
+        return self.words(draws).T.astype(np.float32, order="C") * (1 / WORDS)
 
-    def level(self, levels: int) -> np.ndarray:
-        """One of 0 to levels - 1."""
-        return np.floor(levels * next_word(self).astype(float) / WORDS)
+    def levels(self, count: int, draws: int) -> np.ndarray:
+        """Each is one of 0 to count - 1."""
+        return np.floor(count * self.words(draws).T.astype(float) / WORDS)
+
+    def gaussians(self, draws: int) -> np.ndarray:
+        """The polar method, without its second value. No generator takes a pair that it may not need."""
+        result = np.empty((len(self.z1), draws), np.float32)
+        waiting, missing = np.arange(len(result)), np.full(len(result), draws)
+        while len(waiting):
+            some = copy.copy(self)
+            vars(some).update({name: getattr(self, name)[waiting] for name in COMPONENTS})
+            pairs = max(1, min(int(missing.min()), _PAIRS_AT_ONCE // len(waiting)))
+            points = 2 * some.uniforms(2 * pairs).reshape(-1, 2) - 1
+            x, y = points[:, 0].copy(), points[:, 1].copy()
+            square = x * x + y * y
+            accepted = np.flatnonzero(square < 1)
+            ends = np.searchsorted(accepted, np.arange(len(waiting) + 1) * pairs)
+            counts, square = np.diff(ends), square.take(accepted)
+            places = np.repeat((waiting + 1) * draws - missing - ends[:-1], counts) + np.arange(len(accepted))
+            result.reshape(-1)[places] = x.take(accepted) * np.sqrt(-2 * np.log(square) / square)
+            for name in COMPONENTS:
+                getattr(self, name)[waiting] = getattr(some, name)
+            waiting, missing = waiting[missing > counts], (missing - counts)[missing > counts]
+        return result
 
 
 class IndependentGenerators(Generators):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,16 @@ class Framing:
         """The size that a picture is given."""
         return fitted_size(size, self.window[:2], crop=self.resize == "crop") if self.resize else size
 
+    @cached_property
+    def _changes_nothing(self) -> bool:
+        """Of a picture that has the window's size."""
+        return not (any(self.offset) or self.resize or self.preprocess or self.normalize or self.invert)
+
     def apply(self, picture: RawItem, jitter: Jitter) -> Framed:
+        if self._changes_nothing and picture.samples.shape[:2] == self.window[:2] and not any(jitter):
+            values = np.empty(self.window, np.float32)
+            values[...] = picture.to_features(picture.samples)
+            return Framed(values, (slice(0, len(values)), slice(0, values.shape[1])))
         size = self.resized(picture.samples.shape[:2])
         rows, picture_rows = self._place(0, size[0], jitter.shift_y)
         columns, picture_columns = self._place(1, size[1], jitter.shift_x)

@@ -140,7 +140,9 @@ def _data_set(
             # An HDF5 file may link to another, which holds the values.
             frames, holder = _activity(recording, path), recording.path
     source = source_of_frames(frames, nf, str(path))
-    return replace(source, read=decoding(path, "file")(source.read), files=lambda: {path, holder})
+    named = decoding(path, "file")
+    together = source.read_together and named(source.read_together)
+    return replace(source, read=named(source.read), read_together=together, files=lambda: {path, holder})
 
 
 def _activity(recording: Recording | PvpFile, path: Path) -> LazyFrames:

@@ -1,5 +1,6 @@
 """The items that an input layer shows. Opening a source finds its items, and reads none of them."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -12,6 +13,8 @@ from petapy.datasets.framing import RawItem
 from petapy.datasets.pixels import Pixels, to_features
 from petapy.errors import DataError
 from petapy.io.frames import LazyFrames
+
+_SMALL_FRAME_VALUES = 2**16
 
 
 class Fingerprint(NamedTuple):
@@ -42,6 +45,11 @@ class Source:
     remarks: Sequence[str] = ()
     # The same folder as petapy 0.1.0 played it, if that differs.
     as_first_released: Callable[[], "Source | None"] = lambda: None
+    # Where several items are read more quickly together than by `read`.
+    read_together: Callable[[Sequence[int]], Iterable[RawItem]] | None = None
+
+    def read_each(self, indices: Sequence[int]) -> Iterable[RawItem]:
+        return self.read_together(indices) if self.read_together else map(self.read, indices)
 
     @cached_property
     def fingerprint(self) -> Fingerprint:
@@ -59,14 +67,25 @@ def array_source(frames: LazyFrames, nf: int, origin: str) -> Source:
         raise DataError(
             f"{origin}: the frames have {frames.shape[3]} features, but the layer has nf = {nf} for each"
         )
-    return Source(len(frames), lambda index: plain_picture(frames[index]))
+    return _frame_source(frames, plain_picture)
 
 
 def image_array_source(frames: LazyFrames, nf: int, origin: str) -> Source:
     """Frames of (y, x, channel) that are treated like decoded image files."""
     if frames.shape[3] > 4:
         raise DataError(f"{origin}: images must be (n, y, x, up to 4 channels), not {frames.shape}")
-    return Source(len(frames), lambda index: image_picture(Pixels.of(frames[index]), nf))
+    return _frame_source(frames, lambda frame: image_picture(Pixels.of(frame), nf))
+
+
+def _frame_source(frames: LazyFrames, picture: Callable[[np.ndarray], RawItem]) -> Source:
+    def read_together(indices: Sequence[int]) -> Iterable[RawItem]:
+        return list(map(picture, frames.each(indices)))
+
+    # A whole batch of large frames would take much memory, and save no time.
+    is_small = math.prod(frames.shape[1:]) <= _SMALL_FRAME_VALUES
+    return Source(
+        len(frames), lambda index: picture(frames[index]), read_together=read_together if is_small else None
+    )
 
 
 def plain_picture(values: np.ndarray) -> RawItem:

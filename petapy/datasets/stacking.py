@@ -47,6 +47,7 @@ def stacked(source: Source, frames: int) -> Source:
         source,
         count=len(starts),
         read=read,
+        read_together=None,
         entries=[source.entries[start] for start in starts] if source.entries else (),
         describe=lambda index: source.description(starts[index]),
         as_first_released=lambda: None,

@@ -48,6 +48,7 @@ class Stepper:
         """A parameter has changed in a way that the planned steps cannot follow."""
         self.context.quantities.forget_plans()
         self._programs.clear()
+        self.context.backend.expected_ops = tuple
         while self._scratch:
             self.context.backend.release(self._scratch.pop())
         self.collect_schedules()

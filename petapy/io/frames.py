@@ -1,7 +1,8 @@
 """An array whose frames are read from a file only when they are asked for."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -10,15 +11,23 @@ from numpy.typing import DTypeLike
 
 # read_span(start, stop) gives these frames, at least one, as an array that nobody else holds.
 ReadSpan = Callable[[int, int], np.ndarray]
+# The same for several spans, where that is quicker than one by one.
+ReadSpans = Callable[[list[tuple[int, int]]], list[np.ndarray]]
 
 # A block is long enough to hide the cost of a read, and short enough to stay in the processor's cache.
 BLOCK_BYTES = 2**19
 # Reading across a gap of this size costs about as much as another read.
 _GAP_BYTES = 2**16
+# The most that scattered spans may hold when they are read together.
+_SPANS_BYTES = 2**24
 
 
 def frames_per_block(frame_bytes: int) -> int:
     return max(BLOCK_BYTES // max(frame_bytes, 1), 1)
+
+
+def _each(read_span: ReadSpan, spans: list[tuple[int, int]]) -> list[np.ndarray]:
+    return [read_span(*span) for span in spans]
 
 
 class LazyFrames:
@@ -29,12 +38,17 @@ class LazyFrames:
     """
 
     def __init__(
-        self, shape: tuple[int, ...], dtype: DTypeLike, read_span: ReadSpan, block_length: int | None = None
+        self,
+        shape: tuple[int, ...],
+        dtype: DTypeLike,
+        read_span: ReadSpan,
+        block_length: int | None = None,
+        read_spans: ReadSpans | None = None,
     ) -> None:
         self.shape = shape
         self.dtype = np.dtype(dtype)
         self._frame_bytes = math.prod(shape[1:]) * self.dtype.itemsize
-        self._read_span = read_span
+        self._read_span, self._read_spans = read_span, read_spans or partial(_each, read_span)
         self._block_length = block_length or frames_per_block(self._frame_bytes)
 
     @classmethod
@@ -49,7 +63,10 @@ class LazyFrames:
         def read_span(start: int, stop: int) -> np.ndarray:
             return self._read_span(start, stop).reshape(-1, *shape[1:])
 
-        return LazyFrames(shape, self.dtype, read_span, self._block_length)
+        def read_spans(spans: list[tuple[int, int]]) -> list[np.ndarray]:
+            return [frames.reshape(-1, *shape[1:]) for frames in self._read_spans(spans)]
+
+        return LazyFrames(shape, self.dtype, read_span, self._block_length, read_spans)
 
     @property
     def ndim(self) -> int:
@@ -66,6 +83,10 @@ class LazyFrames:
         """All frames in order, as many at a time as are read most quickly."""
         for start in range(0, len(self), self._block_length):
             yield self._read_span(start, min(start + self._block_length, len(self)))
+
+    def each(self, numbers: Sequence[int]) -> list[np.ndarray]:
+        """Frames that are known to exist, as arrays of their own."""
+        return [frames[0] for frames in self._read_spans([(number, number + 1) for number in numbers])]
 
     def __iter__(self) -> Iterator[np.ndarray]:
         for block in self.blocks():
@@ -113,9 +134,12 @@ class LazyFrames:
         numbers = numbers[places]
         is_far = (np.diff(numbers) - 1) * self._frame_bytes > _GAP_BYTES
         cuts = np.flatnonzero(is_far | (np.diff(numbers // self._block_length) != 0)) + 1
-        for start, stop in pairwise([0, *cuts.tolist(), len(numbers)] if len(numbers) else ()):
-            first, last = int(numbers[start]), int(numbers[stop - 1])
-            yield places[start:stop], self._read_span(first, last + 1)[numbers[start:stop] - first]
+        runs = list(pairwise([0, *cuts.tolist(), len(numbers)] if len(numbers) else ()))
+        at_once = max(_SPANS_BYTES // max(self._block_length * self._frame_bytes, 1), 1)
+        for some in (runs[n : n + at_once] for n in range(0, len(runs), at_once)):
+            spans = [(int(numbers[start]), int(numbers[stop - 1]) + 1) for start, stop in some]
+            for (start, stop), frames in zip(some, self._read_spans(spans), strict=True):
+                yield places[start:stop], frames[numbers[start:stop] - numbers[start]]
 
     def _gathered(
         self, shape: tuple[int, ...], pieces: Iterator[tuple[Any, np.ndarray]], within: tuple[Any, ...]

@@ -11,7 +11,7 @@ import numpy as np
 # For each state word: its mask, and the shifts k, q and r of the paper.
 COMPONENTS = {"z1": (0xFFFFFFFE, 12, 13, 19), "z2": (0xFFFFFFF8, 4, 2, 25), "z3": (0xFFFFFFF0, 17, 3, 11)}
 _BYTE_SHIFTS = (0, 8, 16, 24)
-_MANY_GENERATORS = 256
+_RUN_POWER = 4
 
 
 def _stepped(name: str, word: Any) -> Any:
@@ -53,17 +53,16 @@ def skipped(name: str, words: np.ndarray, draws: np.ndarray) -> np.ndarray:
 
 def following(name: str, words: np.ndarray, draws: int) -> np.ndarray:
     """One state word of a row of generators after each of the next draws: (draw, generator)."""
-    history = np.empty((draws, len(words)), np.uint32)
-    history[0], done = _stepped(name, words), 1
-    while done < draws:
-        # Few generators keep NumPy busy only if all the draws so far leap ahead together.
-        count = min(done, draws - done) if len(words) < _MANY_GENERATORS else 1
-        if count > 1:
-            history[done : done + count] = _leap(name, history[:count], done.bit_length() - 1)
-        else:
-            history[done] = _stepped(name, history[done - 1])
-        done += count
-    return history
+    # Few generators would not keep NumPy busy, so each is at several places of its stream at once.
+    length = min(draws, 1 << _RUN_POWER)
+    starts = words[np.newaxis]
+    while (missing := -(-draws // length) - len(starts)) > 0:
+        ahead = _leap(name, starts[:missing], _RUN_POWER + len(starts).bit_length() - 1)
+        starts = np.concatenate([starts, ahead])
+    history = np.empty((len(starts), length, len(words)), np.uint32)
+    for draw in range(length):
+        history[:, draw] = starts = _stepped(name, starts)
+    return history.reshape(len(history) * length, len(words))[:draws]
 
 
 def _leap(name: str, words: np.ndarray, power: int) -> np.ndarray:

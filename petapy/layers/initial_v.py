@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from petapy.core.component import Part
 from petapy.core.quantities import present
-from petapy.core.random import Generators, uniform
+from petapy.core.random import Generators
 from petapy.core.schema import REQUIRED, Derived, InputPath, Integer, Real
 from petapy.core.variation import initial
 from petapy.errors import DataError
@@ -69,7 +69,7 @@ class InitVFromFile(InitialV):
 
 
 class RandomV(InitialV, abstract=True):
-    def drawn(self, draw: Callable[[Generators], np.ndarray]) -> np.ndarray:
+    def drawn(self, draw: Callable[[Generators, int], np.ndarray]) -> np.ndarray:
         """A position's generator serves all features of batch element 0, then of element 1, and so on."""
         extent, elements = self.owner.extent, self.context.elements
         first_seed = self.context.seeds.take(math.prod(extent.whole[:3]))
@@ -78,12 +78,12 @@ class RandomV(InitialV, abstract=True):
             if extent.is_by_neuron
             else np.ogrid[extent.block[1:]]
         )
-        generators = Generators(first_seed + rows * extent.whole[2] + columns)
+        generators = Generators((first_seed + rows * extent.whole[2] + columns).ravel())
         values = np.empty((len(elements), rows.size, columns.size, extent.whole[3]))
-        for element, feature in np.ndindex(elements.stop, extent.whole[3]):
-            sheet = draw(generators)
+        for element in range(elements.stop):
+            drawn = draw(generators, extent.whole[3])
             if element in elements:
-                values[element - elements.start, :, :, feature] = sheet
+                values[element - elements.start] = drawn.reshape(values.shape[1:])
         return extent.own_part(values) if extent.is_by_neuron else values
 
 
@@ -94,7 +94,7 @@ class UniformRandomV(RandomV):
     maxV = Real(Derived("minV + 1", lambda v: v.minV + 1), "The highest V.")
 
     def values(self) -> ArrayLike:
-        return self.drawn(lambda generators: self.minV + uniform(generators) * (self.maxV - self.minV))
+        return self.drawn(lambda generators, n: self.minV + generators.uniforms(n) * (self.maxV - self.minV))
 
 
 class DiscreteUniformRandomV(UniformRandomV):
@@ -108,7 +108,7 @@ class DiscreteUniformRandomV(UniformRandomV):
 
     def values(self) -> ArrayLike:
         spacing = (self.maxV - self.minV) / (self.numValues - 1)
-        return self.drawn(lambda generators: self.minV + generators.level(self.numValues) * spacing)
+        return self.drawn(lambda generators, n: self.minV + generators.levels(self.numValues, n) * spacing)
 
 
 class GaussianRandomV(RandomV):
@@ -124,4 +124,4 @@ class GaussianRandomV(RandomV):
 
     def values(self) -> ArrayLike:
         deviation = self.maxV if self.sigmaV is None else self.sigmaV
-        return self.drawn(lambda generators: self.meanV + deviation * generators.gaussian())
+        return self.drawn(lambda generators, n: self.meanV + deviation * generators.gaussians(n))

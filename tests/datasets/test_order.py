@@ -70,7 +70,7 @@ def test_items_are_prepared_ahead_and_fail_only_when_wanted():
             raise DataError("missing")
         return 10 * key
 
-    prefetcher = Prefetcher(prepare, capacity=1)
+    prefetcher = Prefetcher(lambda keys: map(prepare, keys), capacity=1)
     prefetcher.expect([1, 2])
     assert prefetcher.get([1, 2]) == [10, 20]
     prefetcher.expect([-1])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from petapy.core.random import Generators
+from petapy.core.random import Generators, uniform
 from petapy.ir.taus import COMPONENTS, coming_words, next_word
 
 FIRST_WORDS = {
@@ -15,6 +15,20 @@ FIRST_WORDS = {
 
 def test_the_first_outputs():
     assert Generators(np.array(list(FIRST_WORDS))).words(4).T.tolist() == list(FIRST_WORDS.values())
+
+
+@pytest.mark.parametrize(("count", "draws"), [(1, 150), (7, 40), (60, 1)])
+def test_many_gaussians_at_once_are_those_of_the_polar_method(count, draws):
+    seeds = np.random.default_rng(0).integers(2**32, size=count)
+    at_once = Generators(seeds)
+    found = np.concatenate([at_once.gaussians(draws), at_once.gaussians(1)], axis=1)
+    for seed, values in zip(seeds, found, strict=True):
+        plain, wanted = Generators(np.array([seed])), []
+        while len(wanted) <= draws:
+            x, y = 2 * uniform(plain) - 1, 2 * uniform(plain) - 1
+            if (square := x * x + y * y) < 1:
+                wanted.extend(x * np.sqrt(-2 * np.log(square) / square))
+        np.testing.assert_array_equal(values, wanted)
 
 
 @pytest.mark.parametrize("count", [3, 1000])

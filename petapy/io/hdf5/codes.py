@@ -18,6 +18,7 @@ from petapy.paths import user_path
 from petapy.version import __version__
 
 FORMAT, FORMAT_VERSION = "petapy codes", 1
+_BLOCK_ENTRIES = 2**16
 
 
 class NamedCode(NamedTuple):
@@ -113,7 +114,13 @@ class Codes:
         return len(self.names)
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        return map(self.__getitem__, range(len(self)))
+        first = 0
+        while first < len(self):
+            stop = max(
+                int(np.searchsorted(self._bounds, self._bounds[first] + _BLOCK_ENTRIES)) - 1, first + 1
+            )
+            yield from self._dense(first, stop)
+            first = stop
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
@@ -125,10 +132,15 @@ class Codes:
 
     def __getitem__(self, key: int | str) -> np.ndarray:
         number = self._numbers[key] if isinstance(key, str) else range(len(self))[key]
-        values, indices = self._entries(number, number + 1)
-        code = np.zeros(self.shapes[number], np.float32)
-        code.flat[indices] = values
-        return code
+        return next(self._dense(number, number + 1))
+
+    def _dense(self, first: int, stop: int) -> Iterator[np.ndarray]:
+        values, indices = self._entries(first, stop)
+        bounds = (self._bounds[first : stop + 1] - self._bounds[first]).tolist()
+        for shape, part in zip(self.shapes[first:stop], map(slice, bounds, bounds[1:]), strict=True):
+            code = np.zeros(shape, np.float32)
+            code.reshape(-1)[indices[part]] = values[part]
+            yield code
 
     def matrix(self) -> Any:
         """All the codes as a SciPy CSR array, with a row for each, as scikit-learn takes them."""

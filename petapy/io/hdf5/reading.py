@@ -3,13 +3,15 @@
 import math
 import os
 import posixpath
+from collections.abc import Callable
+from itertools import starmap, takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from petapy.errors import DataError
-from petapy.io.frames import LazyFrames, ReadSpan, frames_per_block
+from petapy.io.frames import LazyFrames, frames_per_block
 from petapy.io.hdf5.layout import frame_dtype, is_ours, read_listed
 from petapy.io.hdf5.transactions import ConsistentReader, read_consistently
 from petapy.io.recording import Recording, choose_member, size_fields
@@ -110,11 +112,9 @@ def _recording(path: Path, name: str, group: Any) -> Recording:
         return reader(lambda lists: read_listed(lists, frames))
 
     spans = _Spans(
-        path, name, shape, lambda start, stop: sparse_frames(range(start, stop)).dense(frame_shape)
+        path, name, shape, reader, lambda lists, *span: read_listed(lists, range(*span)).dense(frame_shape)
     )
-    return Recording(
-        path, kind, times, LazyFrames(shape, dtype, spans), header, name, entry_counts, sparse_frames
-    )
+    return Recording(path, kind, times, spans.frames(dtype), header, name, entry_counts, sparse_frames)
 
 
 def _plain_data_set(path: Path, name: str, dataset: Any) -> Recording:
@@ -128,29 +128,57 @@ def _rows(path: Path, name: str, dataset: Any, shape: tuple[int, ...]) -> LazyFr
     reader = ConsistentReader(path.absolute(), lambda hdf5: hdf5[name])
     frame_bytes = max(math.prod(shape[1:]) * dataset.dtype.itemsize, 1)
     chunk = min(dataset.chunks[0] if dataset.chunks else 1, max(MOST_BLOCK_BYTES // frame_bytes, 1))
-    spans = _Spans(path, name, shape, lambda start, stop: reader(lambda rows: rows[start:stop]))
-    return LazyFrames(shape, dataset.dtype, spans, max(frames_per_block(frame_bytes) // chunk, 1) * chunk)
+    spans = _Spans(path, name, shape, reader, lambda rows, start, stop: rows[start:stop])
+    return spans.frames(dataset.dtype, max(frames_per_block(frame_bytes) // chunk, 1) * chunk)
 
 
 class _Spans:
     """Reads ahead where small frames are asked for in order, since each call of the library takes its time."""
 
-    def __init__(self, path: Path, name: str, shape: tuple[int, ...], read_span: ReadSpan) -> None:
-        self._subject, self._read_span = (path.absolute(), name), read_span
+    def __init__(
+        self,
+        path: Path,
+        name: str,
+        shape: tuple[int, ...],
+        reader: ConsistentReader,
+        read: Callable[[Any, int, int], np.ndarray],
+    ) -> None:
+        self._path, self._name, self._shape, self._reader, self._read = (
+            path.absolute(),
+            name,
+            shape,
+            reader,
+            read,
+        )
         self._length = AHEAD_VALUES // max(math.prod(shape[1:]), 1)
         self._ahead: tuple[int, np.ndarray] = 0, np.empty(0)
         self._next = -1
 
-    def __call__(self, start: int, stop: int) -> np.ndarray:
-        (first, ahead), is_in_order, self._next = self._ahead, start == self._next, stop
-        if first <= start and stop <= first + len(ahead):
-            return ahead[start - first : stop - first].copy()
-        if is_in_order and stop - start < self._length:
-            self._ahead = _, ahead = start, self._read_span(start, start + self._length)
-            frames = ahead[: stop - start].copy()
-        else:
-            frames = self._read_span(start, stop)
+    def frames(self, dtype: np.dtype, block_length: int | None = None) -> LazyFrames:
+        return LazyFrames(
+            self._shape, dtype, lambda *span: self._several([span])[0], block_length, self._several
+        )
+
+    def _several(self, spans: list[Any]) -> list[np.ndarray]:
+        found = list(takewhile(lambda frames: frames is not None, starmap(self._from_ahead, spans)))
+        if rest := spans[len(found) :]:
+            found += self._reader(lambda opened: [self._one(opened, *span) for span in rest])
+        return found
+
+    def _from_ahead(self, start: int, stop: int) -> Any:
+        first, ahead = self._ahead
+        if not first <= start < stop <= first + len(ahead):
+            return None
+        self._next = stop
+        return ahead[start - first : stop - first].copy()
+
+    def _one(self, opened: Any, start: int, stop: int) -> np.ndarray:
+        if start == self._next and stop - start < self._length and self._from_ahead(start, stop) is None:
+            self._ahead = start, self._read(opened, start, start + self._length)
+        if (frames := self._from_ahead(start, stop)) is None:
+            frames, self._next = self._read(opened, start, stop), stop
         if len(frames) < stop - start:
-            path, name = self._subject
-            raise DataError(f"{path}: frame {start + len(frames)} of {name} is no longer in the file")
+            raise DataError(
+                f"{self._path}: frame {start + len(frames)} of {self._name} is no longer in the file"
+            )
         return frames

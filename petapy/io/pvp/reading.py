@@ -58,7 +58,7 @@ class PvpFile:
             self.kind = kind_of(self.header)
             self._layout = _find_layout(self.header, size, file)
             shape = (self._layout.count, *self._layout.frame_shape)
-            self.values = LazyFrames(shape, self._layout.dtype, self._read_span)
+            self.values = LazyFrames(shape, self._layout.dtype, self._read_span, None, self._read_spans)
             if not partial:
                 self._check_length(size)
 
@@ -90,8 +90,11 @@ class PvpFile:
             raise DataError(f"{self.path}: {damage}; {frames} before that") from None
 
     def _read_span(self, start: int, stop: int) -> np.ndarray:
+        return self._read_spans([(start, stop)])[0]
+
+    def _read_spans(self, spans: list[tuple[int, int]]) -> list[np.ndarray]:
         with self._opened() as file:
-            return self._layout.read_frames(file, range(start, stop))
+            return [self._layout.read_frames(file, range(*span)) for span in spans]
 
     def _sparse_layout(self) -> SparseLayout:
         if not isinstance(layout := getattr(self, "_layout", None), SparseLayout):

@@ -13,6 +13,7 @@ from petapy.core.records import Steps
 from petapy.core.schedules import Due, Once, Periodic, Schedule
 from petapy.core.state import Numbers, StateEntry
 from petapy.datasets.feeding import fed_source
+from petapy.datasets.framing import Framed
 from petapy.datasets.jitter import Jitter
 from petapy.datasets.playlist import Playlist
 from petapy.datasets.prefetching import Prefetcher
@@ -151,10 +152,13 @@ class InputLayer(InputSettings, abstract=True):
 
     # Loading.
 
-    def _prepare(self, key: tuple[int, Jitter]) -> Shown:
+    def _prepare(self, keys: list[tuple[int, Jitter]]) -> Iterator[Shown]:
         assert self.source
-        index, jitter = key
-        window, covered = self.framing.apply(self.source.read(index), jitter)
+        indices, jitters = zip(*keys, strict=True)
+        return map(self._shown, indices, map(self.framing.apply, self.source.read_each(indices), jitters))
+
+    def _shown(self, index: int, framed: Framed) -> Shown:
+        window, covered = framed
         if not self.extent.is_split and self.window_margin == self.published.halo:
             return Shown(index, window, covered)
         block = np.zeros(self.staged.shape[1:], np.float32)

@@ -8,10 +8,10 @@ from petapy.ir.taus import next_word
 from petapy.weights.initializers import Initializer
 from petapy.weights.weights import Weights
 
-_DRAWS_AT_ONCE = 1 << 16
-
 
 class RandomWeight(Initializer, abstract=True):
+    _draws_at_once = 1 << 17
+
     def fill(self, weights: Weights, data: np.ndarray) -> None:
         extent = self.owner.pre.extent
         count = weights.num_data_patches if weights.shared else extent.count(weights.geometry.pre_halo)
@@ -20,10 +20,12 @@ class RandomWeight(Initializer, abstract=True):
             self.fill_arbor(generators, patches.reshape(len(patches), -1))
 
     def fill_arbor(self, generators: Generators, patches: np.ndarray) -> None:
-        for entry in range(patches.shape[1]):
-            patches[:, entry] = self.draw(generators)
+        count, size = patches.shape
+        for start in range(0, size, entries := max(1, self._draws_at_once // count)):
+            patches[:, start : start + entries] = self.draw(generators, min(entries, size - start))
 
-    def draw(self, generators: Generators) -> np.ndarray:
+    def draw(self, generators: Generators, entries: int) -> np.ndarray:
+        """The next entries of each patch."""
         raise NotImplementedError
 
 
@@ -39,24 +41,29 @@ class UniformRandomWeight(RandomWeight):
         if self.wMaxInit < self.wMinInit:
             self.warn("wMaxInit is below wMinInit, and is raised to it", "wMaxInit")
 
-    def fill_arbor(self, generators: Generators, patches: np.ndarray) -> None:
-        count, size = patches.shape
-        low, span = self.wMinInit, max(self.wMaxInit - self.wMinInit, 0)
+    def _value(self, words: np.ndarray) -> np.ndarray:
+        return self.wMinInit + max(self.wMaxInit - self.wMinInit, 0) / WORDS * words
+
+    def _vanishes(self, words: np.ndarray) -> np.ndarray:
         # Rounded as in PetaVision, or a draw between the two values would decide otherwise.
-        sparse_fraction = float(np.float32(self.sparseFraction))
+        return words / WORDS < float(np.float32(self.sparseFraction))
+
+    def draw(self, generators: Generators, entries: int) -> np.ndarray:
+        """Without minNNZ, every weight takes two draws."""
+        words = generators.words(2 * entries)
+        return np.where(self._vanishes(words[1::2]), 0, self._value(words[::2])).T
+
+    def fill_arbor(self, generators: Generators, patches: np.ndarray) -> None:
         if not self.minNNZ:
-            # Then every weight takes two draws, so many can be drawn at once.
-            for start in range(0, size, entries := max(1, _DRAWS_AT_ONCE // count)):
-                words = generators.words(2 * min(entries, size - start))
-                vanishes = words[1::2] / WORDS < sparse_fraction
-                patches[:, start : start + entries] = np.where(vanishes, 0, low + span / WORDS * words[::2]).T
+            super().fill_arbor(generators, patches)
             return
+        count, size = patches.shape
         zeros_left, rows = np.full(count, size - self.minNNZ), np.arange(count)
         first = next_word(generators) % size
         for entry in range(size):
-            values = low + span / WORDS * next_word(generators)
+            values = self._value(next_word(generators))
             may_vanish = zeros_left > 0
-            vanishes = may_vanish & (next_word(generators, may_vanish) / WORDS < sparse_fraction)
+            vanishes = may_vanish & self._vanishes(next_word(generators, may_vanish))
             zeros_left -= vanishes
             patches[rows, (first + entry) % size] = np.where(vanishes, 0, values)
 
@@ -67,13 +74,16 @@ class GaussianRandomWeight(RandomWeight):
     wGaussMean = Real(0.0, "The mean.")
     wGaussStdev = Real(1.0, "The standard deviation.")
 
+    # Each call ends slowly, while the last generators catch up.
+    _draws_at_once = 1 << 23
+
     def link(self) -> None:
         is_chosen = self.given("weightInitType")  # and not the default of a keyword that PetaVision lacks
         if is_chosen and not (self.given("wGaussMean") and self.given("wGaussStdev")):
             self.warn("wGaussMean and wGaussStdev have no defaults in PetaVision; here they have 0 and 1")
 
-    def draw(self, generators: Generators) -> np.ndarray:
-        return self.wGaussMean + self.wGaussStdev * generators.gaussian()
+    def draw(self, generators: Generators, entries: int) -> np.ndarray:
+        return self.wGaussMean + self.wGaussStdev * generators.gaussians(entries)
 
 
 class DiscreteUniformRandomWeight(RandomWeight):
@@ -87,5 +97,7 @@ class DiscreteUniformRandomWeight(RandomWeight):
         if self.wMax < self.wMin:
             raise self.mistake("wMax must not be below wMin", "wMax")
 
-    def draw(self, generators: Generators) -> np.ndarray:
-        return self.wMin + generators.level(self.numValues) * (self.wMax - self.wMin) / (self.numValues - 1)
+    def draw(self, generators: Generators, entries: int) -> np.ndarray:
+        return self.wMin + generators.levels(self.numValues, entries) * (self.wMax - self.wMin) / (
+            self.numValues - 1
+        )
