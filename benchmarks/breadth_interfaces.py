@@ -55,7 +55,7 @@ def fastest(call):
 
 
 def agree(ours, theirs, tolerance):
-    if ours is None or isinstance(ours, Finished):
+    if ours is None or theirs is None or isinstance(ours, Finished):
         return True
     ours, theirs = (np.asarray(x, float).ravel() for x in (ours, theirs))
     return ours.shape == theirs.shape and np.linalg.norm(ours - theirs) <= tolerance * np.linalg.norm(theirs)
@@ -68,7 +68,7 @@ def measured(case, scale):
         contextlib.chdir(folder),
         case.sides(scale) as (ours, plain),
     ):
-        is_right = agree(ours(), plain(), case.tolerance) if plain else ours() is None
+        is_right = agree(ours(), plain and plain(), case.tolerance)
         return fastest(ours), plain and fastest(plain), is_right
 
 

@@ -12,25 +12,44 @@ import petapy
 from interfaces import case, plain
 from interfaces.plain import HEADER_BYTES, frame_type, noise
 
+GAUSSIAN = {"weightInitType": "GaussianRandomWeight", "wGaussMean": 0, "wGaussStdev": 1}
 
-def convolution(size, batch=1, features=32, nf=3):
+
+def convolution(size, batch=1, features=32, nf=3, **weights):
     model = petapy.Model(nx=size, ny=size, nbatch=batch)
     model.add(petapy.ArrayLayer, "Input", nf=nf, displayPeriod=1)
     model.add(petapy.ANNLayer, "Output", nf=features, phase=1, VThresh=0)
-    patch = {"nxp": 5, "nyp": 5, "weightInitType": "GaussianRandomWeight", "normalizeMethod": "normalizeL2"}
+    patch = {"nxp": 5, "nyp": 5, "normalizeMethod": "normalizeL2", **(weights or GAUSSIAN)}
     model.add(petapy.HyPerConn, "W", pre="Input", post="Output", channelCode=0, plasticityFlag=False, **patch)
     return model
 
 
-@case("`load` and the first step", "6.5 million random weights", "draw, normalise and convolve")
-def load_large(scale):
+def first_answer(model, image):
+    with petapy.load(model, feed={"Input": image}) as column:
+        column.step()
+        return column["Output"].activity
+
+
+@case("`load` and the first step", "6.5 million weights from a file", "read, normalise and convolve")
+def load_from_file(scale):
     image, features = noise(1, 8, 8, 256), 102 * scale
+    petapy.write_pvp("w.pvp", noise(1, 1, 256, 5, 5, features))
+    model = convolution(8, 1, features, 256, weightInitType="FileWeight", initWeightsFile="w.pvp")
 
-    def ours():
-        with petapy.load(convolution(8, features=features, nf=256), feed={"Input": image}) as column:
-            column.step()
+    def by_hand():
+        patches = np.fromfile("w.pvp", [("head", "V8"), ("values", "f4", (5, 5, features))], offset=104)[
+            "values"
+        ]
+        patches /= np.sqrt(np.square(patches).sum(axis=(1, 2, 3), keepdims=True))
+        return np.maximum(plain.correlate(image, patches[:, ::-1, ::-1].transpose(3, 1, 2, 0), 1, 2), 0)
 
-    yield ours, lambda: plain.correlate(image, plain.dictionary(features, 5, 256), 1, 2)
+    yield lambda: first_answer(model, image), by_hand
+
+
+@case("`load` and the first step, random weights", "6.5 million Gaussian weights")
+def load_random(scale):
+    model, image = convolution(8, 1, 102 * scale, 256), noise(1, 8, 8, 256)
+    yield lambda: first_answer(model, image), None
 
 
 @case("`load` and the first step, many layers", "200 layers in a chain")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from petapy.connections.wiring import SynapseList, Wiring
+from petapy.connections.wiring import SynapseList, Wiring, sorting
 from petapy.errors import ModelError
 from petapy.ir.fields import Field, View
 from petapy.ir.listed import MOST_TARGETS, Rows
@@ -52,7 +52,7 @@ class Piece(NamedTuple):
     delays: np.ndarray
     keys: np.ndarray
     places: list[slice]
-    order: np.ndarray
+    order: np.ndarray | slice
 
     def read(self, views: Sequence[View]) -> np.ndarray:
         """A view with one value stands for all."""
@@ -206,7 +206,7 @@ class SynapseStore:
                     parts.append(SynapseList(pre, post, np.zeros(()), delays + shard.delays.start))
             own = SynapseList.joined(parts)
             keys = own.keys(self.shape[1])
-            order = np.argsort(keys, kind="stable")
+            order = sorting(keys)
             yield (
                 sources,
                 Piece(

@@ -109,7 +109,7 @@ class Simulation:
         """`before_writing` is called when nothing can refuse the run any more, and nothing has been changed yet."""
         began, options = time.perf_counter(), self.options
         if options.writes_output:
-            self.folder.reserve()
+            self.folder.reserve(is_resumed=isinstance(options.restart, str))
         self._open_backend()
         with self.model.blaming_plugins():
             for component in self.model.components:
@@ -153,7 +153,7 @@ class Simulation:
     def _find_restart(self) -> Path | None:
         restart = self.options.restart
         if isinstance(restart, str):
-            return latest_checkpoint(self.context, required=restart == "latest")
+            return latest_checkpoint(self.context, self.folder.holdings, required=restart == "latest")
         if restart:
             store.check(self.context, restart)
         return restart

@@ -1,7 +1,7 @@
 """Which checkpoint a run goes on from, and what it keeps of the run that wrote it."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,12 +29,14 @@ from petapy.storage.record import (
 log = logging.getLogger("petapy")
 
 
-def latest_checkpoint(context: Context, required: bool) -> Path | None:
+def latest_checkpoint(
+    context: Context, look_at_folders: Callable[[], Holdings], required: bool
+) -> Path | None:
     """The run's latest whole checkpoint. None only if it has never had one. Every rank must call this."""
     everyone, settings = context.ranks.everyone, context.settings
 
     def look() -> tuple[list[Path], bool]:
-        holdings = Holdings(settings)
+        holdings = look_at_folders()
         return holdings.resumable(), holdings.has_progress and not holdings.was_never_saved
 
     candidates, had_checkpoint = everyone.led(look)

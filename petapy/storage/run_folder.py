@@ -1,6 +1,7 @@
 """The owner of a run's files."""
 
 import logging
+import os
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Iterable
@@ -72,6 +73,9 @@ class RunFolder:
         self._workshop = _workshop(self.settings)
         # On the first rank, from `begin` until `close`.
         self._inventory: Inventory | None = None
+        # Until `begin`, if the run resumes and holds all its locks already: then nobody can change its folders.
+        self._settled_holdings: Holdings | None = None
+        self._settled_plan: Room | None = None
         self.set_values: SetValues = {}
         # For the record. A dry run opens none.
         self.backend = ""
@@ -87,14 +91,23 @@ class RunFolder:
         folder = (self.path / user_path(self.settings.printParamsFilename)).parent
         return {folder / name: text for name, text in self._record_texts().items()}
 
-    def reserve(self) -> None:
+    def reserve(self, is_resumed: bool) -> None:
         """Keep other runs out of the folders that exist, before looking at them."""
-        self._team.led(self._reserve)
+        self._team.led(partial(self._reserve, is_resumed))
 
-    def _reserve(self) -> None:
+    def _reserve(self, is_resumed: bool) -> None:
         self.locks.reserve(self.path, shown(self.path))
-        if self._workshop and self.settings.checkpoint_place:
-            self.locks.reserve(self._workshop.folder, shown(self.settings.checkpoint_place))
+        is_settled, workshop = is_resumed and self.locks.holds(self.path), self._workshop
+        if workshop and (place := self.settings.checkpoint_place):
+            self.locks.reserve(workshop.folder, shown(place))
+            if is_settled and not workshop.folder.exists() and os.access(workshop.parent, os.W_OK):
+                self.locks.take(workshop.folder, shown(place))
+            is_settled &= self.locks.holds(workshop.folder)
+        self._settled_holdings = Holdings(self.settings) if is_settled else None
+
+    def holdings(self) -> Holdings:
+        """On the first rank, before `begin`."""
+        return self._settled_holdings or Holdings(self.settings)
 
     def record_dry_run(self) -> bool:
         """Write the record alone. False if the folder holds a run, which then stays as it is."""
@@ -147,10 +160,11 @@ class RunFolder:
         return is_own
 
     def _check(self, start: Start, checkpoint_names: list[str]) -> None:
-        succession = Succession(self.context, start)
+        succession = Succession(self.context, start, self.holdings())
         self._refuse_equal_names([*succession.planned, real(self.path / INVENTORY)])
         self._refuse_equal_names(map(Path, dict.fromkeys(checkpoint_names)))
-        Room(succession)
+        room = Room(succession)
+        self._settled_plan = room if self._settled_holdings else None
         if (place := self.settings.checkpoint_place) and not self.settings.checkpointWrite:
             self._refuse_to_replace_in(place, checkpoint_names, lambda: succession.owned_files)
 
@@ -173,15 +187,15 @@ class RunFolder:
                     raise foreign_file(path)
 
     def _take_over(self, start: Start) -> tuple[set[Path], bool]:
-        """The locks come first, and the plan is made again under them."""
+        """The locks come first, and a plan that was made without them is made again."""
         place = self.settings.checkpoint_place
         if self._workshop and place:
             if place.exists():
                 require_writable(place)
             self.locks.take(self._workshop.folder, shown(place), takes_over=True)
         self.locks.take(self.path, shown(self.path), takes_over=True)
-        succession = Succession(self.context, start)
-        room = Room(succession)
+        room = self._settled_plan or Room(Succession(self.context, start, self.holdings()))
+        succession, self._settled_holdings, self._settled_plan = room.succession, None, None
         superseded = self._superseded_record(start, room.inventory)
         room.make(self._tell)
         self._inventory = room.inventory

@@ -42,9 +42,8 @@ class Start:
 class Succession:
     """Making one only decides. It raises if the run must not start."""
 
-    def __init__(self, context: Context, start: Start) -> None:
-        self.context, self.start = context, start
-        self.holdings = holdings = Holdings(context.settings)
+    def __init__(self, context: Context, start: Start, holdings: Holdings) -> None:
+        self.context, self.start, self.holdings = context, start, holdings
         self.folder, self.before = holdings.folder, holdings.run or Inventory()
         self.checkpoint = start.checkpoint.resolve() if start.checkpoint else None
         is_found = start.is_resumed and holdings.has_progress

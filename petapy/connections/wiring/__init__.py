@@ -6,6 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 
+def sorting(keys: np.ndarray) -> np.ndarray | slice:
+    """The index that sorts them, stably. They often are sorted, and then nothing is copied."""
+    return np.argsort(keys, kind="stable") if (keys[1:] < keys[:-1]).any() else slice(None)
+
+
 class SynapseList(NamedTuple):
     """Delays are in steps. Weights or delays that are alike for all may be arrays without an axis."""
 

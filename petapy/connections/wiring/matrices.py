@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from petapy.connections.wiring import SynapseList
+from petapy.connections.wiring import SynapseList, sorting
 from petapy.errors import DataError
 
 NO_DELAY = np.zeros((), np.int16)
@@ -16,10 +16,11 @@ def entries_of(matrix: Any, shape: tuple[int, int], name: object = "the matrix")
     if matrix.shape != shape:
         raise DataError(f"{name} has the shape {matrix.shape}, but (pre neurons, post neurons) is {shape}")
     matrix = matrix.tocoo()
-    if matrix.dtype.kind not in "biuf" or not (abs(matrix.data.astype(float)) <= np.finfo("f4").max).all():
+    weights = matrix.data.astype(float) if matrix.dtype.kind in "biuf" else np.array(np.nan)
+    if not max(weights.max(initial=0), -weights.min(initial=0)) <= np.finfo("f4").max:
         raise DataError(f"{name} must hold real numbers that are finite in float32")
-    entries = SynapseList(matrix.row, matrix.col, matrix.data.astype(float), NO_DELAY)
-    return entries.where(np.argsort(entries.keys(shape[1]), kind="stable"))
+    entries = SynapseList(matrix.row, matrix.col, weights, NO_DELAY)
+    return entries.where(sorting(entries.keys(shape[1])))
 
 
 def read_matrix(path: Path, shape: tuple[int, int]) -> SynapseList:

@@ -36,30 +36,36 @@ class PatchedFile(io.RawIOBase):
     """A file as it would be with `patches` applied. Writes to its present bytes become further patches."""
 
     def __init__(self, file: BinaryIO, patches: list[Patch]) -> None:
-        self.file, self.patches = file, patches
+        self.file, self.patches, self._place = file, patches, 0
         self._old_size = os.fstat(file.fileno()).st_size
         self.failure: OSError | None = None
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        return self.file.seek(offset, whence)
+        if whence != os.SEEK_SET:
+            offset += self._place if whence == os.SEEK_CUR else os.fstat(self.file.fileno()).st_size
+        self._place = offset
+        return self._place
 
     def tell(self) -> int:
-        return self.file.tell()
+        return self._place
 
     def readinto(self, buffer: Any) -> int:
-        start, data = self.tell(), memoryview(buffer).cast("B")
-        unread = data
-        while unread and (count := self.file.readinto(unread)):  # type: ignore[attr-defined]
-            unread = unread[count:]
-        unread[:] = bytes(len(unread))
+        start, data = self._place, memoryview(buffer).cast("B")
+        found, size = 0, len(data)
+        while found < size and (count := os.preadv(self.file.fileno(), [data[found:]], start + found)):
+            found += count
+        if found < size:
+            data[found:] = bytes(size - found)
+        self._place += size
         for place, patch in self.patches:
-            first, stop = max(place, start), min(place + len(patch), start + len(data))
+            first, stop = max(place, start), min(place + len(patch), start + size)
             if first < stop:
                 data[first - start : stop - start] = patch[first - place : stop - place]
-        return len(data)
+        return size
 
     def write(self, buffer: Any) -> int:
-        start, data = self.tell(), bytes(buffer)
+        start, data = self._place, bytes(buffer)
+        self._place += len(data)
         held = data[: max(self._old_size - start, 0)]
         if held:
             self.patches.append((start, held))
