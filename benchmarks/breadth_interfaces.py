@@ -51,7 +51,7 @@ def fastest(call):
         len(costs) < MOST_CALLS and sum(x.seconds for x in costs) < SECONDS_PER_SIDE
     ):
         costs.append(one_call(call))
-    return Cost(*map(min, zip(*costs, strict=True)))
+    return Cost(min(x.seconds for x in costs), max(x.mib for x in costs))
 
 
 def agree(ours, theirs, tolerance):
