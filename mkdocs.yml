@@ -44,10 +44,10 @@ nav:
   - Tutorials:
       - Sparse coding: tutorial.md
       - spiking.md
-      - recording.md
       - switching.md
   - Gallery:
       - Sparse coding: coding-examples.md
+      - Spiking: spiking-examples.md
   - How-to guides:
       - model-files.md
       - inputs.md
@@ -60,6 +60,10 @@ nav:
       - sparse-coder.md
       - solving.md
       - torch.md
+      - cells.md
+      - wiring.md
+      - synapses.md
+      - recording.md
       - Plugins: plugins.md
       - GPUs: gpu.md
       - mpi.md
