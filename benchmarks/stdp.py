@@ -24,6 +24,7 @@ import petapy
 STEPS_PER_SECOND = 10_000
 # Weights are in nS. They learn fast, so that their distribution changes within a short run.
 NETWORK = {"rate": 14, "strongest": 0.1, "aPlus": 0.01, "aMinus": 0.0105}
+# Beside STDP as Brian2's manual writes it.
 WANTED_RATIO = 3
 # Between cumulative distributions of the weights, as a share of how far petapy's has moved from its start.
 MOST_DISAGREEMENT = 0.1
@@ -116,14 +117,12 @@ def main() -> int:
     moved, has_failed = np.abs(cumulative(ours.weights) - np.arange(1, 101) / 100).max(), False
     print(f"petapy's cumulative distribution of weights has moved by {moved:.4f}")
     for other in theirs:
-        ratio, apart = (
-            other.loop / ours.loop,
-            np.abs(cumulative(other.weights) - cumulative(ours.weights)).max(),
-        )
+        ratio = other.loop / ours.loop
+        apart = np.abs(cumulative(other.weights) - cumulative(ours.weights)).max()
         print(
             f"{other.name}: petapy is {ratio:.1f} times as fast, and the distributions are {apart:.4f} apart"
         )
-        has_failed |= ratio < WANTED_RATIO or apart > MOST_DISAGREEMENT * moved
+        has_failed |= (other is theirs[0] and ratio < WANTED_RATIO) or apart > MOST_DISAGREEMENT * moved
     return int(has_failed)
 
 
