@@ -7,6 +7,7 @@ from pathlib import Path
 from petapy.core.settings import ColumnSettings
 from petapy.storage.checkpoints.folders import is_checkpoint, numbered, step_of
 from petapy.storage.inventory import INVENTORY, Inventory, path_of, read_inventory
+from petapy.storage.locking import has_idle_column
 from petapy.storage.marks import is_another_runs
 from petapy.storage.older_runs import inferred_inventory, is_outdated
 
@@ -50,7 +51,8 @@ class Holdings:
     @property
     def was_never_saved(self) -> bool:
         """True of a run that was killed before its first checkpoint. Without an inventory, nothing tells that."""
-        return self.has_inventory and not self.own and not (self.run and self.run.step)
+        is_unsaved = self.has_inventory and not self.own and not (self.run and self.run.step)
+        return is_unsaved and not has_idle_column(self.folder)
 
     def resumable(self) -> list[Path]:
         """The checkpoints from which the run here can go on, the latest first."""

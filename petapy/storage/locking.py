@@ -23,6 +23,11 @@ def require_writable(folder: Path) -> None:
         tempfile.TemporaryFile(dir=folder).close()
 
 
+def has_idle_column(folder: Path) -> bool:
+    """Whether a column of this process holds the folder, and would hand it over."""
+    return bool((holder := _holders.get(folder.resolve())) and holder.hand_over)
+
+
 class FolderLocks:
     def __init__(self) -> None:
         self._descriptors: dict[Path, int] = {}
@@ -55,8 +60,7 @@ class FolderLocks:
 
     def reserve(self, folder: Path, guards: Path | None = None) -> None:
         """Lock a folder without changing anything: not if it is missing, or if its holder would hand it over."""
-        holder = _holders.get(folder.resolve())
-        if folder.is_dir() and not (holder and holder.hand_over):
+        if folder.is_dir() and not has_idle_column(folder):
             self.take(folder, guards)
 
     def holds(self, folder: Path) -> bool:
