@@ -24,7 +24,7 @@ _NUMBER = r" *([-+]?(?:[\d.]+(?:e[-+]?\d+)?|nan|inf))"
 
 
 @dataclass(frozen=True)
-class _Format:
+class _LineFormat:
     """In `template`, # is a number: the time, and then one for each of `fields`."""
 
     template: str
@@ -39,17 +39,17 @@ class _Format:
 
 _TIME_SCALES = ("timeScale", "timeScaleTrue", "timeScaleMax")
 _FORMATS = (
-    _Format(r"#, \d+,#", ("value",)),
-    _Format(r"#, \d+, +\d+,#", ("value",)),
-    _Format(r'".*",#, ?\d+,#', ("value",)),
-    _Format(r"#, \d+,#,#,#", _TIME_SCALES, "timeScale"),
-    _Format(
+    _LineFormat(r"#, \d+,#", ("value",)),
+    _LineFormat(r"#, \d+, +\d+,#", ("value",)),
+    _LineFormat(r'".*",#, ?\d+,#', ("value",)),
+    _LineFormat(r"#, \d+,#,#,#", _TIME_SCALES, "timeScale"),
+    _LineFormat(
         r"sim_time =#\r?\n\tbatch = \d+, timeScale =#, timeScaleTrue =#, timeScaleMax =#",
         _TIME_SCALES,
         "timeScale",
         lines=2,
     ),
-    _Format(
+    _LineFormat(
         r".*t==# b==\d+ N==# Total==# Min==# Avg==#(?: Hz \(/dt ms\))? Max==# sigma==# nnz==#",
         ("N", "Total", "Min", "Avg", "Max", "sigma", "nnz"),
         "Avg",
@@ -99,7 +99,7 @@ class ProbeFiles:
         return self._everything[field]
 
     @cached_property
-    def _format(self) -> _Format:
+    def _format(self) -> _LineFormat:
         with self.paths[0].open("rb") as file:
             opening = file.read(_OPENING_BYTES)
         for candidate in _FORMATS:
@@ -141,7 +141,7 @@ class ProbeFiles:
 class _LineReader:
     """One file. Tables have a row for each record, with the time first."""
 
-    def __init__(self, file: BinaryIO, line_format: _Format) -> None:
+    def __init__(self, file: BinaryIO, line_format: _LineFormat) -> None:
         self.file, self.format = file, line_format
         self.size = os.fstat(file.fileno()).st_size
 
