@@ -1,12 +1,14 @@
 """Loading a model, stepping it from Python, showing it data, and its checkpoints."""
 
 import hashlib
+import importlib.util
 import itertools
 import os
 from pathlib import Path
 
 import h5py
 import numpy as np
+from PIL import Image
 
 import petapy
 from interfaces import case, plain
@@ -138,6 +140,58 @@ def shuffled_hdf5(scale):
     with h5py.File("a.h5") as file:
         images = file["x"]
         yield from shuffled("a.h5", len(images), lambda batch: np.stack([images[n] for n in batch]))
+
+
+@case("input from image files", "1,000 PNG files of 64x64x3", "Pillow")
+def image_files(scale):
+    paths = [Path(f"{number}.png").absolute() for number in range(100 * scale)]
+    Image.fromarray((noise(64, 64, 3) * 20 + 128).astype(np.uint8)).save(paths[0])
+    for path in paths[1:]:
+        path.write_bytes(paths[0].read_bytes())
+    model = petapy.Model(nx=64, ny=64, nbatch=10)
+    model.add(petapy.ImageLayer, "Input", nf=3, inputPath=os.getcwd(), displayPeriod=1)
+
+    def by_hand():
+        for path in paths:
+            np.asarray(Image.open(path), np.float32) / 255
+
+    yield lambda: steps_of(model, len(paths) // 10), by_hand
+
+
+def steps_of(model, count):
+    with petapy.load(model) as column:
+        column.step(count)
+
+
+def video_in_parts(scale):
+    import av
+
+    texture, count = (noise(64, 164, 3) * 20 + 128).astype(np.uint8), 16 * 10 * scale
+    with av.open("a.mp4", "w") as container:
+        stream = container.add_stream("mpeg4", rate=25, width=64, height=64, options={"g": "100"})
+        for shift in np.arange(count) % 100:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(texture[:, shift : shift + 64].copy())))
+        container.mux(stream.encode())
+    model, path = petapy.Model(nx=64, ny=64, nbatch=16), os.path.abspath("a.mp4")
+    model.add(
+        petapy.ImageLayer, "Input", nf=9, frames=3, inputPath=path, displayPeriod=1, batchMethod="byList"
+    )
+
+    def by_hand():
+        with av.open(path) as container:
+            frames = [
+                frame.to_ndarray(format="rgb24") / np.float32(255) for frame in container.decode(video=0)
+            ]
+        for first in range(count - 2):
+            np.concatenate(frames[first : first + 3], axis=2)
+
+    yield lambda: steps_of(model, count // 16), by_hand
+
+
+if importlib.util.find_spec("av"):
+    case("input from a video, in 16 parts", "1,600 frames of 64x64, in stacks of 3", "PyAV, in one part")(
+        video_in_parts
+    )
 
 
 def large_state(scale):

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
 from itertools import groupby
 
 import numpy as np
@@ -12,9 +11,14 @@ from petapy.datasets.framing import RawItem
 from petapy.datasets.sources import Source, plain_picture
 from petapy.errors import DataError
 
+_RECENT_BYTES = 1 << 28
 
-def stacked(source: Source, frames: int) -> Source:
-    """An item starts at each frame that has enough after it. Its features are each frame's in turn."""
+
+def stacked(source: Source, frames: int, readers: int = 1) -> Source:
+    """An item starts at each frame that has enough after it. Its features are each frame's in turn.
+
+    `readers` may each go through their own part of the items, in turns.
+    """
     if frames == 1:
         return source
     starts = _starts(source, frames)
@@ -30,8 +34,16 @@ def stacked(source: Source, frames: int) -> Source:
         samples, to_features = source.read(index)
         return to_features(samples)
 
-    # The next item has most of the same frames, and a video is slow to go back in.
-    read_frame = lru_cache(frames)(features) if source.is_constant else features
+    recent: dict[int, np.ndarray] = {}
+
+    def remembered(index: int) -> np.ndarray:
+        """A reader's next item has most of the same frames, and a video is slow to go back in."""
+        recent[index] = plane = recent.pop(index) if index in recent else features(index)
+        while len(recent) > max(frames, min(frames * readers, _RECENT_BYTES // plane.nbytes)):
+            del recent[next(iter(recent))]
+        return plane
+
+    read_frame = remembered if source.is_constant else features
 
     def read(index: int) -> RawItem:
         first = starts[index]

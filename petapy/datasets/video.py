@@ -1,6 +1,8 @@
 """The frames of a video file, in any order, decoded by PyAV."""
 
 import logging
+import math
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,8 +21,8 @@ log = logging.getLogger("petapy")
 
 _SUFFIXES = ".mp4 .m4v .mov .avi .mkv .webm .mpg .mpeg .ogv .wmv .mts .m2ts .ts .3gp .flv"
 SUFFIXES = frozenset(_SUFFIXES.split())
-# Batch elements may each play their own part of the video. This many can do so without seeking.
-MAX_CURSORS = 8
+# Batch elements may each play their own part of the video, with a decoder each. Large frames allow fewer.
+FEWEST_CURSORS, MOST_CURSORS, CURSOR_PIXELS = 8, 64, 20_000_000
 # If each packet has given one frame for this many pixels, the other frames are counted without decoding.
 TRIAL_PIXELS = 200_000_000
 
@@ -62,6 +64,7 @@ class _Video:
         self.path = path
         self._absolute_path = path.absolute()
         self._cursors: list[_Cursor] = []
+        self._chance = random.Random(0)
         with self._opened() as container:
             stream = container.streams.video[0]
             check_size(path, stream.codec_context.height, stream.codec_context.width)
@@ -136,7 +139,10 @@ class _Video:
         usable = [cursor for cursor in self._cursors if key_frame <= cursor.number <= number]
         cursor = max(usable, key=lambda cursor: cursor.number, default=None)
         cursor = cursor or _Cursor(self._frames_from(key_frame), key_frame)
-        self._cursors = [other for other in self._cursors if other is not cursor][1 - MAX_CURSORS :]
+        self._cursors = [other for other in self._cursors if other is not cursor]
+        if len(self._cursors) >= np.clip(CURSOR_PIXELS // math.prod(self.size), FEWEST_CURSORS, MOST_CURSORS):
+            # Not the oldest: among too many elements that take turns, it is the next to be needed.
+            del self._cursors[self._chance.randrange(len(self._cursors))]
         frame = next(islice(cursor.frames, number - cursor.number, None), None)
         if frame is None or (self._can_seek and _stamp(frame) != self.stamps[number]):
             raise DataError(

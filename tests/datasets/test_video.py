@@ -49,7 +49,7 @@ def assert_plays_in_any_order(path):
     frames, expected = read_video(path), played(path)
     assert frames.shape == expected.shape
     order = [*np.random.default_rng(0).permutation(len(frames)), *range(len(frames))]
-    np.testing.assert_array_equal(frames[order], expected[order])
+    np.testing.assert_array_equal([frames[number] for number in order], expected[order])
 
 
 @pytest.mark.parametrize(

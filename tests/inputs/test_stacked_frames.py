@@ -7,6 +7,8 @@ import pytest
 from PIL import Image
 
 from petapy.datasets.preprocessing import highpass
+from petapy.datasets.sources import Source, plain_picture
+from petapy.datasets.stacking import stacked
 from petapy.errors import DataError, ModelError
 from petapy.io.pvp import read_pvp
 from tests.support.running import differing, petapy, petapy_process, sets, write_model
@@ -86,3 +88,16 @@ def test_the_filter_comes_before_the_normalisation(build):
     layer = LAYER | {"frames": 1, "nf": 3, "preprocess": "highpass", "normalizeLuminanceFlag": True}
     high = highpass(VIDEO[0]).values
     np.testing.assert_allclose(build({"In": layer}).start()["In"].activity[0], high / high.std(), atol=1e-5)
+
+
+def test_readers_that_take_turns_read_each_frame_once():
+    reads = []
+
+    def read(index):
+        reads.append(index)
+        return plain_picture(np.full((1, 1, 1), index))
+
+    source = stacked(Source(100, read), 3, readers=4)
+    for first in (step + 25 * reader for step in range(10) for reader in range(4)):
+        assert source.read(first).samples.ravel().tolist() == [first, first + 1, first + 2]
+    assert len(reads) == len(set(reads)) == 4 * 12

@@ -98,7 +98,8 @@ class InputLayer(InputSettings, abstract=True):
         self._is_initialized = True
         try:
             if not self.source and (opened := self.open_source()):
-                self.source = stacked(opened, self.frames)
+                readers = self.context.local_batch if self.batchMethod in ("byList", "bySpecified") else 1
+                self.source = stacked(opened, self.frames, readers)
             self._use(self.source)
             if self.source:
                 for remark in self.source.remarks:
