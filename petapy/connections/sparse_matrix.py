@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from petapy.connections.sparse_store import SynapseStore
+from petapy.connections.sparse_store import Piece, SynapseStore
 from petapy.connections.wiring import SynapseList, wiring_of
 from petapy.connections.wiring.matrices import entries_of, partners_in, repeats
 from petapy.errors import DataError
@@ -36,15 +36,20 @@ def assign_matrix(connection: Any, matrix: Any) -> None:
     except (DataError, TypeError, ValueError) as error:
         raise ValueError(f"{connection.subject}: {error}") from None
     drawn = connection.attributes.steps(connection.wiring_seed, 0, len(given.sources))
-    given = SynapseList.joined([given._replace(delays=drawn)]).where(store.is_own(given.targets))
-    present = store.own_synapses()
-    if is_dense or connection.synapses_have_state:
-        given = _with_zeros(given, present, store.shape[1])
-    keys, present_keys = (synapses.keys(store.shape[1]) for synapses in (given, present))
+    given = given._replace(delays=drawn)
+    if not everyone.is_alone:
+        given = given.where(store.is_own(given.targets))
+    pieces = [piece for _, piece in store.pieces(store.own_row_starts())]
+    keys = given.keys(store.shape[1])
+    present_keys = np.concatenate([keys[:0], *(piece.keys for piece in pieces)])
+    if (is_dense or connection.synapses_have_state) and not np.array_equal(keys, present_keys):
+        given = _with_zeros(given, _without_weights(pieces), store.shape[1])
+        keys = given.keys(store.shape[1])
     if all(everyone.gather_all(np.array_equal(keys, present_keys))):
-        _set_weights(store, given.weights)
+        _set_weights(store, pieces, given.weights)
         connection.were_weights_set = True
         return
+    given, present = SynapseList.joined([given]), _without_weights(pieces)
     counts, places = partners_in(present_keys, keys)
     for objection in filter(None, everyone.gather_all(_objection(connection, counts, repeats(keys)))):
         raise ValueError(
@@ -52,6 +57,12 @@ def assign_matrix(connection: Any, matrix: Any) -> None:
         )
     given.delays[counts > 0] = present.delays[places[counts > 0]]
     connection.list_synapses(wiring_of(given))
+
+
+def _without_weights(pieces: list[Piece]) -> SynapseList:
+    return SynapseList.joined(
+        SynapseList(x.sources, x.targets, np.zeros((), np.float32), x.delays) for x in pieces
+    )
 
 
 def _with_zeros(given: SynapseList, present: SynapseList, targets: int) -> SynapseList:
@@ -72,9 +83,9 @@ def _objection(connection: Any, before: np.ndarray, now: np.ndarray) -> str:
     return ""
 
 
-def _set_weights(store: SynapseStore, weights: np.ndarray) -> None:
+def _set_weights(store: SynapseStore, pieces: list[Piece], weights: np.ndarray) -> None:
     store.keep_each_weight()
     first = 0
-    for _, piece in store.pieces(store.own_row_starts()):
+    for piece in pieces:
         piece.write(store.weights, weights[first : first + len(piece.keys)])
         first += len(piece.keys)
