@@ -114,3 +114,9 @@ with h5py.File('b.h5', 'w') as file: file['data'], file['indices'] = codes[codes
 def listings(scale):
     calls, bare = [command(line) for line in ("example", "schema", "kernels")], python("import numpy, yaml")
     yield lambda: max(call() for call in calls), lambda: max(bare() for _ in calls)
+
+
+def first_run():
+    return command(
+        "run --set column.stopTime=400", str(MODELS / "lca_small.params"), PETAPY_CACHE_DIR="cache"
+    )

@@ -22,10 +22,10 @@ def memory_status(field, status=None):
     return int(re.search(rf"{field}:\s*(\d+)", status or Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def python(script, *words):
+def python(script, *words, **variables):
     def call():
         command = [sys.executable, "-c", TELL_PEAK + script, *words]
-        finished = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True)
+        finished = subprocess.run(command, env=ENVIRONMENT | variables, capture_output=True, text=True)
         if finished.returncode:
             sys.exit(f"{' '.join(words) or script} failed: {finished.stderr[-400:]}")
         return Finished(memory_status("VmHWM", finished.stdout))
@@ -33,5 +33,7 @@ def python(script, *words):
     return call
 
 
-def command(line):
-    return python("from petapy.cli.main import program; raise SystemExit(program())", *line.split())
+def command(line, *words, **variables):
+    return python(
+        "from petapy.cli.main import program; raise SystemExit(program())", *line.split(), *words, **variables
+    )

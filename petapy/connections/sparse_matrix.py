@@ -23,6 +23,8 @@ def matrix_of(store: SynapseStore, values: Sequence[View] | None = None) -> Any:
     if len(parts) > 1:
         whole = whole.where(np.argsort(whole.keys(store.shape[1]), kind="stable"))
     starts = np.searchsorted(whole.sources, np.arange(store.shape[0] + 1, dtype=whole.sources.dtype))
+    if starts[-1] < 2**31:  # or SciPy would widen the targets to match
+        starts = starts.astype(np.int32)
     return sparse.csr_array((whole.weights, whole.targets, starts), shape=store.shape)
 
 

@@ -203,7 +203,9 @@ class SynapseStore:
                 if len(pre):
                     local = self.context.read(shard.rows.targets[:, :, :, place]).reshape(-1)
                     post = self.own_neurons[shard.neurons.start :][local]
-                    parts.append(SynapseList(pre, post, np.zeros(()), delays + shard.delays.start))
+                    parts.append(
+                        SynapseList(pre, post, np.zeros((), np.float32), delays + shard.delays.start)
+                    )
             own = SynapseList.joined(parts)
             keys = own.keys(self.shape[1])
             order = sorting(keys)

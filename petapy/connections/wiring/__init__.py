@@ -24,7 +24,9 @@ class SynapseList(NamedTuple):
 
     def keys(self, targets: int) -> np.ndarray:
         """A number for each synapse's pair of neurons, if the post layer has this many."""
-        return self.sources.astype(np.int64) * targets + self.targets
+        keys = np.multiply(self.sources, targets, dtype=np.int64)
+        keys += self.targets
+        return keys
 
     @classmethod
     def joined(cls, parts: Iterable["SynapseList"]) -> "SynapseList":
