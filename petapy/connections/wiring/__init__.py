@@ -24,7 +24,8 @@ class SynapseList(NamedTuple):
 
     def keys(self, targets: int) -> np.ndarray:
         """A number for each synapse's pair of neurons, if the post layer has this many."""
-        keys = np.multiply(self.sources, targets, dtype=np.int64)
+        keys = self.sources.astype(np.int64)
+        keys *= targets
         keys += self.targets
         return keys
 
