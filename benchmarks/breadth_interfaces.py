@@ -21,14 +21,15 @@ from interfaces import CASES, coding, columns, commands, files, spiking  # noqa:
 from interfaces.processes import Finished, memory_status
 
 MOST_RATIO, MOST_GROWTH = 3, 12
-FIRST_RUN, MOST_FIRST_SECONDS = "a first run, with an empty cache", 6
+FIRST_RUN, MOST_FIRST_SECONDS = "A first run, with an empty cache", 6
 # Each side's fastest call counts. A case that misses a goal is measured again, since the machine may have been busy.
-LEAST_CALLS, MOST_CALLS, SECONDS_PER_SIDE, ATTEMPTS = 2, 15, 0.15, 3
+MOST_CALLS, SECONDS_PER_SIDE, ATTEMPTS = 15, 0.15, 3
 # Below this, memory says more about the allocator than about the interface.
 LEAST_MIB = 8
+MOST_DIFFERENCE = 1e-5
 HEADING = """\
-| Interface | Large input | Plain code | ms | MiB | Times the plain code | Time, large / small | Memory, large / small |
-|---|---|---|--:|--:|--:|--:|--:|"""
+| What | Work | Seconds | The other side | Times as fast | Difference | Time, large / small | Memory, large / small |
+|---|---|--:|--:|--:|--:|--:|--:|"""
 
 
 class Cost(NamedTuple):
@@ -37,73 +38,83 @@ class Cost(NamedTuple):
 
 
 def one_call(call):
-    """Memory is the growth of the peak resident size, or the peak of a whole process. No call finds freed pages."""
-    ctypes.CDLL(None).malloc_trim(0)
+    """Its cost and its result. Memory is the growth of the peak resident size, or the peak of a whole process."""
+    ctypes.CDLL(None).malloc_trim(0)  # or only the small input would find its pages ready
     with open("/proc/self/clear_refs", "w") as file:
         file.write("5")
     before, start = memory_status("VmRSS"), time.perf_counter()
     result = call()
     seconds = time.perf_counter() - start
-    return Cost(seconds, result.mib if isinstance(result, Finished) else memory_status("VmHWM") - before)
+    mib = result.mib if isinstance(result, Finished) else memory_status("VmHWM") - before
+    return Cost(seconds, mib), result
 
 
 def fastest(call):
+    """The cost and the result. The first call may compile, so its memory does not count."""
     gc.collect()
-    costs = []
-    while len(costs) < LEAST_CALLS or (
-        len(costs) < MOST_CALLS and sum(x.seconds for x in costs) < SECONDS_PER_SIDE
-    ):
-        costs.append(one_call(call))
-    return Cost(min(x.seconds for x in costs), max(x.mib for x in costs))
+    (first, result), later = one_call(call), []
+    while len(later) < MOST_CALLS and sum(cost.seconds for cost in later) < SECONDS_PER_SIDE:
+        later.append(one_call(call)[0])
+    return Cost(min(cost.seconds for cost in [first, *later]), max(cost.mib for cost in later)), result
 
 
-def agree(ours, theirs, tolerance):
+def difference(ours, theirs):
+    """As a share of the norm, if both sides give numbers."""
     if ours is None or theirs is None or isinstance(ours, Finished):
-        return True
+        return None
     ours, theirs = (np.asarray(x, float).ravel() for x in (ours, theirs))
-    return ours.shape == theirs.shape and np.linalg.norm(ours - theirs) <= tolerance * np.linalg.norm(theirs)
+    return np.linalg.norm(ours - theirs) / np.linalg.norm(theirs) if ours.shape == theirs.shape else np.inf
 
 
 def measured(case, scale, with_plain):
-    """The costs of both sides, and whether they agree. The first calls, which may compile, are not timed."""
+    """The costs of both sides, and the difference of their results."""
     with (
         tempfile.TemporaryDirectory() as folder,
         contextlib.chdir(folder),
         case.sides(scale) as (ours, plain),
     ):
-        plain = plain if with_plain else None
-        is_right = agree(ours(), plain and plain(), case.tolerance)
-        return fastest(ours), plain and fastest(plain), is_right
+        cost, result = fastest(ours)
+        plain_cost, plain_result = fastest(plain) if plain and with_plain else (None, None)
+    return cost, plain_cost, difference(result, plain_result)
+
+
+def figure(number):
+    return "" if number is None else f"{number:.0f}" if number >= 9.95 else f"{number:#.2g}"
+
+
+def line_of(name, work, *cells):
+    """Each cell is its text and whether it meets its goal. So is the result."""
+    texts = [text if is_good else f"**{text}, a miss**" for text, is_good in cells]
+    return f"| {' | '.join([name, work, *texts])} |", all(is_good for _, is_good in cells)
 
 
 def row(case, is_retry):
-    """A line of the table, and whether it meets every goal."""
     small, small_plain, _ = measured(case, 1, with_plain=is_retry)
-    large, plain, is_right = measured(case, 10, with_plain=True)
-    ratio, growth = plain and large.seconds / plain.seconds, large.seconds / small.seconds
-    plain_growth = plain.seconds / small_plain.seconds if small_plain else 0
-    memory_growth = max(large.mib, LEAST_MIB) / max(small.mib, LEAST_MIB)
+    large, plain, differs = measured(case, 10, with_plain=True)
+    speed, growth = plain and plain.seconds / large.seconds, large.seconds / small.seconds
     # Where the large input outgrows the processor's caches, plain code grows faster than its input too.
-    goals = [(ratio, MOST_RATIO), (growth, max(MOST_GROWTH, plain_growth)), (memory_growth, MOST_GROWTH)]
-    cells = ["" if x is None else f"{x:#.2g}".rstrip(".") if x < 10 else f"{x:.0f}" for x, _ in goals]
-    misses = [x is not None and x > most for x, most in goals]
-    cells = [f"**{cell}, a miss**" if is_miss else cell for cell, is_miss in zip(cells, misses, strict=True)]
-    if plain_growth >= growth > MOST_GROWTH:
-        cells[1] += f", plain {plain_growth:.0f}"
-    name = case.name if is_right else f"{case.name} **differs from the plain code**"
-    start = [name, case.large, case.plain, f"{1000 * large.seconds:,.1f}", f"{max(large.mib, 0):.0f}"]
-    return f"| {' | '.join(start + cells)} |", is_right and not any(misses)
+    plain_growth = plain.seconds / small_plain.seconds if small_plain else 0
+    excuse = f", plain {figure(plain_growth)}" if plain_growth >= growth > MOST_GROWTH else ""
+    memory_growth = max(large.mib, LEAST_MIB) / max(small.mib, LEAST_MIB)
+    return line_of(
+        case.name,
+        f"{case.large}. Beside: {case.plain}" if plain else case.large,
+        (figure(large.seconds), True),
+        (figure(plain and plain.seconds), True),
+        (figure(speed), not plain or speed * MOST_RATIO >= 1),
+        ("" if differs is None else f"{differs:.0e}" if differs else "0", (differs or 0) <= MOST_DIFFERENCE),
+        (figure(growth) + excuse, growth <= max(MOST_GROWTH, plain_growth)),
+        (figure(memory_growth), memory_growth <= MOST_GROWTH),
+    )
 
 
 def first_run_row(is_retry):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        seconds, mib = one_call(commands.first_run())
-    is_good = seconds <= MOST_FIRST_SECONDS
-    shown = f"{1000 * seconds:,.0f}" if is_good else f"**{1000 * seconds:,.0f}, a miss**"
-    return f"| {FIRST_RUN} | 400 steps of `lca_small` | | {shown} | {mib:.0f} | | | |", is_good
+        seconds = one_call(commands.first_run())[0].seconds
+    return line_of(FIRST_RUN, "400 steps of `lca_small`", (figure(seconds), seconds <= MOST_FIRST_SECONDS))
 
 
-def main(arguments=None):
+def main(arguments=None, heading=HEADING):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "words", nargs="*", metavar="WORD", help="time only the interfaces with such a word in their names"
@@ -114,7 +125,8 @@ def main(arguments=None):
     if not chosen:
         parser.error(f"no interface has {' or '.join(words)} in its name")
     logging.getLogger("petapy").setLevel(logging.ERROR)
-    print(HEADING)
+    if heading:
+        print(heading)
     failures = 0
     for measure in chosen:
         for attempt in range(ATTEMPTS):

@@ -9,21 +9,20 @@ class Case(NamedTuple):
     name: str
     large: str
     plain: str
-    tolerance: float
     sides: Callable
 
 
 CASES = []
 
 
-def case(name, large, plain="", tolerance=1e-5):
+def case(name, large, plain=""):
     """Marks a generator of the scale, 1 or 10. In an empty folder it yields petapy's call and the plain one.
 
     Where the calls return numbers, these are compared. The plain call is None if nothing plain does that job.
     """
 
     def register(sides):
-        CASES.append(Case(name, large, plain, tolerance, contextmanager(sides)))
+        CASES.append(Case(name, large, plain, contextmanager(sides)))
         return sides
 
     return register

@@ -32,11 +32,15 @@ def first_answer(model, image):
         return column["Output"].activity
 
 
-@case("`load` and the first step", "6.5 million weights from a file", "read, normalise and convolve")
+@case(
+    "`load` and the first step",
+    "6.5 million weights from a file, an image of 32x32x256",
+    "read, normalise and convolve",
+)
 def load_from_file(scale):
-    image, features = noise(1, 8, 8, 256), 102 * scale
+    image, features = noise(1, 32, 32, 256), 102 * scale
     petapy.write_pvp("w.pvp", noise(1, 1, 256, 5, 5, features))
-    model = convolution(8, 1, features, 256, weightInitType="FileWeight", initWeightsFile="w.pvp")
+    model = convolution(32, 1, features, 256, weightInitType="FileWeight", initWeightsFile="w.pvp")
 
     def by_hand():
         patches = np.fromfile("w.pvp", [("head", "V8"), ("values", "f4", (5, 5, features))], offset=104)[
@@ -122,7 +126,7 @@ def shuffled(path, count, read_batch):
         yield lambda: column.step(30), by_hand
 
 
-@case("shuffled input, PVP", "30 batches of 32, out of 20,000 of 32x32x3", "`np.fromfile`")
+@case("Shuffled input, PVP", "30 batches of 32, out of 20,000 of 32x32x3", "`np.fromfile`")
 def shuffled_pvp(scale):
     petapy.write_pvp("a.pvp", np.broadcast_to(noise(32, 32, 3), (2000 * scale, 32, 32, 3)))
     kind = frame_type((32, 32, 3))
@@ -133,7 +137,7 @@ def shuffled_pvp(scale):
     yield from shuffled("a.pvp", 2000 * scale, lambda batch: np.stack(list(map(read, batch))))
 
 
-@case("shuffled input, HDF5", "30 batches of 32, out of 20,000 of 32x32x3", "h5py")
+@case("Shuffled input, HDF5", "30 batches of 32, out of 20,000 of 32x32x3", "h5py")
 def shuffled_hdf5(scale):
     with h5py.File("a.h5", "w") as file:
         file["x"] = np.broadcast_to(noise(32, 32, 3), (2000 * scale, 32, 32, 3))
@@ -142,7 +146,7 @@ def shuffled_hdf5(scale):
         yield from shuffled("a.h5", len(images), lambda batch: np.stack([images[n] for n in batch]))
 
 
-@case("input from image files", "1,000 PNG files of 64x64x3", "Pillow")
+@case("Input from image files", "1,000 PNG files of 64x64x3", "Pillow")
 def image_files(scale):
     paths = [Path(f"{number}.png").absolute() for number in range(100 * scale)]
     Image.fromarray((noise(64, 64, 3) * 20 + 128).astype(np.uint8)).save(paths[0])
@@ -189,7 +193,7 @@ def video_in_parts(scale):
 
 
 if importlib.util.find_spec("av"):
-    case("input from a video, in 16 parts", "1,600 frames of 64x64, in stacks of 3", "PyAV, in one part")(
+    case("Input from a video, in 16 parts", "1,600 frames of 64x64, in stacks of 3", "PyAV, in one part")(
         video_in_parts
     )
 

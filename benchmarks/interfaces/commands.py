@@ -108,7 +108,7 @@ with h5py.File('b.h5', 'w') as file: file['data'], file['indices'] = codes[codes
 
 @case(
     "`petapy example`, `schema` and `kernels`",
-    "none: they take no input",
+    "no input",
     "import NumPy and PyYAML, three times",
 )
 def listings(scale):

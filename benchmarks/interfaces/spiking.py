@@ -86,7 +86,7 @@ def read_matrix(scale):
         )
 
 
-@case("assigning `SparseConn.matrix`", "4 million synapses", "SciPy, from lists")
+@case("Assigning `SparseConn.matrix`", "4 million synapses", "SciPy, from lists")
 def assign_matrix(scale):
     with wired(scale) as column:
         lists = (column["C"].matrix * 0.5).tocoo()
