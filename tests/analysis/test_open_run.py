@@ -1,4 +1,6 @@
 import contextlib
+import os
+import pickle
 import re
 import shutil
 
@@ -208,3 +210,15 @@ def test_mistakes_are_named(coding_run, tmp_path):
     shutil.copy(coding_run / "pv.params", tmp_path / "trial")
     with pytest.raises(petapy.DataError, match=r"did you mean .*trial"):
         petapy.open_run(tmp_path)
+
+
+def test_an_open_run_finds_files_that_come_and_misses_those_that_go(tmp_path):
+    petapy.write_pvp(tmp_path / "A.pvp", np.zeros((1, 2, 2, 1)))
+    run = petapy.open_run(tmp_path)
+    assert (len(run["A"]), "B" in run) == (1, False)
+    petapy.write_pvp(tmp_path / "B.pvp", np.zeros((2, 2, 2, 1)))
+    assert len(run["B"]) == 2
+    (tmp_path / "A.pvp").unlink()
+    os.utime(tmp_path, ns=(0, 0))  # its clock may be coarse
+    assert "A" not in run
+    assert len(pickle.loads(pickle.dumps(run))["B"]) == 2

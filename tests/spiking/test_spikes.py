@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from petapy.analysis.spikes import read_spikes
+from petapy.analysis.spikes import Spikes, read_spikes
 from petapy.errors import DataError
 from petapy.io.conversion import convert
 from petapy.io.pvp import write_pvp
@@ -63,3 +63,12 @@ def test_what_cannot_be_answered_is_refused(path, tmp_path):
     write_pvp(tmp_path / "W.pvp", np.ones((1, 1, 1, 1, 1, 1)))
     with pytest.raises(DataError, match="does not hold a layer's activity"):
         read_spikes(tmp_path / "W.pvp")
+
+
+def test_trains_stay_the_same_once_the_spikes_are_sorted_by_neuron():
+    neurons = np.random.default_rng(0).integers(299, size=2000)
+    spikes = Spikes(np.arange(2000.0), neurons, (1, 100, 3), np.arange(2000.0))
+    for neuron in range(300):
+        assert spikes.train(neuron).tolist() == [
+            time for time, x in enumerate(neurons.tolist()) if x == neuron
+        ]
