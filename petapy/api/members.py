@@ -7,7 +7,7 @@ import numpy as np
 
 from petapy.api.arguments import on_host, unwrapped
 from petapy.api.custody import Custody
-from petapy.core.component import Component, Part
+from petapy.core.component import Component, Part, name_in_model
 from petapy.core.quantities import Quantity
 from petapy.errors import suggestion
 from petapy.layers.inputs.base import InputLayer
@@ -119,7 +119,7 @@ class Member:
 def _shown_value(value: Any, time: float) -> Any:
     """A parameter as it is now: a number, or a read-only array for the whole layer. A variant is its name."""
     if isinstance(value, Part):
-        return vars(type(value)).get("known_as", type(value).__name__)
+        return name_in_model(type(value))
     if not isinstance(value, Quantity):
         return value
     return value.at(time)[0] if value.by_neuron else float(value.at(time))

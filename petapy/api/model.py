@@ -14,7 +14,7 @@ from typing import Any
 
 from petapy.api.arguments import on_host
 from petapy.core.checking import declarations_of
-from petapy.core.component import Component
+from petapy.core.component import Component, name_in_model
 from petapy.core.schema import NumberList
 from petapy.datasets.moving import moved_entry
 from petapy.engine.building import build_model
@@ -106,7 +106,7 @@ def keyword_of(kind: Any) -> str:
         raise TypeError(
             f"expected a class of layer, connection or probe, such as petapy.ANNLayer, not {kind!r}"
         )
-    return vars(kind).get("known_as", kind.__name__)
+    return name_in_model(kind)
 
 
 def _plugin_file(kind: type) -> Path | None:

@@ -135,8 +135,7 @@ class CopyConn(DerivedConnection):
         return self.patch_exchange_ops(own) if self.pre.extent.is_split and not self.shared else []
 
     def follow_ops(self, due: Due) -> list[Op]:
-        is_borrowed = self.initializeFromCheckpointFlag and self.context.settings.initializeFromCheckpointDir
-        if not (self.changes(due) or (START in due and not is_borrowed)):
+        if not (self.changes(due) or (START in due and not self.is_borrower)):
             return []
         # A copy that is copied goes first, wherever it stands.
         return [*(self.keeper.follow_ops(due) if self.keeper.index > self.index else []), *self._copying]

@@ -34,7 +34,7 @@ class IdentConn(Connection):
         if pre.is_by_neuron or not post.is_by_neuron:
             return [assign(target, sent, add=accumulate)]
         whole = Field(f"sent by {self.name}", pre.local, scratch=True).view()
-        own = whole.reshape(pre.local[0], 1, 1, whole.size // pre.local[0])[:, :, :, post.share]
+        own = whole.in_a_row()[:, :, :, post.share]
         return [assign(whole, sent), assign(target, own, add=accumulate)]
 
 

@@ -83,8 +83,7 @@ class OwnWeights(ConnectionPart):
             for weights in self.owner.held() if self.owner.changes(due) else self.held():
                 weights.mark_changed(times[-1])
         if START in due:
-            source = self.context.settings.initializeFromCheckpointDir
-            self.is_as_built = not (source and self.owner.initializeFromCheckpointFlag)
+            self.is_as_built = not self.owner.is_borrower
 
     @property
     def is_as_built(self) -> bool:

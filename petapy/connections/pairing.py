@@ -34,16 +34,11 @@ def for_whole_batch(
     return whole
 
 
-def in_a_row(values: View) -> View:
-    """Dense values as (batch, 1, 1, neurons)."""
-    return values.reshape(values.shape[0], 1, 1, values.size // values.shape[0])
-
-
 def for_whole_layer(connection: Connection, layer: Layer, values: View, ops: list[Op]) -> View:
     """A layer's values from all ranks, in a row. Adds to `ops`."""
     context, extent = connection.context, layer.extent
     if not extent.is_split:
-        return in_a_row(for_whole_batch(connection, values, ops))
+        return for_whole_batch(connection, values, ops).in_a_row()
     whole = Field(values.field.name, (extent.local[0], 1, 1, math.prod(layer.size)), values.dtype).view()
     neurons = cache(lambda: np.concatenate(context.ranks.space.gather_all(extent.neurons())))
 
@@ -61,7 +56,7 @@ def at_post_neurons(connection: Connection, layer: Layer, values: View, ops: lis
     """An expression for this rank's post neurons in a row, from a layer of their size or of one neuron."""
     post = connection.post.extent
     if (layer.extent.local, layer.extent.spread) == (post.local, post.spread):
-        return load(in_a_row(for_whole_batch(connection, values, ops)))
+        return load(for_whole_batch(connection, values, ops).in_a_row())
     whole = for_whole_layer(connection, layer, values, ops)
     if whole.shape[3] == 1:
         return load(whole)

@@ -5,13 +5,13 @@ from typing import Any
 
 from petapy.connections.base import Connection
 from petapy.connections.layout import FOLLOWS, FollowedLayout, PatchLayout, placed_axes
-from petapy.connections.neighbours import around, whole
 from petapy.connections.parts import Has
 from petapy.core.schema import REQUIRED, Choice, Flag, Reference, on, unread
 from petapy.ir.fields import View
 from petapy.ir.ops import Op, assign
 from petapy.ir.pooling import MOST_WINDOW_CELLS, NO_WINNER, MaxPool, SumPool, Unpool, window_length
 from petapy.layers.activity import Window
+from petapy.layers.neighbours import around, whole
 from petapy.layers.pooling_index import Pooled, PoolingIndexLayer
 from petapy.weights.geometry import PatchGeometry
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from petapy.connections.hyper import HyPerConn
 from petapy.connections.layout import PatchLayout
-from petapy.connections.neighbours import around
 from petapy.connections.parts import Has
 from petapy.connections.sums import PatchSums
 from petapy.connections.weighted import WeightedConnection
@@ -19,6 +18,7 @@ from petapy.ir.ops import Op
 from petapy.ir.shifting import ShiftAxis, Shifts
 from petapy.layers.activity import NO_MARGIN, Window
 from petapy.layers.base import Layer
+from petapy.layers.neighbours import around
 from petapy.weights.geometry import PatchGeometry
 
 

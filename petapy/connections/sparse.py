@@ -1,6 +1,5 @@
 """Connections whose synapses are stored as a list."""
 
-import logging
 import math
 from collections.abc import Iterator
 from functools import cached_property
@@ -29,8 +28,6 @@ from petapy.ir.listed import DeliverListed, Projection
 from petapy.ir.ops import Op
 from petapy.parallel.resources import total_host_memory
 from petapy.units import size_text
-
-log = logging.getLogger("petapy")
 
 
 class SparseConn(Connection):
@@ -187,8 +184,7 @@ class SparseConn(Connection):
     # The ops.
 
     def projection(self, shard: Shard, target: View, accumulate: bool) -> Projection:
-        flat = target.reshape(target.shape[0], 1, 1, target.size // target.shape[0])
-        own = flat[:, :, :, shard.neurons.start : shard.neurons.stop]
+        own = target.in_a_row()[:, :, :, shard.neurons.start : shard.neurons.stop]
         spikes = self.pre.spike_history.lists
         return Projection(spikes, self.lags(shard.delays), shard.rows, own, accumulate, shard.occupied)
 
@@ -210,16 +206,10 @@ class SparseConn(Connection):
 
     def restored(self) -> None:
         super().restored()
-        if (
-            self._overrides_model
-            and not self.initializeFromCheckpointFlag
-            and self.context.ranks.everyone.leads
-        ):
-            log.warning(
-                "%s: %s: it keeps the checkpoint's weights, which are not those that the model now gives by %s. "
-                "To take the model's, start a new run in which only the other objects "
+        if self._overrides_model and not self.initializeFromCheckpointFlag:
+            self.warn_in_run(
+                "it keeps the checkpoint's weights, which are not those that the model now gives by "
+                f"{self.attributes.description}. To take the model's, start a new run in which only the other objects "
                 "come from this checkpoint, by initializeFromCheckpointDir and initializeFromCheckpointFlag",
-                self.location("synapseFile" if self.choice.synapseFile else "weight"),
-                self.subject,
-                self.attributes.description,
+                "synapseFile" if self.choice.synapseFile else "weight",
             )

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any
 
 from petapy.connections.base import Connection
-from petapy.connections.pairing import Arrivals, for_whole_batch, in_a_row
+from petapy.connections.pairing import Arrivals, for_whole_batch
 from petapy.connections.rules.listed_step import of_shard, outgoing_fan
 from petapy.ir.expressions import load
 from petapy.ir.fields import Field, View
@@ -34,7 +34,7 @@ class ListedSums:
         """The ops, and each shard's weights with an expression for their sums."""
         connection, spikes, terms = self.connection, self._arrivals.lists, []
         ops = self._arrivals.ops()
-        post = in_a_row(for_whole_batch(connection, connection.post.published.interior(0), ops))
+        post = for_whole_batch(connection, connection.post.published.interior(0), ops).in_a_row()
         for shard in (shard for shard in connection.store.shards if shard.count):
             sums = Field(f"{connection.name} sums", shard.rows.targets.shape, scratch=True).view()
             lags = self._arrivals.at(shard.delays)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from petapy.connections.layout import placed_axes
+from petapy.connections.pairing import for_whole_batch
 from petapy.connections.weighted import WeightedConnection
 from petapy.ir.delivery import Gradient, PatchGradient
 from petapy.ir.expressions import load
@@ -131,12 +132,7 @@ class PatchSums:
         def of_whole_batch(window: Window) -> Window:
             if context.ranks.batch.is_alone:
                 return window
-            shape = (context.settings.nbatch, *window.view.shape[1:])
-            whole = self._scratch("whole batch", shape, np.float32).view()
-            own = whole[context.elements.start : context.elements.stop]
-            ops.extend([assign(whole, 0), assign(own, window.view)])
-            ops.extend(context.combine_ops(whole, "sum", context.ranks.batch))
-            return Window(whole, window.origin)
+            return Window(for_whole_batch(self.connection, window.view, ops), window.origin)
 
         gradients = [
             self._gradient(sums, arbor, of_whole_batch(pre), of_whole_batch(post), sparse, None)

@@ -12,7 +12,7 @@ from petapy.connections.sparse import SparseConn
 from petapy.connections.sparse_store import Shard
 from petapy.core.schedules import Due
 from petapy.core.schema import Flag, Real, Reference
-from petapy.errors import suggestion
+from petapy.errors import suggestion_or_choices
 from petapy.ir.fields import View
 from petapy.ir.listed import Projection
 from petapy.ir.ops import Op
@@ -67,7 +67,7 @@ class OwnEvents(ListedEvents):
         ):
             layer = getattr(self.owner, side)
             if name not in (known := ["A", *getattr(layer, "variables", ())]):
-                advice = suggestion(name, known) or f". It has {', '.join(known)}"
+                advice = suggestion_or_choices(name, known)
                 self.report(f"it reads s.{side}.{name}, but {layer.subject} has no such variable{advice}")
 
 

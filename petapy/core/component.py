@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import logging
 import pkgutil
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -21,6 +22,8 @@ from petapy.core.state import StateEntry
 from petapy.core.variation import alike_for_all
 from petapy.modelfile.document import Group
 
+log = logging.getLogger("petapy")
+
 Kind = TypeVar("Kind")
 
 
@@ -33,14 +36,16 @@ class Named:
         cls.is_abstract = abstract
 
 
+def name_in_model(cls: type) -> str:
+    return vars(cls).get("known_as", cls.__name__)
+
+
 def defined_in(module: ModuleType, base: type) -> dict[str, Any]:
     """The subclasses of `base` that a module defines, by the name that a model file uses."""
     classes: list[Any] = [
         x for x in vars(module).values() if inspect.isclass(x) and x.__module__ == module.__name__
     ]
-    return {
-        vars(x).get("known_as", x.__name__): x for x in classes if issubclass(x, base) and not x.is_abstract
-    }
+    return {name_in_model(x): x for x in classes if issubclass(x, base) and not x.is_abstract}
 
 
 @cache
@@ -83,6 +88,17 @@ class Component(Configured, Named, abstract=True):
     def is_saved_whole(self) -> bool:
         """False if a restart makes some of its state anew from its parameters."""
         return True
+
+    @property
+    def is_borrower(self) -> bool:
+        """Whether it starts from the column's initializeFromCheckpointDir."""
+        wants_to = getattr(self, "initializeFromCheckpointFlag", False)
+        return bool(wants_to and self.context.settings.initializeFromCheckpointDir)
+
+    def warn_in_run(self, message: str, parameter: str) -> None:
+        """For what only the data can show. Every rank finds the same, so one speaks."""
+        if self.context.ranks.everyone.leads:
+            log.warning("%s: %s: %s", self.location(parameter), self.subject, message)
 
     def find(self, parameter: str, kind: type[Kind], description: str = "") -> Kind:
         """The object that a Reference parameter names. `description` says what it must be."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from petapy.core.context import Context
 from petapy.core.state import Files, Frames
@@ -53,3 +54,8 @@ class ExactFrames(Frames):
             exact = np.stack([team.own_part(frames[n], shape, self.spread) for n in numbers % len(frames)])
             rounded = context.read(view)
             context.write(view, np.where(exact.astype(np.float32) == rounded, exact, rounded))
+
+
+def frames_for(dtype: DTypeLike) -> type[Frames]:
+    """The kind of entry that keeps all the bits of such values."""
+    return ExactFrames if np.dtype(dtype) == np.float64 else Frames

@@ -168,6 +168,11 @@ def _size(shape: tuple[int, ...]) -> str:
     return f"nx={shape[2]}, ny={shape[1]}, nf={shape[3]}"
 
 
+def saved_generators(z1: np.ndarray, z2: np.ndarray, z3: np.ndarray) -> np.ndarray:
+    """As PetaVision keeps them: the last output and then the state, along a further axis."""
+    return np.stack([z1 ^ z2 ^ z3, z1, z2, z3], axis=-1)
+
+
 @dataclass
 class RandomFrames(Frames):
     """The three views of `Streams`, as one file of random states."""
@@ -176,8 +181,7 @@ class RandomFrames(Frames):
         return 1, (*self.views[0].shape, 4)
 
     def arrays(self, context: Context) -> Iterator[np.ndarray]:
-        z1, z2, z3 = map(context.read, self.views)
-        yield np.stack([z1 ^ z2 ^ z3, z1, z2, z3], axis=-1)
+        yield saved_generators(*map(context.read, self.views))
 
     def store(self, context: Context, level: int, values: np.ndarray) -> None:
         for word, view in enumerate(self.views, 1):

@@ -244,7 +244,7 @@ def _check_settings(settings: ColumnSettings) -> None:
 
 
 def _check_borrowers(context: Context, is_whole: bool) -> None:
-    has_borrower = any(getattr(x, "initializeFromCheckpointFlag", False) for x in context.components.values())
+    has_borrower = any(x.is_borrower for x in context.components.values())
     if context.settings.initializeFromCheckpointDir and is_whole and not has_borrower:
         context.settings.report(
             "no object would start from initializeFromCheckpointDir. "

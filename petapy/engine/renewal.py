@@ -21,11 +21,7 @@ class Renewal:
         self._weights: dict[Change, list[Any]] = {}
         for change in changes:
             owner = context.components.get(change.group)
-            if owner is None or owner.group.keyword != keywords[change.group]:
-                continue
-            if context.settings.initializeFromCheckpointDir and getattr(
-                owner, "initializeFromCheckpointFlag", False
-            ):
+            if owner is None or owner.group.keyword != keywords[change.group] or owner.is_borrower:
                 continue
             if type(owner) is ConstantLayer and _decides(change, owner.InitVType, "InitVType"):
                 self._layers[change] = owner

@@ -162,9 +162,7 @@ class Simulation:
         if source := self.settings.initializeFromCheckpointDir:
             folder = self.context.document.find(source)
             store.check(self.context, folder)
-            borrowers = [
-                x for x in self.model.components if getattr(x, "initializeFromCheckpointFlag", False)
-            ]
+            borrowers = [x for x in self.model.components if x.is_borrower]
             entries = [(owner, entry) for owner in borrowers for entry in owner.state() if entry.borrowed]
             if not entries:
                 message = "none of the objects with initializeFromCheckpointFlag has a state to take from it"

@@ -96,6 +96,10 @@ class View:
             raise ValueError(f"cannot reshape {self} to {shape}")
         return replace(self, shape=shape, strides=dense_strides(shape))
 
+    def in_a_row(self) -> "View":
+        """A dense view as (batch, 1, 1, neurons)."""
+        return self.reshape(self.shape[0], 1, 1, self.size // self.shape[0])
+
     def transpose(self, *axes: int) -> "View":
         shape, strides = (tuple(values[axis] for axis in axes) for values in (self.shape, self.strides))
         return replace(self, shape=shape, strides=strides)

@@ -43,6 +43,15 @@ def schedule_of_trigger(follower: Component, offset: float) -> Schedule:
     return ahead(trigger.schedule, offset)
 
 
+def mask_for(owner: Component, masked: "Layer") -> "Layer":
+    """The layer that `maskLayerName` names. It has the size of the masked one, or that with one feature."""
+    mask = owner.find("maskLayerName", Layer)
+    if mask.size not in (masked.size, (*masked.size[:2], 1)):
+        message = f"{mask.name} is {mask.size_text}, but must be {masked.size_text}, or that with nf = 1"
+        raise owner.mistake(message, "maskLayerName")
+    return mask
+
+
 def describe_size(size: tuple[int, int, int], broadcast: bool) -> str:
     ny, nx, nf = size
     return f"{nx} x {ny} x {nf}{' (broadcast)' * broadcast}"

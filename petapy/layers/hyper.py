@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from petapy.core.exact_state import ExactFrames
+from petapy.core.exact_state import frames_for
 from petapy.core.quantities import present
 from petapy.core.reserved_names import is_petapys_own
 from petapy.core.schedules import NEVER, Due, Schedule
 from petapy.core.schema import Reference, Variant, equals, unread
-from petapy.core.state import Frames, StateEntry
+from petapy.core.state import StateEntry
 from petapy.ir.fields import View
 from petapy.ir.ops import Op, assign
 from petapy.layers.base import Layer
@@ -115,8 +115,7 @@ class HyPerLayer(ReceivingLayer):
     def state(self) -> Iterator[StateEntry]:
         yield from super().state()
         for name, view in self.variables.items():
-            kind = ExactFrames if view.dtype == np.float64 else Frames
-            yield kind(f"{self.name}_{name}", [view], self.extent.spread, borrowed=True)
+            yield frames_for(view.dtype)(f"{self.name}_{name}", [view], self.extent.spread, borrowed=True)
 
     @property
     def V(self) -> np.ndarray:

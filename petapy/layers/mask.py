@@ -9,7 +9,7 @@ from petapy.core.schema import REQUIRED, Choice, NumberList, Reference, equals
 from petapy.ir.expressions import load
 from petapy.ir.fields import View, table
 from petapy.layers.ann import ANNLayer
-from petapy.layers.base import Layer
+from petapy.layers.base import Layer, mask_for
 
 _BY_LAYER = ("layer", "invertLayer")
 _BY_FEATURE = ("maskFeatures", "noMaskFeatures")
@@ -35,11 +35,7 @@ class MaskLayer(ANNLayer):
 
     @cached_property
     def mask(self) -> Layer:
-        mask = self.find("maskLayerName", Layer)
-        if mask.size not in (self.size, (*self.size[:2], 1)):
-            message = f"{mask.name} is {mask.size_text}, but must be {self.size_text}, or that with nf = 1"
-            raise self.mistake(message, "maskLayerName")
-        return mask
+        return mask_for(self, self)
 
     @cached_property
     def listed(self) -> View:

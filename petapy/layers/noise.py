@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from petapy.core.quantities import computed, ever
-from petapy.core.random import WORDS, Streams, next_word, threefry
+from petapy.core.random import WORDS, Streams, threefry
 from petapy.core.schema import Real
 from petapy.core.state import RandomFrames, StateEntry
 from petapy.ir.expressions import cast, load, polynomial
 from petapy.ir.fields import Field, table
+from petapy.ir.taus import next_word
 from petapy.layers.ann import ANNLayer
 from petapy.layers.hyper import HyPerLayer
 

@@ -13,13 +13,14 @@ from petapy.core.random import Streams, uniform
 from petapy.core.records import RECORD_STEPS, Steps
 from petapy.core.schedules import START, Due
 from petapy.core.schema import REQUIRED, Choice, Real
-from petapy.core.state import Numbers, StateEntry
+from petapy.core.state import Numbers, StateEntry, saved_generators
 from petapy.core.variation import alike_for_all
 from petapy.ir.expressions import load, take
 from petapy.ir.fields import Field, View, table
 from petapy.ir.ops import Op, assign, trace
 from petapy.layers.activity import NO_MARGIN
 from petapy.layers.hyper import HyPerLayer
+from petapy.layers.neighbours import whole
 from petapy.parallel.team import Spread
 
 _ONE_DRAW = alike_for_all("one draw serves the whole layer")
@@ -90,13 +91,10 @@ class ResamplingLayer(HyPerLayer, abstract=True):
 
     def _whole_potential(self) -> tuple[list[Op], View]:
         """V of the whole layer, and the ops that gather it."""
-        extent = self.extent
-        if not extent.is_split:
+        if not self.extent.is_split:
             return [], self.potential
-        whole = Field(f"{self.name} whole V", (extent.local[0], *self.size), scratch=True).view()
-        own_part = assign(whole[:, extent.block[1], extent.block[2]], self.potential)
-        others = self.context.combine_ops(whole, "sum", self.context.ranks.space)
-        return [assign(whole, 0), own_part, *others], whole
+        ops, gathered = whole(self, self.potential)
+        return ops, gathered.view
 
     @planned
     def _resampling(self) -> list[Op]:
@@ -141,8 +139,7 @@ class ResamplingLayer(HyPerLayer, abstract=True):
         self._log.append(["".join(lines).encode()])
 
     def _saved_streams(self) -> np.ndarray:
-        z1, z2, z3 = (self.context.read(word).reshape(-1) for word in self.streams.operands.values())
-        return np.stack([z1 ^ z2 ^ z3, z1, z2, z3], axis=-1)
+        return saved_generators(*map(self.context.read, self.streams.operands.values())).reshape(-1, 4)
 
     def _restore_streams(self, saved: np.ndarray) -> None:
         for word, values in zip(self.streams.operands.values(), saved.T[1:], strict=True):

@@ -15,7 +15,7 @@ from petapy.ir.expressions import load
 from petapy.ir.fields import Field, View
 from petapy.ir.ops import Op, assign, trace
 from petapy.ir.solving import CodingProblem, SolveCode
-from petapy.layers.base import Layer, describe_size
+from petapy.layers.base import Layer, describe_size, mask_for
 
 log = logging.getLogger("petapy")
 
@@ -72,12 +72,8 @@ class SparseCodeLayer(Layer):
         if not self.maskLayerName:
             return None
         self.refuse_cycle("maskLayerName")
-        mask, size = self.find("maskLayerName", Layer), self.input.size
-        if mask.size not in (size, (*size[:2], 1)) or mask.broadcastFlag:
-            message = (
-                f"{mask.name} is {mask.size_text}, but must be {self.input.size_text}, or that with nf = 1"
-            )
-            raise self.mistake(message, "maskLayerName")
+        if (mask := mask_for(self, self.input)).broadcastFlag:
+            raise self.mistake(f"{mask.name} must not be a broadcast layer", "maskLayerName")
         return mask
 
     @cached_property

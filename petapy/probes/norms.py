@@ -15,7 +15,7 @@ from petapy.ir.expressions import load
 from petapy.ir.fields import Field, View
 from petapy.ir.ops import Op, assign, reduce
 from petapy.layers.ann import ANNLayer
-from petapy.layers.base import Layer
+from petapy.layers.base import Layer, mask_for
 from petapy.layers.costs import firm_threshold_cost
 from petapy.layers.sparse_code import SparseCodeLayer
 from petapy.probes.base import LayerProbe, ValueProbe, formatted
@@ -57,10 +57,7 @@ class NormProbe(LayerProbe, ValueProbe, abstract=True):
     def mask(self) -> Layer | None:
         if not self.maskLayerName:
             return None
-        mask, target = self.find("maskLayerName", Layer), self.target
-        if mask.size not in (target.size, (*target.size[:2], 1)):
-            message = f"{mask.name} is {mask.size_text}, but must be {target.size_text}, or that with nf = 1"
-            raise self.mistake(message, "maskLayerName")
+        mask = mask_for(self, self.target)
         self.warn("the mask is applied, although PetaVision ignores it", "maskLayerName")
         return mask
 
@@ -101,7 +98,7 @@ class NormProbe(LayerProbe, ValueProbe, abstract=True):
             return [reduce("sum", total, cost), *over_ranks]
         # Partial sums would round in another way than one rank's sum.
         costs = Field(f"{self.name} costs", (extent.local[0], *self.target.size), cost.dtype).view()
-        own = costs.reshape(extent.local[0], 1, 1, self.neuron_count)[:, :, :, extent.share]
+        own = costs.in_a_row()[:, :, :, extent.share]
         gathering = [assign(costs, 0), assign(own, cost), *self.context.combine_ops(costs, "sum", team)]
         return [*gathering, reduce("sum", total, load(costs))]
 

@@ -1,6 +1,5 @@
 """Carries out a succession: what gives way is moved to `earlier`, or deleted if the user asked for that."""
 
-import logging
 import os
 import re
 import shutil
@@ -19,8 +18,6 @@ from petapy.storage.inventory import Inventory, is_inside, path_of, read_invento
 from petapy.storage.record import is_petapys
 from petapy.storage.succession import Succession
 from petapy.units import size_text
-
-log = logging.getLogger("petapy")
 
 # Within a shelf, the folder for what lay outside the output folder.
 _OUTSIDE = "outside"

@@ -12,7 +12,7 @@ from petapy.connections.rules.listed_state import ListedState
 from petapy.connections.rules.listed_step import ListedStep
 from petapy.core.schedules import Due
 from petapy.core.state import StateEntry
-from petapy.errors import suggestion
+from petapy.errors import suggestion_or_choices
 from petapy.ir.fields import View
 from petapy.ir.ops import Op
 
@@ -47,6 +47,6 @@ class ListedEvents(EventLearning, abstract=True):
 
     def variable(self, name: str) -> Any:
         if name not in (known := list(self.variables)):
-            advice = suggestion(name, known) or f". It has {', '.join(known) or 'none'}"
+            advice = suggestion_or_choices(name, known)
             raise ValueError(f"{self.owner.subject} has no variable {name}{advice}")
         return self.stored.values(name)

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from petapy.connections.pairing import in_a_row
 from petapy.connections.rules.spike_rule import RuleVariable
 from petapy.connections.sparse_matrix import matrix_of
 from petapy.connections.sparse_saving import SynapseValues
 from petapy.connections.sparse_store import Shard
-from petapy.core.exact_state import ExactFrames
+from petapy.core.exact_state import frames_for
 from petapy.core.quantities import present
 from petapy.core.state import Frames, StateEntry, small_field
 from petapy.ir.expressions import load
@@ -73,7 +72,7 @@ class ListedState:
         return Field(name, shape, self._dtype, slots=slots, contents=lambda: present(variable.first))
 
     def of_neurons(self, name: str, lag: int = 0) -> View:
-        return in_a_row(self._of_neurons[name].view(lag))
+        return self._of_neurons[name].view(lag).in_a_row()
 
     def of_shard(self, shard: Shard) -> ShardState:
         for gone in self._of_shards.keys() - set(self._connection.store.shards):
@@ -147,8 +146,7 @@ class ListedState:
         views = [field.view()]
         if self._variables[name].side == "pre":
             views, spread = list(map(field.view, range(self._delays))), Spread(by_batch=False, by_space=False)
-        kind = ExactFrames if self._dtype == np.float64 else Frames
-        return kind(f"{self._connection.name}_{name}", views, spread)
+        return frames_for(self._dtype)(f"{self._connection.name}_{name}", views, spread)
 
     def entries(self) -> Iterator[StateEntry]:
         yield from map(self.neuron_entry, self._of_neurons)

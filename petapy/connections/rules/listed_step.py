@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from petapy.connections.pairing import at_post_neurons, for_whole_batch, for_whole_layer, in_a_row, spikes_of
+from petapy.connections.pairing import at_post_neurons, for_whole_batch, for_whole_layer, spikes_of
 from petapy.connections.rules.spike_rule import Event, Side
 from petapy.connections.sparse_store import Shard
 from petapy.ir.expressions import cast, load
@@ -196,12 +196,12 @@ class ListedStep:
         values = self._activity(layer) if name == "A" else layer.variables[name]
         if side == "pre":
             return for_whole_layer(connection, layer, values, self.ops)
-        return in_a_row(for_whole_batch(connection, values, self.ops))
+        return for_whole_batch(connection, values, self.ops).in_a_row()
 
     def _rewards(self) -> View:
         connection, rule = self._connection, self._rule
         shape = (self._context.settings.nbatch, *connection.post.extent.local[1:])
-        rewards, total = in_a_row(Field(f"{connection.name} reward", shape).view()), rule.reward
+        rewards, total = Field(f"{connection.name} reward", shape).view().in_a_row(), rule.reward
         if layer := rule.reward_layer:
             total = at_post_neurons(connection, layer, self._activity(layer), self.ops) + total
         self.ops.append(assign(rewards, total))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from petapy.connections.pairing import for_whole_batch, in_a_row, spikes_of
+from petapy.connections.pairing import for_whole_batch, spikes_of
 from petapy.connections.rules.spike_rule import EVENT_OF, Event
 from petapy.connections.rules.spike_timing import SpikeTiming
 from petapy.connections.sums import PatchSums
@@ -134,7 +134,7 @@ class PatchSpikeTiming(SpikeTiming):
         return _as_lists(self.owner.name, self.owner.geometry, self.pairing_windows(0)[2])
 
     def _visit(self, event: Event, spikes: SpikeLists, fan: Fan, weights: View, **traces: View) -> Op:
-        meanings = {name: Visited(in_a_row(view), "other") for name, view in traces.items()}
+        meanings = {name: Visited(view.in_a_row(), "other") for name, view in traces.items()}
         meanings |= {"W": Visited(weights, "synapse"), "spike": spike_value(spikes, range(1))}
         changed = self.traced.bound(event, ["W"], meanings.get)["W"]
         outputs = self.weight_outputs(weights, meanings["W"], changed)

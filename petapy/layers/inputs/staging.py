@@ -1,6 +1,5 @@
 """Layers whose activity the host prepares."""
 
-import logging
 from functools import cached_property
 
 import numpy as np
@@ -10,8 +9,6 @@ from petapy.core.schema import unread
 from petapy.ir.fields import Field, View
 from petapy.ir.ops import Op, assign
 from petapy.layers.base import Layer
-
-log = logging.getLogger("petapy")
 
 Rectangle = tuple[slice, slice]
 
@@ -44,11 +41,6 @@ class StagedLayer(Layer, abstract=True):
             interior = context.read(published.interior(lag))
             context.write(published.field.view(lag), context.read(self.staged))
             context.write(published.interior(lag), interior)
-
-    def warn_in_run(self, message: str, parameter: str) -> None:
-        """For what only the data can show. Every rank finds the same, so one speaks."""
-        if self.context.ranks.everyone.leads:
-            log.warning("%s: %s: %s", self.location(parameter), self.subject, message)
 
     def link(self) -> None:
         if self.triggerLayerName:

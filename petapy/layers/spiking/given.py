@@ -1,6 +1,5 @@
 """A layer that plays given spikes."""
 
-import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,8 +21,6 @@ from petapy.ir.fields import Field, View
 from petapy.ir.logs import PlaySpikes
 from petapy.ir.ops import Op
 from petapy.layers.base import Layer
-
-log = logging.getLogger("petapy")
 
 # The back end has room for so many coming spikes, or for one of each neuron if that is more.
 _LEAST_STOCK = 1 << 18
@@ -129,11 +126,9 @@ class SpikeLayer(Layer):
         self.context.write(self._slot, activity)
         first, settings = timeline.first_step * self.context.dt, self.context.settings
         is_late = settings.given("stopTime") and settings.stopTime < first - self.context.dt / 2
-        if is_late and timeline.first_step < NO_END and self.context.ranks.everyone.leads:
-            log.warning(
-                "%s: %s: the first spike comes at %.10g ms, after stopTime. For a camera, see eventTimeOrigin",
-                *(self.location("inputPath"), self.subject, first),
-            )
+        if is_late and timeline.first_step < NO_END:
+            message = f"the first spike comes at {first:.10g} ms, after stopTime"
+            self.warn_in_run(f"{message}. For a camera, see eventTimeOrigin", "inputPath")
 
     def restored(self) -> None:
         assert self._timeline

@@ -14,7 +14,7 @@ from petapy.core.quantities import at, computed, ever, possibly, present
 from petapy.core.random import Generators, Streams, uniform
 from petapy.core.schedules import Due
 from petapy.core.schema import Flag, Real, on, unread
-from petapy.core.state import RandomFrames, StateEntry
+from petapy.core.state import RandomFrames, StateEntry, saved_generators
 from petapy.core.variation import alike_for_all
 from petapy.errors import DataError
 from petapy.io import pvp
@@ -188,7 +188,7 @@ class PaddedRandomFrames(RandomFrames):
         yield pvp.activity_header(padded[1:4], padded[0], random_state=True)
         if frames := list(context.ranks.cell.frames(next(self.arrays(context)), self.spread)):
             idle = Generators(self.first_seed + np.arange(math.prod(used[:4]), math.prod(padded[:4])))
-            rest = np.stack([idle.z1 ^ idle.z2 ^ idle.z3, idle.z1, idle.z2, idle.z3], axis=-1)
+            rest = saved_generators(idle.z1, idle.z2, idle.z3)
             for frame in np.concatenate([*frames, rest], axis=None).reshape(padded):
                 yield pvp.activity_frame(context.time, frame)
 

@@ -19,10 +19,7 @@ _WORK_PER_SYNAPSE = 0.004
 def list_spikes(op: ListSpikes) -> list[Stage]:
     batch, source = op.source.shape[0], op.source
     neurons = source.size // batch
-    arguments = {
-        "source": source.reshape(batch, 1, 1, neurons) if source.is_dense else source,
-        "lists": op.lists,
-    }
+    arguments = {"source": source.in_a_row() if source.is_dense else source, "lists": op.lists}
     return [Stage(Loop("listed", "list_spikes"), arguments, elements=batch, work=neurons / 8)]
 
 

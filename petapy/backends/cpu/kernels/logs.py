@@ -16,7 +16,7 @@ def log_spikes(op: LogSpikes) -> list[Stage]:
 @kernel(LogValues, "cpu", types=("float32", "float64"))
 def log_values(op: LogValues) -> list[Stage]:
     batch = op.source.shape[0]
-    source = op.source.reshape(batch, 1, 1, op.source.size // batch) if op.source.is_dense else op.source
+    source = op.source.in_a_row() if op.source.is_dense else op.source
     arguments = {"source": source, "neurons": op.neurons.field, "row": op.row.field, "log": op.log}
     return [Stage(Loop("logs", "log_values"), arguments, elements=batch, work=2 * op.neurons.size)]
 

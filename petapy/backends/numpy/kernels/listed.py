@@ -18,10 +18,10 @@ def list_spikes(op: ListSpikes, array: Arrays) -> None:
         neurons[element, : len(active)], values[element, : len(active)] = active, activity.flat[active]
 
 
-def due_runs(
+def _due_runs(
     spikes: SpikeLists, lags: range, rows: Rows, element: int, array: Arrays
-) -> Iterator[tuple[int, np.float32, slice]]:
-    """The source, the value and the synapses of each spike that arrives in this step."""
+) -> Iterator[tuple[np.float32, slice]]:
+    """The value and the synapses of each spike that arrives in this step."""
     directory, runs = array(rows.directory)[0], array(rows.runs).reshape(-1)
     for delay, lag in enumerate(lags):
         lists, (word, bit) = spikes.at(lag), divmod(delay, DELAYS_PER_WORD)
@@ -32,7 +32,7 @@ def due_runs(
             mask, first = directory[neuron, word].tolist()
             if mask >> bit & 1:
                 run = first + (mask % 2**bit).bit_count()
-                yield neuron, value, slice(runs[run], runs[run + 1])
+                yield value, slice(runs[run], runs[run + 1])
 
 
 @kernel(DeliverListed, "numpy")
@@ -43,5 +43,5 @@ def deliver_listed(op: DeliverListed, array: Arrays) -> None:
         for element, (sums, weights) in enumerate(zip(array(each.target)[:, 0, 0], all_weights, strict=True)):
             if not each.accumulate:
                 sums[:] = 0
-            for _, value, synapses in due_runs(each.spikes, each.lags, each.rows, element, array):
+            for value, synapses in _due_runs(each.spikes, each.lags, each.rows, element, array):
                 np.add.at(sums, targets[synapses], value * weights[synapses])

@@ -29,8 +29,7 @@ def around(layer: Layer, values: View, reach: Margin) -> tuple[list[Op], Window]
 def whole(layer: Layer, values: View) -> tuple[list[Op], Window]:
     """The values of the whole image, for this rank's batch elements, and the ops that bring them."""
     context, extent = layer.context, layer.extent
-    gathered = Field(
-        f"all of {values.field.name}", (values.shape[0], *extent.whole[1:3], values.shape[3])
-    ).view()
+    shape = (values.shape[0], *extent.whole[1:3], values.shape[3])
+    gathered = Field(f"all of {values.field.name}", shape, scratch=True).view()
     ops = [assign(gathered, 0), assign(gathered[:, extent.block[1], extent.block[2]], values)]
     return [*ops, *context.combine_ops(gathered, "sum", context.ranks.space)], Window(gathered, (0, 0))
