@@ -68,6 +68,11 @@ class Findings:
             raise ModelError(*self.errors)
 
 
+def reason_of(error: Exception) -> str:
+    """For a message that names the file already: an OSError without its number and path."""
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """Return "; did you mean X?" for the nearest known name, or nothing if none is near."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from petapy.connections.sparse_store import Piece, SynapseStore, source_ranges
 from petapy.connections.wiring import SynapseList, wiring_of
+from petapy.connections.wiring.matrices import NO_DELAY
 from petapy.connections.wiring.release_0_1_0 import OTHER_NEURONS, earlier_synapses
 from petapy.core.context import Context
 from petapy.core.state import Files, StateEntry
@@ -62,7 +63,7 @@ def own_entries(store: SynapseStore, path: Path) -> Iterator[SynapseList]:
             if ((targets < 0) | (targets >= store.shape[1])).any():
                 raise DataError(OTHER_NEURONS)
             pre = np.repeat(np.arange(sources.start, sources.stop, dtype=np.int32), counts)
-            yield SynapseList(pre, targets, values, np.zeros((), np.int16)).where(store.is_own(targets))
+            yield SynapseList(pre, targets, values, NO_DELAY).where(store.is_own(targets))
 
 
 def _row_starts(store: SynapseStore, path: Path) -> np.ndarray:

@@ -1,6 +1,5 @@
 """State in float64. PVP files hold float32, so a checkpoint has a .npy file beside each, with all the bits."""
 
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from numpy.typing import DTypeLike
 from petapy.core.context import Context
 from petapy.core.state import Files, Frames
 from petapy.errors import DataError
+from petapy.io.npy import mapped_npy, npy_header
 
 
 @dataclass
@@ -29,11 +29,9 @@ class ExactFrames(Frames):
         yield self.exact_name, self._exact_chunks(context)
 
     def _exact_chunks(self, context: Context) -> Iterator[bytes]:
-        (levels, shape), team, header = self._layout(), context.ranks.cell, io.BytesIO()
+        (levels, shape), team = self._layout(), context.ranks.cell
         batch, *size = map(int, team.whole_shape(shape, self.spread))
-        described = {"descr": "<f8", "fortran_order": False, "shape": (levels * batch, *size)}
-        np.lib.format.write_array_header_1_0(header, described)
-        yield header.getvalue()
+        yield npy_header("<f8", (levels * batch, *size))
         for values in self.arrays(context):
             yield from (frame.astype("<f8").tobytes() for frame in team.frames(values, self.spread))
 
@@ -41,10 +39,7 @@ class ExactFrames(Frames):
         super().load(context, path, borrowing)
         if not (twin := path.with_name(self.exact_name)).exists():
             return
-        try:
-            frames = np.load(twin, mmap_mode="r")
-        except (ValueError, EOFError) as error:
-            raise DataError(f"{twin.name} cannot be read: {error}") from None
+        frames = mapped_npy(twin, twin.name)
         team, shape = context.ranks.cell, self.views[0].shape
         batch, *size = team.whole_shape(shape, self.spread)
         if frames.shape[1:] != tuple(size) or not len(frames):

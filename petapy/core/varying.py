@@ -9,7 +9,7 @@ from petapy.core.distributions import Distribution
 from petapy.core.forms import Course, Form, ValuesFile, text_of
 from petapy.core.quantities import Quantity
 from petapy.core.schema import Real
-from petapy.errors import Location
+from petapy.errors import Location, reason_of
 from petapy.modelfile.document import INFINITY
 from petapy.modelfile.form_text import ArrayText, real_array
 
@@ -106,7 +106,6 @@ def read_values(path: Any) -> np.ndarray:
     try:
         return real_array(np.lib.format.open_memmap(path, mode="r"))
     except (OSError, ValueError, EOFError) as error:
-        reason = getattr(error, "strerror", None) or error
         raise ValueError(
-            f"needs a .npy file of numbers, but {path} cannot be read as one: {reason}"
+            f"needs a .npy file of numbers, but {path} cannot be read as one: {reason_of(error)}"
         ) from None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from petapy.errors import DataError
+from petapy.errors import DataError, reason_of
 
 
 @contextmanager
@@ -15,5 +15,4 @@ def decoding(path: Path, what: str) -> Iterator[None]:
     except DataError:
         raise
     except Exception as error:
-        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise DataError(f"{path}: the {what} cannot be read: {reason}") from None
+        raise DataError(f"{path}: the {what} cannot be read: {reason_of(error)}") from None

@@ -1,15 +1,16 @@
 """Tables of an event camera's records, in arrays, .npy files and HDF5 files. A file is read only in part."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib import format as npy_format
 
 from petapy.errors import DataError
 from petapy.io.hdf5.layout import is_ours
 from petapy.io.hdf5.transactions import read_consistently
+from petapy.io.npy import mapped_npy
 from petapy.io.recording import choose_member
 
 _SPELLINGS = {"x": "x", "y": "y", "t": "t", "timestamp": "t", "p": "p", "polarity": "p"}
@@ -43,16 +44,8 @@ def table_of_array(records: Callable[[], np.ndarray]) -> EventTable:
 
 
 def table_of_npy(path: Path) -> EventTable:
-    absolute_path = path.absolute()
-
-    def mapped() -> np.ndarray:
-        """A new mapping for each read keeps the pages that were read from adding up."""
-        try:
-            return npy_format.open_memmap(absolute_path, mode="r")
-        except (OSError, ValueError, EOFError) as error:
-            raise DataError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
-
-    return table_of_array(mapped)
+    """Each read maps the file anew."""
+    return table_of_array(partial(mapped_npy, path.absolute(), path))
 
 
 def _fields_of(member: Any) -> dict[str, str]:

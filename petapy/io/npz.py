@@ -10,6 +10,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from petapy.errors import DataError
+from petapy.io.npy import npy_header, read_npy_header
 
 
 class PiecewiseArray(NamedTuple):
@@ -42,12 +43,7 @@ def npz_chunks(arrays: Mapping[str, PiecewiseArray]) -> Iterator[bytes]:
     with zipfile.ZipFile(sink, "w") as archive:
         for name, (dtype, shape, pieces) in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                header = {
-                    "descr": np.lib.format.dtype_to_descr(dtype),
-                    "fortran_order": False,
-                    "shape": shape,
-                }
-                np.lib.format.write_array_header_1_0(member, header)
+                member.write(npy_header(dtype, shape))
                 for piece in pieces:
                     member.write(piece.astype(dtype, copy=False).tobytes())
                     yield from sink.taken()
@@ -75,8 +71,7 @@ class NpzReader:
         try:
             if name not in self._members:
                 member = self._archive.open(f"{name}.npy")
-                np.lib.format.read_magic(member)
-                shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+                shape, _, dtype = read_npy_header(member)
                 self._members[name] = member, shape, dtype
             member, shape, dtype = self._members[name]
             count = math.prod(shape) if count is None else count

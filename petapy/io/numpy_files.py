@@ -11,8 +11,9 @@ from typing import Any, get_args
 import numpy as np
 from numpy.lib import format as npy_format
 
-from petapy.errors import DataError
+from petapy.errors import DataError, reason_of
 from petapy.io.frames import LazyFrames
+from petapy.io.npy import mapped_npy, npy_header, read_npy_header
 from petapy.io.pvp import PvpFile
 from petapy.io.pvp.header import Kind
 from petapy.io.recording import Recording, as_activity, choose_member, patch_grid, size_fields
@@ -29,23 +30,18 @@ def _reported(path: Path) -> Iterator[None]:
     except DataError:
         raise
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise DataError(f"{path}: cannot be read as a NumPy file: {reason}") from None
+        raise DataError(f"{path}: cannot be read as a NumPy file: {reason_of(error)}") from None
 
 
 def read_npy(path: Path) -> Recording:
     absolute_path = path.absolute()
 
-    def mapped() -> np.memmap:
-        with _reported(path):
-            return npy_format.open_memmap(absolute_path, mode="r")
-
-    array = mapped()
+    array = mapped_npy(absolute_path, path)
     shape, dtype, offset, is_in_order = array.shape, array.dtype, array.offset, array.flags.c_contiguous
 
     def read_span(start: int, stop: int) -> np.ndarray:
         if not is_in_order:  # a new mapping each time keeps the pages that were read from adding up
-            return np.array(mapped()[start:stop])
+            return np.array(mapped_npy(absolute_path, path)[start:stop])
         with _reported(path), absolute_path.open("rb") as file:
             return _read_span(file, offset, shape[1:], dtype, start, stop)
 
@@ -92,9 +88,7 @@ def _archived_frames(path: Path, key: str) -> LazyFrames:
     with zipfile.ZipFile(path) as archive:
         member = archive.open(f"{key}.npy")
         size = archive.getinfo(f"{key}.npy").file_size
-    is_first_version = npy_format.read_magic(member) == (1, 0)
-    read_header = npy_format.read_array_header_1_0 if is_first_version else npy_format.read_array_header_2_0
-    shape, is_fortran_order, dtype = read_header(member)
+    shape, is_fortran_order, dtype = read_npy_header(member)
     offset = member.tell()
     if offset + math.prod(shape) * dtype.itemsize > size:
         raise DataError(f"{path}: {key} claims the shape {shape}, which is more than the file holds")
@@ -119,8 +113,7 @@ def write_npz(path: Path, recordings: Mapping[str, Recording | PvpFile]) -> None
             prefix = f"{name}/" if len(recordings) > 1 else ""
             values = recording.values
             with archive.open(f"{prefix}values.npy", "w", force_zip64=True) as member:
-                header = {"descr": values.dtype.str, "fortran_order": False, "shape": values.shape}
-                npy_format.write_array_header_1_0(member, header)
+                member.write(npy_header(values.dtype, values.shape))
                 member.writelines(block.tobytes() for block in values.blocks())
             grid_and_margin = patch_grid(recording.header) if "weights" in recording.kind else ()
             for key, companion in zip(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from petapy.connections.wiring import SynapseList, sorting
-from petapy.errors import DataError
+from petapy.errors import DataError, reason_of
 
 NO_DELAY = np.zeros((), np.int16)
 
@@ -32,8 +32,9 @@ def read_matrix(path: Path, shape: tuple[int, int]) -> SynapseList:
             stored.check_format()
         matrix = stored.tocoo()
     except Exception as error:  # SciPy, NumPy, zipfile and zlib each have their own
-        reason = getattr(error, "strerror", None) or error
-        raise DataError(f"{path} cannot be read as a file of scipy.sparse.save_npz: {reason}") from None
+        raise DataError(
+            f"{path} cannot be read as a file of scipy.sparse.save_npz: {reason_of(error)}"
+        ) from None
     return entries_of(matrix, shape, path)
 
 

@@ -40,8 +40,11 @@ class WiringRule:
 
     def blocks(self, seed: int, wanted: range) -> Iterator[tuple[int, Pairs]]:
         """The number and the pairs of each block that has some of these post neurons."""
-        for number in range(wanted.start // self.width, -(-wanted.stop // self.width)):
+        for number in self._block_numbers(wanted):
             yield number, self.pairs(stream(seed, PLACES, number), self.block(number))
+
+    def _block_numbers(self, neurons: range) -> range:
+        return range(neurons.start // self.width, -(-neurons.stop // self.width))
 
     def block(self, number: int) -> range:
         return range(number * self.width, min((number + 1) * self.width, self.targets))
@@ -100,7 +103,7 @@ class ByTotal(WiringRule):
 
     def blocks(self, seed: int, wanted: range) -> Iterator[tuple[int, Pairs]]:
         degrees = stream(seed, COUNTS).multinomial(self.total, np.full(self.targets, 1 / self.targets))
-        for number in range(wanted.start // self.width, -(-wanted.stop // self.width)):
+        for number in self._block_numbers(wanted):
             block = self.block(number)
             targets = np.repeat(np.arange(block.start, block.stop), degrees[block.start : block.stop])
             yield (
@@ -128,7 +131,7 @@ class ByOutDegree(WiringRule):
 
     def blocks(self, seed: int, wanted: range) -> Iterator[tuple[int, Pairs]]:
         everyone, left = np.arange(self.sources), np.full(self.sources, self.degree)
-        for number in range(-(-wanted.stop // self.width)):
+        for number in self._block_numbers(range(wanted.stop)):
             block, shares, has_some = self.block(number), np.zeros_like(left), left > 0
             is_within = self.avoids_self & (block.start <= everyone) & (everyone < block.stop)
             here, later = (

@@ -18,7 +18,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
-from petapy.errors import DataError
+from petapy.errors import DataError, reason_of
 from petapy.io.replacing import replacing
 
 Result = TypeVar("Result")
@@ -186,8 +186,7 @@ def _reported(path: Path, action: str) -> Iterator[None]:
     except DataError:
         raise
     except HDF5_ERRORS as error:
-        reason = getattr(error, "strerror", None) or error
-        raise DataError(f"{path}: cannot be {action} as HDF5: {reason}") from None
+        raise DataError(f"{path}: cannot be {action} as HDF5: {reason_of(error)}") from None
 
 
 def _journal_path(path: Path) -> Path:

@@ -105,12 +105,6 @@ class PvpFile:
         """How many values each frame of sparse activity lists. No frame is read."""
         return self._sparse_layout().entry_counts()
 
-    def entries(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each frame of sparse activity, the flat indices and the values that it lists."""
-        layout = self._sparse_layout()
-        with self._opened() as file:
-            yield from (layout.read_listed(file, range(n, n + 1))[1:] for n in range(len(self)))
-
     def sparse_frames(self, frames: range) -> SparseFrames:
         """The entries of consecutive frames of sparse activity, in one read."""
         with self._opened() as file:
