@@ -5,9 +5,12 @@ import logging
 from pathlib import Path
 
 from petapy.cli.console import shown_findings
-from petapy.cli.model_arguments import add_plugins_argument, add_script_arguments
-from petapy.cli.run_arguments import add_set_argument, grid_of
-from petapy.paths import user_path
+from petapy.cli.model_arguments import (
+    add_plugins_argument,
+    add_script_arguments,
+    add_set_argument,
+    read_given,
+)
 
 log = logging.getLogger("petapy")
 
@@ -22,20 +25,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from petapy.engine.building import build_model
     from petapy.engine.memory import shortage, state_bytes
-    from petapy.modelfile.reading import read_model
     from petapy.modelfile.runs import runs_of
     from petapy.parallel.resources import total_host_memory
     from petapy.storage.space import excess
 
     with shown_findings() as findings:
-        whole = read_model(
-            user_path(arguments.model),
-            findings,
-            dict(arguments.set),
-            grid=grid_of(arguments),
-            script_arguments=arguments.script_arguments,
-            runs_commands=arguments.plugins,
-        )
+        whole = read_given(arguments.model, arguments, findings, runs_commands=arguments.plugins)
         for document in (runs := runs_of(whole)):
             model = build_model(document, findings, runs_plugins=arguments.plugins)
             if model.is_whole and (message := shortage(model, total_host_memory())):

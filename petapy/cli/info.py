@@ -5,8 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from petapy.cli.console import shown_findings
-from petapy.cli.model_arguments import add_plugins_argument, add_script_arguments
-from petapy.cli.run_arguments import add_set_argument, grid_of
+from petapy.cli.model_arguments import (
+    add_plugins_argument,
+    add_script_arguments,
+    add_set_argument,
+    read_given,
+)
 from petapy.errors import PetapyError
 from petapy.paths import user_path
 
@@ -68,18 +72,10 @@ def _data(path: Path) -> Iterator[str]:
 def _model(path: Path, arguments: argparse.Namespace) -> Iterator[str]:
     from petapy.analysis.describing import describe_grid, describe_model
     from petapy.engine.building import build_model
-    from petapy.modelfile.reading import read_model
     from petapy.modelfile.runs import runs_of
 
     with shown_findings() as findings:
-        document = read_model(
-            path,
-            findings,
-            dict(arguments.set),
-            grid=grid_of(arguments),
-            script_arguments=arguments.script_arguments,
-            runs_commands=arguments.plugins,
-        )
+        document = read_given(path, arguments, findings, runs_commands=arguments.plugins)
         runs = runs_of(document)
         model = build_model(runs[0], findings, runs_plugins=arguments.plugins)
     if len(runs) > 1:

@@ -13,6 +13,7 @@ from typing import Any
 from petapy.backends.choice import BackendChoice
 from petapy.cli import run_arguments
 from petapy.cli.console import console, show_error, show_warnings
+from petapy.cli.model_arguments import read_given
 from petapy.cli.progress import Progress
 from petapy.cli.ranks import on_every_rank
 from petapy.cli.signals import Signals
@@ -22,7 +23,6 @@ from petapy.engine.running import advance
 from petapy.engine.simulation import Simulation
 from petapy.errors import Findings, PetapyError
 from petapy.modelfile.document import Document
-from petapy.modelfile.reading import read_model
 from petapy.parallel.grid import Grid
 from petapy.parallel.layout import LayoutRequest
 from petapy.parallel.world import (
@@ -65,13 +65,7 @@ class Job:
 
     def _read(self, findings: Findings) -> Document:
         arguments = self.arguments
-        document = read_model(
-            user_path(arguments.params),
-            findings,
-            dict(arguments.set),
-            grid=run_arguments.grid_of(arguments),
-            script_arguments=arguments.script_arguments,
-        )
+        document = read_given(arguments.params, arguments, findings, runs_commands=True)
         if arguments.shuffle is not None:
             others = document.groups[1:]
             document.groups[1:] = random.Random(arguments.shuffle).sample(others, len(others))

@@ -1,11 +1,10 @@
 """The flags of `petapy run`, and PetaVision's configuration file, which can stand in for them."""
 
 import argparse
-import re
 from pathlib import Path
 
 from petapy.backends.names import BACKENDS, PRECISIONS
-from petapy.cli.model_arguments import add_script_arguments
+from petapy.cli.model_arguments import add_script_arguments, add_set_argument
 from petapy.errors import PetapyError
 from petapy.paths import user_path
 
@@ -14,57 +13,6 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
     return int(text)
-
-
-def _setting(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"{text!r} must look like V1.VThresh=0.4")
-    return name.strip(), value
-
-
-def _axis(text: str) -> tuple[str, list[str]]:
-    """A comma within brackets or double quotes belongs to its value."""
-    name, _, listed = text.partition("=")
-    values, depth = [""], 0
-    for piece in re.findall(r'"[^"]*"|.', listed, re.DOTALL):
-        depth += (piece in ("(", "[", "{")) - (piece in (")", "]", "}"))
-        if piece == "," and not depth:
-            values.append("")
-        else:
-            values[-1] += piece
-    values = [value.strip() for value in values]
-    if depth or not all(values):
-        raise argparse.ArgumentTypeError(f"{text!r} must look like vars.threshold=0.3,0.6")
-    if len(set(values)) < len(values):
-        raise argparse.ArgumentTypeError(f"{text!r} has a value twice")
-    return name.strip(), values
-
-
-def grid_of(arguments: argparse.Namespace) -> dict[str, list[str]]:
-    names = [*dict(arguments.set), *(name for name, _ in arguments.sweep)]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise PetapyError(f"{twice} is given twice: keep one --sweep for it, and no --set")
-    return dict(arguments.sweep)
-
-
-def add_set_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--set",
-        type=_setting,
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="change a parameter, as in V1.VThresh=0.4, column.stopTime=800 or vars.period=200",
-    )
-    parser.add_argument(
-        "--sweep",
-        type=_axis,
-        action="append",
-        default=[],
-        metavar="NAME=A,B",
-        help="make a run for each value, as in vars.threshold=0.3,0.6; repeat it for a grid",
-    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -13,9 +13,10 @@ from petapy.connections.parts import Has
 from petapy.connections.rules import LearningRule
 from petapy.connections.rules.listed_timing import ListedSpikeTiming
 from petapy.connections.sparse_bundles import Bundling
+from petapy.connections.sparse_filling import wire_together
 from petapy.connections.sparse_matrix import assign_matrix, matrix_of
 from petapy.connections.sparse_saving import SavedSynapses
-from petapy.connections.sparse_store import Shard, SynapseStore, wire_together
+from petapy.connections.sparse_store import Shard, SynapseStore
 from petapy.connections.sparse_sums import ListedSums
 from petapy.connections.wiring import Wiring
 from petapy.connections.wiring.attributes import SynapseAttributes
@@ -184,9 +185,8 @@ class SparseConn(Connection):
     # The ops.
 
     def projection(self, shard: Shard, target: View, accumulate: bool) -> Projection:
-        own = target.in_a_row()[:, :, :, shard.neurons.start : shard.neurons.stop]
         spikes = self.pre.spike_history.lists
-        return Projection(spikes, self.lags(shard.delays), shard.rows, own, accumulate, shard.occupied)
+        return shard.projection(spikes, self.lags(shard.delays), target.in_a_row(), accumulate)
 
     def deliver_ops(self, target: View, accumulate: bool) -> list[Op]:
         if inbox := self.bundling.inboxes.get(self):

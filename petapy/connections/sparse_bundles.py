@@ -15,11 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from petapy.connections.sparse_store import LEAST_SHARED_SYNAPSES, Shard, even_cuts, rows_holding
+from petapy.connections.sparse_filling import LEAST_SHARED_SYNAPSES
+from petapy.connections.sparse_store import Shard, even_cuts
 from petapy.connections.wiring import SynapseList
 from petapy.core.schedules import ALWAYS
 from petapy.ir.fields import Field, View, dense_strides
-from petapy.ir.listed import DeliverListed, Projection, Rows
+from petapy.ir.listed import DeliverListed, Rows
 from petapy.ir.ops import Op, assign
 from petapy.ir.rows import RowSorter
 from petapy.ir.spans import overlapping
@@ -72,13 +73,9 @@ class Inbox:
         projections, started = [], set()
         for bundle in self._bundles:
             for shard in self._shards(bundle, cuts):
-                cut = shard.neurons
-                spikes, target = bundle[0].pre.spike_history.lists, self._sums[:, :, :, cut.start : cut.stop]
-                lags = bundle[0].lags(shard.delays)
-                projections.append(
-                    Projection(spikes, lags, shard.rows, target, cut in started, shard.occupied)
-                )
-                started.add(cut)
+                spikes, lags = bundle[0].pre.spike_history.lists, bundle[0].lags(shard.delays)
+                projections.append(shard.projection(spikes, lags, self._sums, shard.neurons in started))
+                started.add(shard.neurons)
         return DeliverListed(projections=tuple(projections))
 
     def _shards(self, bundle: list[Any], cuts: list[range]) -> Iterator[Shard]:
@@ -95,10 +92,10 @@ class Inbox:
         for cut, synapses in self._synapses(bundle, cuts):
             sorters[cut].add(*synapses)
         for cut, sorter in sorters.items():
-            rows, contents = rows_holding(name, held := sorter.sorted())
+            shard, contents = Shard.holding(name, cut, sorter.sorted())
             for view, values in contents.items():
                 self._context.write(view, values)
-            yield Shard(cut, rows, held.delays, len(held.targets), occupied=held.row_index.occupied())
+            yield shard
 
     def _synapses(self, bundle: list[Any], cuts: list[range]) -> Iterator[tuple[range, SynapseList]]:
         """Their targets count from the start of the cut, and rise for each source."""

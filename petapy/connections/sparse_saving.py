@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from petapy.connections.sparse_store import Piece, SynapseStore, source_ranges
-from petapy.connections.wiring import SynapseList, wiring_of
+from petapy.connections.wiring import OTHER_NEURONS, SynapseList, wiring_of
 from petapy.connections.wiring.matrices import NO_DELAY
-from petapy.connections.wiring.release_0_1_0 import OTHER_NEURONS, earlier_synapses
+from petapy.connections.wiring.release_0_1_0 import earlier_synapses
 from petapy.core.context import Context
 from petapy.core.state import Files, StateEntry
 from petapy.errors import DataError

@@ -1,8 +1,7 @@
 """The listed synapses that one rank holds: those onto its own post neurons."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -10,19 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from petapy.connections.wiring import SynapseList, Wiring, sorting
-from petapy.errors import ModelError
+from petapy.connections.wiring import SynapseList, sorting
 from petapy.ir.fields import Field, View
-from petapy.ir.listed import MOST_TARGETS, Rows
-from petapy.ir.rows import RowContents, RowIndex, RowSorter
-from petapy.parallel.resources import available_cores
+from petapy.ir.listed import MOST_TARGETS, Projection, Rows, SpikeLists
+from petapy.ir.rows import RowContents, RowIndex
+from petapy.ir.visiting import Fan
 from petapy.parallel.team import Team
 
 _SHARD_SYNAPSES = 2**26
-# For each synapse of a shard, while that is sorted.
-_SORTING_BYTES = 20
-# Below this, delivering to one layer is not worth a second thread.
-LEAST_SHARED_SYNAPSES = 2**22
 _PIECE_SYNAPSES = 2**19
 
 
@@ -37,6 +31,28 @@ class Shard:
     # Of the pairs of neurons. The sum over all shards does not depend on how they are cut.
     fingerprint: int = 0
     occupied: tuple[range, ...] = ()
+
+    @classmethod
+    def holding(
+        cls, name: str, neurons: range, held: RowContents, fingerprint: int = 0
+    ) -> tuple["Shard", dict[View, np.ndarray]]:
+        """A new one, and what must be written into its rows."""
+        (directory, runs), targets, weights, delays = held
+        rows = Rows.new(name, len(directory), len(delays), len(runs) - 1, len(targets), len(weights) == 1)
+        pairs = zip(rows, (directory, runs, targets, weights), strict=True)
+        shard = cls(neurons, rows, delays, len(targets), fingerprint, held.row_index.occupied())
+        return shard, {view: values for view, values in pairs if values.size}
+
+    def part_of(self, values: View) -> View:
+        """From a row of this rank's post neurons."""
+        return values[:, :, :, self.neurons.start : self.neurons.stop]
+
+    def projection(self, spikes: SpikeLists, lags: range, target: View, accumulate: bool) -> Projection:
+        return Projection(spikes, lags, self.rows, self.part_of(target), accumulate, self.occupied)
+
+    @property
+    def outgoing(self) -> Fan:
+        return Fan(self.rows.runs, self.rows.directory, self.rows.targets)
 
 
 class Piece(NamedTuple):
@@ -106,13 +122,13 @@ class SynapseStore:
         """The synapses of this rank."""
         return self.connection.choice.expected * self.own_count / self.shape[1]
 
-    def _cuts(self, least: float = 1) -> list[range]:
+    def cuts(self, least: float = 1) -> list[range]:
         return even_cuts(self.own_count, max(least, self.expected / _SHARD_SYNAPSES))
 
     @property
     def shards(self) -> list[Shard]:
         if not self.is_wired and self._foreseen_for != self.expected:
-            self._shards, self._foreseen_for = list(map(self._foreseen, self._cuts())), self.expected
+            self._shards, self._foreseen_for = list(map(self._foreseen, self.cuts())), self.expected
         return self._shards
 
     def _foreseen(self, neurons: range) -> Shard:
@@ -136,30 +152,7 @@ class SynapseStore:
                 self.context.write(new, self.context.read(old))
                 shard.rows = shard.rows._replace(weights=new)
 
-    # Wiring.
-
-    def _sorted(self, wiring: Wiring, neurons: range) -> tuple[Shard, dict[View, np.ndarray]]:
-        """A shard, and what its rows are to hold."""
-        own, share = self.own_neurons[neurons.start : neurons.stop], len(neurons) / self.own_count
-        sorter = RowSorter(
-            self.shape[0], self.connection.attributes.step_range[-1], round(self.expected * share)
-        )
-        fingerprint, wanted = 0, range(int(own[0]), int(own[-1]) + 1)
-        for block in wiring(wanted):
-            block = block.where(slice(*np.searchsorted(block.targets, [wanted.start, wanted.stop])))
-            if len(wanted) > len(own):
-                block = block.where(self.is_own(block.targets))
-            keys = block.keys(self.shape[1]) + 1
-            fingerprint += int(np.dot(keys, keys))
-            sorter.add(
-                block.sources, self.local_numbers[block.targets] - neurons.start, block.weights, block.delays
-            )
-        rows, contents = rows_holding(self.connection.name, held := sorter.sorted())
-        return Shard(
-            neurons, rows, held.delays, len(held.targets), fingerprint, held.row_index.occupied()
-        ), contents
-
-    def _replace_shards(self, shards: list[Shard]) -> None:
+    def replace_shards(self, shards: list[Shard]) -> None:
         for shard in self._shards if self.is_wired else ():
             for view in shard.rows:
                 self.context.backend.release(view.field)
@@ -237,51 +230,6 @@ def even_cuts(neurons: int, least: float) -> list[range]:
     return [range(first, end) for first, end in pairwise(bounds) if end > first]
 
 
-def rows_holding(name: str, held: RowContents) -> tuple[Rows, dict[View, np.ndarray]]:
-    """New rows, and what must be written into them."""
-    (directory, runs), targets, weights, delays = held
-    rows = Rows.new(name, len(directory), len(delays), len(runs) - 1, len(targets), len(weights) == 1)
-    pairs = zip(rows, (directory, runs, targets, weights), strict=True)
-    return rows, {view: values for view, values in pairs if values.size}
-
-
 def source_ranges(row_starts: np.ndarray) -> list[range]:
     cuts = np.searchsorted(row_starts, np.arange(0, row_starts[-1], _PIECE_SYNAPSES))
     return [range(*bounds) for bounds in pairwise(np.unique([0, *cuts, len(row_starts) - 1]).tolist())]
-
-
-def wire_together(wirings: Mapping[SynapseStore, Wiring]) -> None:
-    """Side by side, and the largest first, while most of the memory is free. Every rank must call this."""
-    context = next(iter(wirings)).context
-    threads = getattr(context.backend, "threads", 0)
-    jobs = [(store, cut) for store in wirings for cut in store._cuts(_threads_for(store, threads))]
-    sizes = {(store, cut): store.expected * len(cut) / store.own_count for store, cut in jobs}
-    jobs.sort(key=sizes.__getitem__, reverse=True)
-    spare = context.host_memory - sum(
-        view.field.nbytes for x in wirings for shard in x.shards for view in shard.rows
-    )
-    workers = min(threads or available_cores(), max(1, int(spare / (1 + _SORTING_BYTES * sizes[jobs[0]]))))
-    shards: dict[SynapseStore, list[Shard]] = {store: [] for store in wirings}
-    pool, mistake = ThreadPoolExecutor(workers), None
-    try:
-        made = {pool.submit(store._sorted, wirings[store], cut): store for store, cut in jobs}
-        for future in as_completed(made):
-            shard, contents = future.result()
-            shards[made[future]].append(shard)
-            while contents:
-                context.write(*contents.popitem())
-    except ModelError as error:
-        mistake = error.problems
-    finally:
-        pool.shutdown(cancel_futures=True)
-    for problems in filter(None, context.ranks.everyone.gather_all(mistake)):
-        raise ModelError(*problems)
-    for store, own in shards.items():
-        store._replace_shards(sorted(own, key=lambda shard: shard.neurons.start))
-
-
-def _threads_for(store: SynapseStore, threads: int) -> float:
-    """The post layer's share of them, by its synapses."""
-    stores = [x.store for x in store.connection.all_listed]
-    own = sum(x.expected for x in stores if x.connection.post is store.connection.post)
-    return min(threads * own / max(1, sum(x.expected for x in stores)), own / LEAST_SHARED_SYNAPSES)

@@ -5,7 +5,6 @@ from typing import Any
 
 from petapy.connections.base import Connection
 from petapy.connections.pairing import Arrivals, for_whole_batch
-from petapy.connections.rules.listed_step import of_shard, outgoing_fan
 from petapy.ir.expressions import load
 from petapy.ir.fields import Field, View
 from petapy.ir.ops import Op, Output, assign
@@ -38,11 +37,11 @@ class ListedSums:
         for shard in (shard for shard in connection.store.shards if shard.count):
             sums = Field(f"{connection.name} sums", shard.rows.targets.shape, scratch=True).view()
             lags = self._arrivals.at(shard.delays)
-            product = spike_value(spikes, lags) * Visited(of_shard(post, shard), "other")
+            product = spike_value(spikes, lags) * Visited(shard.part_of(post), "other")
             adding = (Output(sums, Visited(sums, "synapse") + product),)
             ops += [
                 assign(sums, 0),
-                VisitSynapses(spikes=spikes, lags=lags, fan=outgoing_fan(shard), outputs=adding),
+                VisitSynapses(spikes=spikes, lags=lags, fan=shard.outgoing, outputs=adding),
             ]
             terms.append((shard.rows.weights, load(sums)))
         return ops, terms

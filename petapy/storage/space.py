@@ -18,6 +18,7 @@ _LONGEST_TIMESTAMP = 256
 _ADVICE = {
     "writeStep": "Raise its writeStep, or set that to -1",
     "probeOutputFile": "Give it a triggerLayerName, or set textOutputFlag to false",
+    "every": "Raise its every, or name fewer neurons",
     "checkpointWrite": "Write checkpoints less often, or set deleteOlderCheckpoints",
 }
 

@@ -172,3 +172,14 @@ def test_every_rank_gets_what_one_process_gets(tmp_path):
                 np.testing.assert_equal(list(arrays.values()), alone)
         for name in ("S.pvp", "E.pvp", "P.pvp"):
             assert (tmp_path / split / name).read_bytes() == (tmp_path / "alone" / split / name).read_bytes()
+
+
+def test_a_trace_that_cannot_fit_on_the_disk_is_foreseen(tmp_path, capsys):
+    model = petapy.Model(nx=1, ny=1, stopTime=1e15)
+    model.add(petapy.CurrentLIF, "E", nf=100, writeStep=-1)
+    model.add(petapy.StateProbe, "P", targetLayer="E")
+    model.save(tmp_path / "model.yaml")
+    assert command(tmp_path, "check", "model.yaml") == 0
+    said = capsys.readouterr().err
+    assert '"P": it will write at least' in said
+    assert "Raise its every" in said

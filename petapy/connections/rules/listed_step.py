@@ -31,15 +31,6 @@ class _Occasion(NamedTuple):
         return "neuron" if side == self.side else "other"
 
 
-def outgoing_fan(shard: Shard) -> Fan:
-    return Fan(shard.rows.runs, shard.rows.directory, shard.rows.targets)
-
-
-def of_shard(values: View, shard: Shard) -> View:
-    """From a row of this rank's post neurons."""
-    return values[:, :, :, shard.neurons.start : shard.neurons.stop]
-
-
 class ListedStep:
     """Collects `ops`, either for sending or for all the rest.
 
@@ -58,7 +49,7 @@ class ListedStep:
         for shard in self._shards:
             occasion = _Occasion("on_pre", "pre", shard, lists, self._connection.lags(shard.delays))
             sending = Output(self._state.of_shard(shard).sent, self._values(occasion, ["sent"])["sent"])
-            self._visit(occasion, outgoing_fan(shard), [sending])
+            self._visit(occasion, shard.outgoing, [sending])
 
     def update(self, learns: bool) -> None:
         arrivals, assigned = self._rule.arrivals, self._traced.assigned
@@ -68,7 +59,7 @@ class ListedStep:
         for shard in self._shards:
             lags = arrivals.at(self._connection.lags(shard.delays))
             occasion = _Occasion("on_pre", "pre", shard, arrivals.lists, lags)
-            self._update_synapses(occasion, outgoing_fan(shard), changing)
+            self._update_synapses(occasion, shard.outgoing, changing)
         if assigned["on_post"].keys() & {*changing, *self._traced.names("post")}:
             self._follow_post_neurons("on_post", self._of_layer("post.A"), changing)
         if assigned["on_reward"].keys() & changing:
@@ -82,7 +73,7 @@ class ListedStep:
 
     def _follow_post_neurons(self, event: Event, values: View, changing: Collection[str]) -> None:
         for shard in self._connection.store.shards:
-            spikes = spikes_of(self._connection.name, of_shard(values, shard), self.ops)
+            spikes = spikes_of(self._connection.name, shard.part_of(values), self.ops)
             occasion = _Occasion(event, "post", shard, spikes)
             if shard.count:
                 self._update_synapses(occasion, self._state.of_shard(shard).incoming, changing)
@@ -117,7 +108,7 @@ class ListedStep:
         shard, outputs = occasion.shard, []
         for name, value in self._values(occasion, self._traced.names(occasion.side)).items():
             target = self._state.of_neurons(name)
-            outputs.append(Output(of_shard(target, shard) if shard else target, value))
+            outputs.append(Output(shard.part_of(target) if shard else target, value))
         self._visit(occasion, Fan(), outputs)
 
     def _update_synapses(self, occasion: _Occasion, fan: Fan, names: Collection[str]) -> None:
@@ -156,7 +147,7 @@ class ListedStep:
         if symbol.startswith("pre."):
             return self._visited(self._of_layer(symbol), occasion.place_of("pre"))
         values = self._state.of_neurons(symbol) if variable else self._of_layer(symbol)
-        value = self._visited(of_shard(values, shard), occasion.place_of("post"))
+        value = self._visited(shard.part_of(values), occasion.place_of("post"))
         return variable.after_step(value, self._context.dt) if variable and self._is_sending else value
 
     def _visited(self, view: View, place: Place, delayed: bool = False) -> Any:

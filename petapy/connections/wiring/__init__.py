@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+OTHER_NEURONS = "the model joins other neurons than the checkpoint does"
+
 
 def sorting(keys: np.ndarray) -> np.ndarray | slice:
     """The index that sorts them, stably. They often are sorted, and then nothing is copied."""
@@ -21,6 +23,10 @@ class SynapseList(NamedTuple):
 
     def where(self, chosen: np.ndarray | slice) -> "SynapseList":
         return SynapseList(*(values[chosen] if values.ndim else values for values in self))
+
+    def onto(self, targets: range) -> "SynapseList":
+        """Of a list in the order of its targets."""
+        return self.where(slice(*np.searchsorted(self.targets, [targets.start, targets.stop])))
 
     def keys(self, targets: int) -> np.ndarray:
         """A number for each synapse's pair of neurons, if the post layer has this many."""
@@ -43,7 +49,4 @@ Wiring = Callable[[range], Iterator[SynapseList]]
 def wiring_of(synapses: SynapseList) -> Wiring:
     by_target = synapses.where(np.argsort(synapses.targets, kind="stable"))
 
-    def onto(targets: range) -> Iterator[SynapseList]:
-        yield by_target.where(slice(*np.searchsorted(by_target.targets, [targets.start, targets.stop])))
-
-    return onto
+    return lambda targets: iter([by_target.onto(targets)])

@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from petapy.connections.wiring import SynapseList
+from petapy.connections.wiring import OTHER_NEURONS, SynapseList
 from petapy.connections.wiring.drawing import DELAYS, PLACES, WEIGHTS
 from petapy.connections.wiring.rules import ByProbability
 from petapy.core.distributions import Distribution
 from petapy.errors import DataError
 
 _AT_ONCE = 2**18
-OTHER_NEURONS = "the model joins other neurons than the checkpoint does"
 
 
 def _uniform(words: np.random.PCG64, count: int) -> np.ndarray:

@@ -71,7 +71,8 @@ def _projection_row(each: Projection) -> list[int | View]:
     weight_strides = [weights.strides[axis] if weights.shape[axis] > 1 else 0 for axis in (0, 3)]
     return [
         *(*spikes, spikes.count.field.slots, spikes.neurons.shape[3]),
-        *(directory, directory.shape[2], runs, targets, weights, *weight_strides),
+        *(directory, directory.shape[2], runs, targets, weights),
+        *weight_strides,
         each.target.offset,
     ]
 

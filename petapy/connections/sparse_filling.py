@@ -1,0 +1,75 @@
+"""From wiring to shards: each is drawn and sorted by a thread of its own."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+import numpy as np
+
+from petapy.connections.sparse_store import Shard, SynapseStore
+from petapy.connections.wiring import Wiring
+from petapy.errors import ModelError
+from petapy.ir.fields import View
+from petapy.ir.rows import RowSorter
+from petapy.parallel.resources import available_cores
+
+# For each synapse of a shard, while that is sorted.
+_SORTING_BYTES = 20
+# Below this, delivering to one layer is not worth a second thread.
+LEAST_SHARED_SYNAPSES = 2**22
+
+
+def wire_together(wirings: Mapping[SynapseStore, Wiring]) -> None:
+    """Side by side, and the largest first, while most of the memory is free. Every rank must call this."""
+    context = next(iter(wirings)).context
+    threads = getattr(context.backend, "threads", 0)
+    jobs = [(store, cut) for store in wirings for cut in store.cuts(_threads_for(store, threads))]
+    sizes = {(store, cut): store.expected * len(cut) / store.own_count for store, cut in jobs}
+    jobs.sort(key=sizes.__getitem__, reverse=True)
+    spare = context.host_memory - sum(
+        view.field.nbytes for x in wirings for shard in x.shards for view in shard.rows
+    )
+    workers = min(threads or available_cores(), max(1, int(spare / (1 + _SORTING_BYTES * sizes[jobs[0]]))))
+    shards: dict[SynapseStore, list[Shard]] = {store: [] for store in wirings}
+    pool, mistake = ThreadPoolExecutor(workers), None
+    try:
+        made = {pool.submit(_sorted_shard, store, wirings[store], cut): store for store, cut in jobs}
+        for future in as_completed(made):
+            shard, contents = future.result()
+            shards[made[future]].append(shard)
+            while contents:
+                context.write(*contents.popitem())
+    except ModelError as error:
+        mistake = error.problems
+    finally:
+        pool.shutdown(cancel_futures=True)
+    for problems in filter(None, context.ranks.everyone.gather_all(mistake)):
+        raise ModelError(*problems)
+    for store, own in shards.items():
+        store.replace_shards(sorted(own, key=lambda shard: shard.neurons.start))
+
+
+def _threads_for(store: SynapseStore, threads: int) -> float:
+    """The post layer's share of them, by its synapses."""
+    stores = [x.store for x in store.connection.all_listed]
+    own = sum(x.expected for x in stores if x.connection.post is store.connection.post)
+    return min(threads * own / max(1, sum(x.expected for x in stores)), own / LEAST_SHARED_SYNAPSES)
+
+
+def _sorted_shard(
+    store: SynapseStore, wiring: Wiring, neurons: range
+) -> tuple[Shard, dict[View, np.ndarray]]:
+    """A shard, and what its rows are to hold."""
+    own, share = store.own_neurons[neurons.start : neurons.stop], len(neurons) / store.own_count
+    longest_delay = store.connection.attributes.step_range[-1]
+    sorter = RowSorter(store.shape[0], longest_delay, round(store.expected * share))
+    fingerprint, wanted = 0, range(int(own[0]), int(own[-1]) + 1)
+    for block in wiring(wanted):
+        block = block.onto(wanted)
+        if len(wanted) > len(own):
+            block = block.where(store.is_own(block.targets))
+        keys = block.keys(store.shape[1]) + 1
+        fingerprint += int(np.dot(keys, keys))
+        sorter.add(
+            block.sources, store.local_numbers[block.targets] - neurons.start, block.weights, block.delays
+        )
+    return Shard.holding(store.connection.name, neurons, sorter.sorted(), fingerprint)
