@@ -113,5 +113,4 @@ class Custody:
         # At exit they stay, since a daemon thread may still be stepping.
         backend = self.simulation.context.backend
         if isinstance(backend, HostBackend) and threading.main_thread().is_alive():
-            for field in backend.versions:
-                backend.release(field)
+            backend.release_all()

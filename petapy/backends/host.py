@@ -86,5 +86,10 @@ class HostBackend(Backend):
     def release(self, field: Field) -> None:
         self._storage.pop(field, None)
 
+    def release_all(self) -> None:
+        for field in list(self._storage):
+            self.release(field)
+        self._arena = Arena()
+
     def free_memory(self) -> int:
         return total_host_memory()

@@ -10,7 +10,7 @@ from petapy.errors import DataError, PetapyError
 from petapy.io.durable import writing
 from petapy.version import __version__
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 # PetaVision's mark of a complete checkpoint.
 COMPLETION_MARK = "timeinfo.bin"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from petapy.backends.cpu.stages import Loop, Records, Stage
+from petapy.backends.cpu.stages import Loop, Records, Stage, once
 from petapy.ir.fields import Field, View
 from petapy.ir.listed import SpikeLists
 from petapy.ir.spans import overlapping
@@ -40,7 +40,8 @@ class Flight(NamedTuple):
         batch, *_, room = spikes.neurons.shape
         bounds = Field("flight bounds", (batch, 1, 1, len(lags) + 1), np.int64)
         entries = Field("spikes in flight", (batch, 1, 1, len(lags) * room * ENTRY_WORDS), np.int32)
-        return cls(spikes, lags, bounds.view(), entries.view())
+        # Planning again takes no more memory.
+        return cls(spikes, lags, *once(spikes.count.field, lags, lambda: (bounds.view(), entries.view())))
 
     @property
     def record(self) -> tuple[int | View, ...]:
