@@ -5,8 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from petapy.datasets import images, lists, tiff, video
 from petapy.datasets.decoding import decoding
 from petapy.datasets.framing import RawItem
@@ -17,8 +15,8 @@ from petapy.datasets.sources import (
     array_source,
     image_array_source,
     image_picture,
-    plain_picture,
 )
+from petapy.datasets.stacking import item_of_planes
 from petapy.errors import DataError
 from petapy.io.frames import LazyFrames
 from petapy.io.pvp import PvpFile, read_pvp
@@ -81,11 +79,7 @@ def collation_source(input_path: str, document: Document, nf: int, read_image: I
     def read(index: int) -> RawItem:
         paths = [listing.path(number) for number in range(index * nf, (index + 1) * nf)]
         planes = [to_features(pixels.samples, pixels.white, 1) for pixels in map(read_image, paths)]
-        for other, plane in zip(paths, planes, strict=True):
-            if plane.shape != planes[0].shape:
-                first, second = (f"{x.shape[1]} x {x.shape[0]}" for x in (planes[0], plane))
-                raise DataError(f"{paths[0]} is {first}, but {other} of the same item is {second}")
-        return plain_picture(np.concatenate(planes, axis=2))
+        return item_of_planes(planes, paths.__getitem__)
 
     remark = (
         f"each item takes nf = {nf} images, which leaves out the last {spare} of {len(listing.entries):,}"

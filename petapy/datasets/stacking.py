@@ -1,7 +1,7 @@
 """Items that are made of consecutive frames."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -48,12 +48,9 @@ def stacked(source: Source, frames: int, readers: int = 1) -> Source:
     def read(index: int) -> RawItem:
         first = starts[index]
         planes = [read_frame(first + step) for step in range(frames)]
-        for step, plane in enumerate(planes):
-            if plane.shape != planes[0].shape:
-                names = [source.description(n) or f"frame {n}" for n in (first, first + step)]
-                sizes = [f"{x.shape[1]} x {x.shape[0]}" for x in (planes[0], plane)]
-                raise DataError(f"{names[0]} is {sizes[0]}, but {names[1]} of the same item is {sizes[1]}")
-        return plain_picture(np.concatenate(planes, axis=2))
+        return item_of_planes(
+            planes, lambda step: source.description(first + step) or f"frame {first + step}"
+        )
 
     return replace(
         source,
@@ -64,6 +61,15 @@ def stacked(source: Source, frames: int, readers: int = 1) -> Source:
         describe=lambda index: source.description(starts[index]),
         as_first_released=lambda: None,
     )
+
+
+def item_of_planes(planes: Sequence[np.ndarray], name_of: Callable[[int], object]) -> RawItem:
+    """Its features are each plane's in turn."""
+    for number, plane in enumerate(planes):
+        if plane.shape != planes[0].shape:
+            first, other = (f"{x.shape[1]} x {x.shape[0]}" for x in (planes[0], plane))
+            raise DataError(f"{name_of(0)} is {first}, but {name_of(number)} of the same item is {other}")
+    return plain_picture(np.concatenate(planes, axis=2))
 
 
 def _starts(source: Source, frames: int) -> Sequence[int]:

@@ -20,6 +20,7 @@ from petapy.errors import Findings
 from petapy.gpu_check.outcome import ROOT, Check, Outcome, Setup, judged
 from petapy.io.pvp import read_pvp
 from petapy.modelfile.reading import read_model
+from petapy.storage.checkpoints.folders import UNLISTED
 from petapy.storage.checkpoints.manifest import MANIFEST
 from petapy.storage.record import RECORD
 
@@ -106,7 +107,7 @@ def compare_model(model: Path, setup: Setup, folder: Path) -> Outcome:
 
 
 def _files(checkpoint: Path) -> dict[str, bytes]:
-    return {path.name: path.read_bytes() for path in checkpoint.iterdir() if path.name != "timers.txt"}
+    return {path.name: path.read_bytes() for path in checkpoint.iterdir() if path.name != UNLISTED}
 
 
 def compare_restart(model: Path, setup: Setup, folder: Path) -> Outcome:
