@@ -3,13 +3,17 @@
 import errno
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from petapy.errors import PetapyError
 from petapy.paths import shown
 
+File = TypeVar("File")
+_SYNCS_AT_ONCE = 32
 _ADVICE = {
     errno.ENOSPC: "Free some space",
     errno.EDQUOT: "Free some space",
@@ -24,6 +28,17 @@ def writing(path: Path) -> Iterator[None]:
     except OSError as error:
         advice = _ADVICE.get(error.errno or 0, "Choose a folder that you can write to")
         raise PetapyError(f"cannot write {shown(path)}: {error.strerror or error}. {advice}") from error
+
+
+def sync_file(path: Path) -> None:
+    with writing(path), path.open("ab") as file:
+        os.fsync(file.fileno())
+
+
+def sync_all(sync: Callable[[File], None], files: Iterable[File]) -> None:
+    """Each sync waits for the disk, and those that wait together share one commit of its journal."""
+    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+        list(pool.map(sync, files))
 
 
 def sync_folder(folder: Path) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from petapy.core.state import StateEntry, attribute
 from petapy.io import pvp
-from petapy.io.durable import writing
+from petapy.io.durable import sync_all, sync_file, writing
 from petapy.io.pvp.encoding import dense_frames, sparse_frames
 from petapy.io.sparse_frames import SparseFrames
 from petapy.modelfile.text import petavision_bytes
@@ -87,8 +87,7 @@ class OutputFile:
 
     def sync(self) -> None:
         if self.path and not self._is_synced:
-            with writing(self.path), self.path.open("ab") as file:
-                os.fsync(file.fileno())
+            sync_file(self.path)
             self._is_synced = True
 
     def state(self, name: str) -> Iterator[StateEntry]:
@@ -234,8 +233,7 @@ class Outputs:
 
     def sync(self) -> dict[str, str]:
         """Make all that a checkpoint is about to record survive a crash of the machine, and give its marks."""
-        for file in self._files:
-            file.sync()
+        sync_all(OutputFile.sync, self._files)
         return {name: file.mark() for name, file in self._own().items()}
 
     def close(self) -> None:

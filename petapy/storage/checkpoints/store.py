@@ -1,6 +1,5 @@
 """Saving and loading a model's declared state."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from petapy.core.checking import Configured
 from petapy.core.context import Context
 from petapy.core.state import Files, StateEntry
 from petapy.errors import DataError, PetapyError
-from petapy.io.durable import sync_folder, writing
+from petapy.io.durable import sync_all, sync_file, sync_folder, writing
 from petapy.paths import shown
 from petapy.storage.checkpoints.folders import CLOCK, UNLISTED, Workshop
 from petapy.storage.checkpoints.manifest import COMPLETION_MARK, MANIFEST, ManifestWriter, verify
@@ -62,9 +61,7 @@ def _write_folder(folder: Path, files: Files, timers: str) -> None:
             manifest.write(name, chunks)
         manifest.finish()
         (folder / UNLISTED).write_text(timers)
-        for path in folder.iterdir():
-            with path.open("rb") as file:
-                os.fsync(file.fileno())
+        sync_all(sync_file, folder.iterdir())
         sync_folder(folder)
         sync_folder(folder.parent)
 
