@@ -1,6 +1,7 @@
 """What every probe has: a trigger, a record of results per batch element, and lines of text."""
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import PurePath
@@ -24,14 +25,20 @@ from petapy.modelfile.text import petavision_bytes
 lines_log = logging.getLogger("petapy.probes")
 # In bytes, as far as the room on a disk is concerned.
 _SHORTEST_LINE, _LONGEST_LINE = 16, 256
+_FIELD = re.compile(r"%[\d.]*[%dfgs]")
 
 
 def formatted(line: str, *columns: Any) -> str:
     """A printf line for each row of the columns, in one operation. A column may be a single value."""
-    rows = np.empty((len(columns[0]), len(columns)), object)
-    for index, column in enumerate(columns):
-        rows[:, index] = column
-    return (line * len(rows)) % tuple(rows.flat)
+    waiting, varying = iter(columns), [column for column in columns if np.ndim(column)]
+
+    def filled(field: re.Match[str]) -> str:
+        """A single value is formatted once."""
+        if field[0] == "%%" or np.ndim(column := next(waiting)):
+            return field[0]
+        return (field[0] % column).replace("%", "%%")
+
+    return (_FIELD.sub(filled, line) * len(varying[0])) % tuple(np.column_stack(varying).ravel().tolist())
 
 
 class Probe(Component, abstract=True):
