@@ -21,7 +21,10 @@ log = logging.getLogger("petapy")
 
 
 class Statistics:
-    """Reduces values over each batch element, or over the features of each position, and collects the ops."""
+    """Reduces values over each batch element, or over the features of each position, and collects the ops.
+
+    Methods multiply by the inverse of a sum, since dividing each neuron in float64 takes longer than all else.
+    """
 
     def __init__(self, layer: DerivedLayer, by_position: bool) -> None:
         self.layer, extent = layer, layer.extent
@@ -82,7 +85,7 @@ class MeanStd(Rescaling):
     def rescaled(self, x: Any, statistics: Statistics) -> Any:
         centred = x - statistics.mean(x)
         deviation = statistics.root_mean_square(centred)
-        return np.where(deviation == 0, x, self.targetMean + self.targetStd * centred / deviation)
+        return np.where(deviation == 0, x, self.targetMean + centred * (self.targetStd / deviation))
 
 
 class PointMeanStd(MeanStd):
@@ -114,7 +117,7 @@ class L2NoMean(Rescaling):
         centred = self.centred(x, statistics)
         norm = statistics.root_mean_square(centred) * math.sqrt(self.patchSize)
         statistics.ops.append(self.alarm.watch(norm == 0))
-        return np.where(norm == 0, x, centred / norm)
+        return np.where(norm == 0, x, centred * (1 / norm))
 
 
 class L2(L2NoMean):
@@ -134,7 +137,7 @@ class PointResponseNormalization(Rescaling):
 
     def rescaled(self, x: Any, statistics: Statistics) -> Any:
         length = np.sqrt(statistics.of("sum", x.astype(np.float64) ** 2))
-        return np.where(length == 0, x, x / length)
+        return np.where(length == 0, x, x * (1 / length))
 
 
 class Softmax(Rescaling):
@@ -145,7 +148,7 @@ class Softmax(Rescaling):
 
     def rescaled(self, x: Any, statistics: Statistics) -> Any:
         odds = np.exp(x - statistics.of("max", x))
-        return odds / statistics.of("sum", odds)
+        return odds * (1 / statistics.of("sum", odds))
 
 
 class LogReg(Rescaling):
