@@ -12,7 +12,6 @@ import os
 import re
 import shlex
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -25,6 +24,8 @@ from models.families import FAMILIES
 
 CORES = 2
 WANTED_RATIO = 8
+HEADING = "| Family | Work | Seconds | PetaVision | Times as fast | Difference |\n|---|---|--:|--:|--:|--:|"
+SHORT_FRACTION = 0.04
 # An installed package has its bytecode.
 ENVIRONMENT = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
 NUMBER = re.compile(rb"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
@@ -54,14 +55,14 @@ def petavision_command(binary, mpiexec, split):
     return [*shlex.split(mpiexec), "-n", str(CORES), binary, "-t", "1", *grid]
 
 
-def kept_run(name, params, options):
+def kept_run(name, params, split, options):
     """PetaVision's seconds and its output folder, or None if it has not run this model and cannot."""
-    folder = options.keep / f"{name}-{hashlib.sha256(params.encode()).hexdigest()[:8]}"
+    folder = options.keep / f"{name}-{split}-{hashlib.sha256(params.encode()).hexdigest()[:8]}"
     record = folder / "seconds.json"
     if not record.exists():
         if not options.petavision:
             return None
-        command = petavision_command(options.petavision, options.mpiexec, FAMILIES[name].split)
+        command = petavision_command(options.petavision, options.mpiexec, split)
         record.write_text(json.dumps(seconds_of(command, folder, params)))
         shutil.rmtree(folder / "output" / "Last")
     return json.loads(record.read_text()), folder / "output"
@@ -92,19 +93,23 @@ def row(name, options):
     params = family.params(options.fraction)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / name
-        seconds_of(ours, folder, family.params(0))  # fills the compiler's cache
-        kept = kept_run(name, params, options)
-        seconds = statistics.median(seconds_of(ours, folder, params) for _ in range(options.runs))
+        kept = kept_run(name, params, family.split, options)
+        seconds = min(seconds_of(ours, folder, params) for _ in range(options.runs))
         start = f"| `{name}` | {family.work} | {seconds:.2f} |"
         if not kept:
             return f"{start} | | |", True
-        ratio, differs = kept[0] / seconds, difference(folder / "output", kept[1])
+        their_seconds, theirs = kept
+        if family.split_changes_numbers:
+            params = family.params(SHORT_FRACTION)
+            seconds_of(ours, folder, params)
+            _, theirs = kept_run(name, params, "threads", options)
+        ratio, differs = their_seconds / seconds, difference(folder / "output", theirs)
     is_right = differs <= family.tolerance
-    line = f"{start} {kept[0]:.1f} | {ratio:.1f} | {differs:.0e}{'' if is_right else ', too much'} |"
+    line = f"{start} {their_seconds:.1f} | {ratio:.1f} | {differs:.0e}{'' if is_right else ', too much'} |"
     return line, is_right and ratio >= WANTED_RATIO
 
 
-def main(arguments=None):
+def main(arguments=None, heading=HEADING):
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -113,12 +118,14 @@ def main(arguments=None):
     parser.add_argument("--mpiexec", default="mpiexec", help="the launcher that PetaVision was built for")
     parser.add_argument("--keep", metavar="FOLDER", type=Path, default=Path("build/petavision-runs"))
     parser.add_argument("--cmd", default=f"{shlex.quote(sys.executable)} -m petapy run")
-    parser.add_argument("--runs", type=int, default=3, help="of petapy, whose median counts")
+    parser.add_argument(
+        "--runs", type=int, default=2, help="of petapy: the first may compile, and the fastest counts"
+    )
     parser.add_argument("--fraction", type=float, default=1.0, help="run only this share of the steps")
     options = parser.parse_args(arguments)
     if unknown := set(options.families) - set(FAMILIES):
         parser.error(f"no family is called {', '.join(sorted(unknown))}")
-    print("| Family | Work | Seconds | PetaVision | Times as fast | Difference |\n|---|---|--:|--:|--:|--:|")
+    print(heading)
     failures = 0
     for name in options.families or FAMILIES:
         line, is_good = row(name, options)

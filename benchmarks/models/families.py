@@ -1,6 +1,6 @@
 """A model for each family of keywords that petapy shares with PetaVision, as the text of a params file.
 
-Each takes PetaVision about ten seconds on two cores, and writes its results in its last step.
+Each takes PetaVision 10 to 20 seconds on two cores, and writes its results in its last step.
 """
 
 import json
@@ -19,10 +19,13 @@ class Family(NamedTuple):
     batch: int
     steps: int
     # How PetaVision uses the cores: a rank for each part of the "batch" or of the "rows", or "threads".
-    # Ranks are faster, but change its random draws.
+    # Ranks are faster, but each way to split changes some of its random draws.
     split: str = "batch"
     dt: float = 1
+    # Of the difference's norm, as a share of the result's.
     tolerance: float = 1e-4
+    # If the split changes PetaVision's numbers, those of a short run in one process are compared instead.
+    split_changes_numbers: bool = False
 
     def params(self, fraction=1.0):
         """With a fraction of the steps."""
@@ -107,6 +110,7 @@ def pointwise():
 
 
 def rescaling():
+    """PetaVision sums whole layers in float32, which limits the agreement."""
     methods = ["maxmin", "meanstd", "l2", "pointmeanstd", "pointResponseNormalization", "softmax", "logreg"]
     return features(16) + [
         derived("RescaleLayer", method, 2, 16, originalLayerName="Features", rescaleMethod=method, **WRITTEN)
@@ -131,16 +135,22 @@ def noise():
     return features(8) + chain("Features", 8, *stages)
 
 
-def coding(keyword, **values):
-    values |= {"VThresh": 0.5, "AShift": 0.5, "AMin": 0, "sparseLayer": True}
-    return [
-        photos(32, 200),
-        layer("HyPerLayer", "Error", 1, 3, **WRITTEN),
-        layer(keyword, "Code", 2, 64, 0.5, **values),
-        link("IdentConn", "Input", "Error"),
-        weighted("Code", "Error", 8, 1, normalizeMethod="normalizeL2"),
-        transpose("Error", "Code", "CodeToError"),
-    ]
+def coding():
+    """ISTA steps by the sign of each value, which magnifies rounding."""
+    groups = [photos(32, 200)]
+    for name, own in [("MomentumLCA", {"LCAMomentumRate": 0.5}), ("ISTA", {})]:
+        error, values = (
+            f"{name}Error",
+            {"VThresh": 0.3, "AShift": 0.3, "AMin": 0, "timeConstantTau": 100, **own},
+        )
+        groups += [
+            layer("HyPerLayer", error, 1, 3, **WRITTEN),
+            layer(f"{name}Layer", name, 2, 64, 0.5, sparseLayer=True, **values),
+            link("IdentConn", "Input", error),
+            weighted(name, error, 8, 1, normalizeMethod="normalizeL2"),
+            transpose(error, name, f"{name}To{error}"),
+        ]
+    return groups
 
 
 def arbors():
@@ -229,14 +239,17 @@ def probes():
 
 
 def spiking():
+    """A relay keeps the retina free of a margin, with which PetaVision's ranks would change its draws."""
     positive = {"wMinInit": 0.2, "wMaxInit": 1, "normalizeMethod": "normalizeSum"}
     return [
         photos(period=100, nf=1),
         derived("Retina", "Retina", 1, 1, sparseLayer=True, foregroundRate=60, backgroundRate=5),
-        derived("LIFGap", "Cells", 2, 1, sparseLayer=True),
-        derived("GapLayer", "Gap", 3, 1, originalLayerName="Cells", mirrorBCflag=True, **WRITTEN),
+        layer("HyPerLayer", "Relay", 2, 1, sparseLayer=True),
+        derived("LIFGap", "Cells", 3, 1, sparseLayer=True),
+        derived("GapLayer", "Gap", 4, 1, originalLayerName="Cells", mirrorBCflag=True, **WRITTEN),
         link("IdentConn", "Input", "Retina"),
-        weighted("Retina", "Cells", 9, strength=4, **positive),
+        link("IdentConn", "Retina", "Relay"),
+        weighted("Relay", "Cells", 9, strength=4, **positive),
         weighted("Gap", "Cells", 3, 3, strength=0.5, **positive),
     ]
 
@@ -247,28 +260,23 @@ def images():
 
 
 FAMILIES = {
-    "pointwise": Family("Nine kinds of pointwise layer, 128x128x8", pointwise(), 128, 2, 600),
+    "pointwise": Family("Nine kinds of pointwise layer, 128x128x8", pointwise(), 128, 2, 700),
     "rescaling": Family(
-        "Seven methods of `RescaleLayer`, 128x128x16", rescaling(), 128, 2, 400, tolerance=1e-3
+        "Seven methods of `RescaleLayer`, 128x128x16", rescaling(), 128, 2, 450, tolerance=1e-3
     ),
-    "recoding": Family("Binning, background and winner, 128x128x16", recoding(), 128, 1, 3000, "rows"),
-    "noise": Family("Dropout and Gaussian noise, 128x128x8", noise(), 128, 2, 2000),
-    "momentum_lca": Family(
-        "`MomentumLCALayer`, 64 features of 8x8",
-        coding("MomentumLCALayer", timeConstantTau=50, LCAMomentumRate=0.5),
-        32,
-        16,
-        1000,
+    "recoding": Family("Binning, background and winner, 128x128x16", recoding(), 128, 1, 5000, "rows"),
+    "noise": Family("Dropout and Gaussian noise, 128x128x8", noise(), 128, 2, 3000),
+    "coding": Family("`MomentumLCALayer` and `ISTALayer`, 64 features of 8x8", coding(), 32, 16, 550, tolerance=5e-3),
+    "arbors": Family("8 and 4 arbors with delays, 128x128", arbors(), 128, 2, 700),
+    "not_shared": Family("5.8 million weights, and their transpose", not_shared(), 64, 8, 300, "rows"),
+    "learning_not_shared": Family(
+        "The same, learning in each step", learning_not_shared(), 64, 8, 400, "rows", split_changes_numbers=True
     ),
-    "ista": Family("`ISTALayer`, the same", coding("ISTALayer", timeConstantTau=50), 32, 16, 1000),
-    "arbors": Family("8 and 4 arbors with delays, 128x128", arbors(), 128, 2, 500),
-    "not_shared": Family("5.8 million weights, and their transpose", not_shared(), 64, 8, 300),
-    "learning_not_shared": Family("The same, learning in each step", learning_not_shared(), 64, 8, 200),
-    "learning_shared": Family("Momentum in each step, and a `CopyConn`", learning_shared(), 128, 2, 400),
+    "learning_shared": Family("Momentum in each step, and a `CopyConn`", learning_shared(), 128, 2, 550),
     "stochastic": Family("Release from dense activity, 7x7x8", stochastic(False), 128, 2, 60, "threads"),
     "stochastic_post": Family("The same from the post side", stochastic(True), 128, 2, 40, "threads"),
     "pooling": Family("Maximum, mean and sum of 128x128x32", pooling(), 128, 2, 400),
-    "probes": Family("Eight probes that print in each step, 32x32x3", probes(), 32, 8, 10000),
-    "spiking": Family("`Retina` and `LIFGap`, 128x128", spiking(), 128, 1, 8000, "rows", 0.25, 1e-2),
-    "images": Family("New images in each step, resized to 96x96", images(), 96, 8, 1000),
+    "probes": Family("Eight probes that print in each step, 32x32x3", probes(), 32, 8, 16000),
+    "spiking": Family("`Retina` and `LIFGap`, 128x128", spiking(), 128, 1, 11000, "rows", 0.25),
+    "images": Family("New images in each step, resized to 96x96", images(), 96, 8, 1100),
 }
