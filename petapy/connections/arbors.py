@@ -9,6 +9,8 @@ from petapy.ir.delivery import Deliver, TapAxis
 from petapy.ir.fields import Field
 from petapy.ir.ops import Op, assign
 
+_MOST_SOURCES_PER_TARGET = 3
+
 
 class InterleavedArbors:
     """Row i of arbor a's source becomes row i * arbors + a of a copy. Patches and stride grow by that factor.
@@ -30,8 +32,10 @@ class InterleavedArbors:
 
     @staticmethod
     def suit(arbors: Sequence[Deliver]) -> bool:
-        """Copying sparse activity would cost more than it saves, and an axis cannot have two steps."""
-        return len(arbors) > 1 and not arbors[0].expect_sparse and arbors[0].y.source_step == 1
+        """An axis cannot have two steps. Copying a sparse or a far larger source would cost more than it saves."""
+        if len(arbors) < 2 or (first := arbors[0]).y.source_step > 1:
+            return False
+        return not first.expect_sparse and first.source.size <= _MOST_SOURCES_PER_TARGET * first.target.size
 
     def ops(self, arbors: Sequence[Deliver]) -> list[Op]:
         copies = [assign(self.rows[:, n :: len(arbors)], op.source) for n, op in enumerate(arbors)]

@@ -36,6 +36,7 @@ def learned(folder, backend_name, settings, **more):
         return [column[name].weights.data for name in connections | more]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_joined_learning_has_the_bits_of_separate_ops(case, tmp_path, monkeypatch):
     (settings, is_written_apart), plans = CASES[case], []

@@ -33,7 +33,9 @@ class ElementGroups(NamedTuple):
 
     @classmethod
     def of(cls, op: DeliverPatches, tasks: int, floats: int) -> "ElementGroups":
-        return cls(tasks, even_part(op.target.shape[0], MOST_ELEMENTS), spread_stride(floats))
+        # Sparse elements seldom need the same patch.
+        most = 1 if op.expect_sparse and not op.reverse else MOST_ELEMENTS
+        return cls(tasks, even_part(op.target.shape[0], most), spread_stride(floats))
 
     @property
     def scratch(self) -> Scratch:
@@ -54,9 +56,11 @@ def _stage(op: DeliverPatches, function: str, groups: ElementGroups, **own: obje
         "table": op.weights.table,
         "groups": groups,
     }
-    tasks = ceil_divide(op.target.shape[0], groups.elements) * groups.tasks
-    work = _cycles(op) * op.target.shape[0]
-    return Stage(Loop("patches", function), arguments | own, tasks=tasks, work=work)
+    loop, batch = Loop("patches", function), op.target.shape[0]
+    if groups.elements == 1:
+        return Stage(loop, arguments | own, batch, groups.tasks, _cycles(op))
+    tasks = ceil_divide(batch, groups.elements) * groups.tasks
+    return Stage(loop, arguments | own, tasks=tasks, work=_cycles(op) * batch)
 
 
 @kernel(DeliverPatches, "cpu", shapes="from the patches' owners", accepts=lambda op: not op.reverse)
@@ -76,7 +80,9 @@ def scatter_patches(op: DeliverPatches) -> list[Stage]:
         "canvases": Scratch(groups.elements + 1, np.int64),
     }
     geometry = {"features": shapes.target.nf, "areas": areas.table(), "canvas": canvas}
-    return [_stage(op, "scatter_area", groups, **geometry, **scratch)]
+    # Forming tiles only costs time where they would hold one patch. The sums are the same.
+    one_by_one = op.expect_sparse or shapes.source.nf == 1
+    return [_stage(op, "scatter_area", groups, one_by_one=one_by_one, **geometry, **scratch)]
 
 
 @kernel(DeliverPatches, "cpu", shapes="to the patches' owners", accepts=lambda op: op.reverse)

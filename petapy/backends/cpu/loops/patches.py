@@ -8,7 +8,7 @@ from petapy.backends.cpu.delivery.geometry import FLOATS_PER_LINE
 from petapy.backends.cpu.kernels.patches import TILE_ELEMENTS, TILE_PATCHES, ElementGroups
 from petapy.backends.cpu.loops.areas import area_of, clear_area, receive_area
 from petapy.backends.cpu.loops.calling import compiled, inlined, receive
-from petapy.backends.cpu.loops.events import find_active
+from petapy.backends.cpu.loops.events import add_patch, find_active
 from petapy.backends.cpu.loops.vectors import Code, LoopValue, LoopVariable, at, routine
 from petapy.backends.cpu.loops.windows import clear, copy_window
 from petapy.backends.cpu.machine import LANES
@@ -121,6 +121,13 @@ def _group(task: int, groups: ElementGroups, batch: int) -> tuple[int, int, int]
 
 
 @inlined
+def _start(table: Plane, y: int, x: int, feature: int, row: int, canvas: Canvas) -> int:
+    """Where a row of an owner's patch begins."""
+    number = table.data[y * table.y_stride + x * table.x_stride + feature * table.f_stride]
+    return (number * canvas.patch_rows + row) * canvas.run
+
+
+@inlined
 def _address(receiver: Pointer, element: int, task: int) -> None:
     """The next tiles count as those of this element and task. `CallbackSlot` has the order of the words."""
     receiver[3], receiver[4] = element, task
@@ -129,8 +136,10 @@ def _address(receiver: Pointer, element: int, task: int) -> None:
 @compiled
 def scatter_area(
     task: int,
+    element: int,
     source: Plane,
     features: int,
+    one_by_one: bool,
     receiver: Pointer,
     stored: Pointer,
     offset: int,
@@ -148,8 +157,8 @@ def scatter_area(
 ) -> None:
     own, first_element, elements = _group(task, groups, source.batch)
     area = area_of(areas, own)
-    for element in range(elements):
-        clear_area(at(sums, element * groups.stride), canvas, area, features)
+    for member in range(elements):
+        clear_area(at(sums, member * groups.stride), canvas, area, features)
     length = (area.end_column - area.first_column) * source.nf
     for y in range(area.first_row, area.end_row):
         start = canvas.tops[y] - area.top
@@ -159,6 +168,15 @@ def scatter_area(
         if elements > 1:
             _join_rows(row, source.batch_stride, elements, length, activity)
         active, done = find_active(activity if elements > 1 else row, length, indices, values), 0
+        if elements == 1 and one_by_one:
+            for neuron in range(active):
+                column, feature = divmod(indices[neuron], source.nf)
+                x = area.first_column + column
+                patch = at(stored, offset + _start(table, y, x, feature, first, canvas))
+                place = at(sums, (start + first) * canvas.stride + canvas.places[x])
+                run, stride = canvas.run, canvas.stride
+                add_patch(values[neuron], patch, run, place, stride, end - first, run, stride)
+            continue
         while done < active:
             column = indices[done] // source.nf
             x, count = area.first_column + column, 0
@@ -166,31 +184,31 @@ def scatter_area(
                 feature = indices[done + count] - column * source.nf
                 if feature >= source.nf:
                     break
-                number = table.data[y * table.y_stride + x * table.x_stride + feature * table.f_stride]
-                patches[count] = offset + (number * canvas.patch_rows + first) * canvas.run
+                patches[count] = offset + _start(table, y, x, feature, first, canvas)
                 count += 1
             busy = 0
-            for element in range(elements):
+            for member in range(elements):
                 is_busy = False
                 for k in range(count):
-                    factor = row[element * source.batch_stride + indices[done + k]]
+                    factor = row[member * source.batch_stride + indices[done + k]]
                     factors[busy * TILE_PATCHES + k] = factor
                     is_busy |= factor != 0
-                canvases[busy] = element * groups.stride
+                canvases[busy] = member * groups.stride
                 busy += is_busy
             place = at(sums, (start + first) * canvas.stride + canvas.places[x])
             gap = indices[done + count] - indices[done] if done + count < active else 0
             ahead = gap * canvas.patch_rows * canvas.run
             _add_patches(stored, patches, count, factors, place, canvases, busy, end - first, canvas, ahead)
             done += count
-    for element in range(elements):
-        _address(receiver, first_element + element, own)
-        receive_area(receiver, at(sums, element * groups.stride), canvas, area, features, features)
+    for member in range(elements):
+        _address(receiver, element + first_element + member, own)
+        receive_area(receiver, at(sums, member * groups.stride), canvas, area, features, features)
 
 
 @compiled
 def gather_row(
     task: int,
+    element: int,
     source: Plane,
     receiver: Pointer,
     stored: Pointer,
@@ -204,28 +222,27 @@ def gather_row(
     y, first_element, elements = _group(task, groups, source.batch)
     start, sums = canvas.tops[y], at(windows, canvas.patch_rows * canvas.stride)
     first, end = max(0, -start), min(canvas.patch_rows, source.ny - start)
-    for element in range(elements):
-        window = at(windows, element * groups.stride)
+    for member in range(elements):
+        window = at(windows, member * groups.stride)
         columns = (canvas.stride - canvas.margin - LANES) // source.nf
         for row in range(end - first):
             clear(at(window, row * canvas.stride), canvas.margin)
-        layer = _element_of(source, first_element + element)
+        layer = _element_of(source, first_element + member)
         copy_window(layer, start + first, 0, end - first, columns, at(window, canvas.margin), canvas.stride)
-        clear(at(sums, element * groups.stride), table.nx * table.nf)
+        clear(at(sums, member * groups.stride), table.nx * table.nf)
     for x in range(canvas.first_column, canvas.end_column):
         for feature in range(0, table.nf, TILE_PATCHES):
             count = min(TILE_PATCHES, table.nf - feature)
             for k in range(count):
-                number = table.data[y * table.y_stride + x * table.x_stride + (feature + k) * table.f_stride]
-                patches[k] = offset + (number * canvas.patch_rows + first) * canvas.run
+                patches[k] = offset + _start(table, y, x, feature + k, first, canvas)
             window, out = at(windows, canvas.places[x]), at(sums, x * table.nf + feature)
             ahead = count * canvas.patch_rows * canvas.run
             _multiply_patches(
                 stored, patches, count, window, out, groups.stride, elements, end - first, canvas, ahead
             )
-    for element in range(elements):
-        _address(receiver, first_element + element, y)
-        receive(receiver, at(sums, element * groups.stride), y, 0, 0, 1, table.nx, table.nf, 0, table.nf)
+    for member in range(elements):
+        _address(receiver, element + first_element + member, y)
+        receive(receiver, at(sums, member * groups.stride), y, 0, 0, 1, table.nx, table.nf, 0, table.nf)
 
 
 @inlined

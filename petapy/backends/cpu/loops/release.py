@@ -49,6 +49,7 @@ def _patch_drawer(by_source: bool, owners_vary: bool, partners_vary: bool) -> An
         y: LoopValue,
         phase: LoopValue,
         first: LoopValue,
+        count: LoopValue,
     ) -> None:
         """`canvas` is the row of their first partners. The first lane has owner first * period + phase."""
         stream = [LoopVariable(code.load(lanes.words + n * LANES)) for n in range(len(COMPONENTS))]
@@ -58,11 +59,12 @@ def _patch_drawer(by_source: bool, owners_vary: bool, partners_vary: bool) -> An
         first_entry = code.larger(strips.first_row - top, code.integer(0))
         for q in code.range(first_entry, code.smaller(strips.end_row - top, strips.patch_rows)):
             row = partners.data + _clipped(code, top + q, partners.ny) * partners.y_stride
+            row_tap = strips.row_taps[y * strips.patch_rows + q]
             for p in code.range(0, strips.patch_columns):
                 entry = phase * strips.patch_columns + p
-                tap = strips.row_taps[y * strips.patch_rows + q] + strips.column_taps[entry]
-                columns = [left + p + strips.advance * (lane * partners_vary) for lane in range(LANES)]
-                ends = [row + _clipped(code, x, partners.nx) * partners.x_stride for x in columns]
+                tap = row_tap + strips.column_taps[entry]
+                columns = (_clipped(code, left + p + strips.advance * n, partners.nx) for n in range(LANES))
+                ends = [row + x * partners.x_stride if partners_vary else partners.data for x in columns]
                 corner = canvas + q * strips.row_stride + strips.places[entry] + first
                 before = [word.value for word in stream]
                 for feature in code.range(0, partners.nf):
@@ -71,7 +73,7 @@ def _patch_drawer(by_source: bool, owners_vary: bool, partners_vary: bool) -> An
                     passes = _draw(code, stream, limits if by_source else code.load(place))
                     released = code.where(passes, weight, code.vector(0))
                     if by_source:
-                        code.store(place, code.load(place) + released)
+                        _add_lanes(code, place, released, count, lanes.totals)
                     else:
                         total.value += released
                 if by_source:
@@ -83,6 +85,16 @@ def _patch_drawer(by_source: bool, owners_vary: bool, partners_vary: bool) -> An
         code.store(lanes.totals, total.value)
 
     return draw_patches
+
+
+def _add_lanes(code: Code, place: LoopValue, values: LoopValue, count: LoopValue, spare: LoopValue) -> None:
+    """A lone spike adds one value: a whole vector would wait for the one before, which it overlaps."""
+    for is_lone in code.cases(count.compare("==", 1).resized(), range(2)):
+        if is_lone:
+            code.store(spare, values)
+            place[0] += spare[0]
+        else:
+            code.store(place, code.load(place) + values)
 
 
 def _existing_lanes(code: Code, strips: Any, column: LoopValue) -> LoopValue:
@@ -174,6 +186,11 @@ def release_by_source(owners_vary: bool, partners_vary: bool) -> Any:
                             active += activity[lane * step] != 0
                         if not active:
                             continue
+                        skipped = 0
+                        if active == 1:
+                            while activity[skipped * step] == 0:
+                                skipped += 1
+                            activity, left, count = at(activity, skipped * step), left + skipped * period, 1
                         if is_blank:
                             clear(canvas, (bottom - top) * strips.row_stride)
                             is_blank = False
@@ -181,7 +198,9 @@ def release_by_source(owners_vary: bool, partners_vary: bool) -> Any:
                             _load_owner(lanes, lane, streams, owner_places, y, left + lane * period, feature)
                             lanes.limits[lane] = _limit(np.floor(_threshold(activity[lane * step], dt)))
                         _fill_idle_lanes(lanes, count)
-                        draw_patches(strips, lanes, weights, partner_places, row, y, phase, first)
+                        draw_patches(
+                            strips, lanes, weights, partner_places, row, y, phase, first + skipped, count
+                        )
                         for lane in range(count):
                             if activity[lane * step] != 0:
                                 _store_stream(lanes, lane, streams, y, left + lane * period, feature)
@@ -236,7 +255,7 @@ def release_by_target(owners_vary: bool, partners_vary: bool) -> Any:
                             _load_owner(lanes, lane, streams, owner_places, y, left + lane * period, feature)
                             lanes.totals[lane] = targets[lane * step]
                         _fill_idle_lanes(lanes, count)
-                        draw_patches(strips, lanes, weights, partner_places, row, y, phase, first)
+                        draw_patches(strips, lanes, weights, partner_places, row, y, phase, first, count)
                         for lane in range(count):
                             _store_stream(lanes, lane, streams, y, left + lane * period, feature)
                             targets[lane * step] = lanes.totals[lane]
