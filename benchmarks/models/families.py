@@ -266,11 +266,19 @@ FAMILIES = {
     ),
     "recoding": Family("Binning, background and winner, 128x128x16", recoding(), 128, 1, 5000, "rows"),
     "noise": Family("Dropout and Gaussian noise, 128x128x8", noise(), 128, 2, 3000),
-    "coding": Family("`MomentumLCALayer` and `ISTALayer`, 64 features of 8x8", coding(), 32, 16, 550, tolerance=5e-3),
+    "coding": Family(
+        "`MomentumLCALayer` and `ISTALayer`, 64 features of 8x8", coding(), 32, 16, 550, tolerance=5e-3
+    ),
     "arbors": Family("8 and 4 arbors with delays, 128x128", arbors(), 128, 2, 700),
     "not_shared": Family("5.8 million weights, and their transpose", not_shared(), 64, 8, 300, "rows"),
     "learning_not_shared": Family(
-        "The same, learning in each step", learning_not_shared(), 64, 8, 400, "rows", split_changes_numbers=True
+        "The same, learning in each step",
+        learning_not_shared(),
+        64,
+        8,
+        400,
+        "rows",
+        split_changes_numbers=True,
     ),
     "learning_shared": Family("Momentum in each step, and a `CopyConn`", learning_shared(), 128, 2, 550),
     "stochastic": Family("Release from dense activity, 7x7x8", stochastic(False), 128, 2, 60, "threads"),

@@ -10,7 +10,7 @@ from petapy.core.quantities import computed, ever
 from petapy.core.random import WORDS, Streams, threefry
 from petapy.core.schema import Real
 from petapy.core.state import RandomFrames, StateEntry
-from petapy.ir.expressions import cast, load, polynomial
+from petapy.ir.expressions import load, polynomial
 from petapy.ir.fields import Field, table
 from petapy.ir.taus import next_word
 from petapy.layers.ann import ANNLayer
@@ -21,6 +21,12 @@ _MOST_PERCENT = 99
 
 def _whole_percentage(probability: Any) -> Any:
     return np.floor(np.clip(probability, 0, _MOST_PERCENT))
+
+
+def last_two_digits(word: Any) -> Any:
+    """word % 100, without a division. 2^16 leaves 36, so the word folds into a number that float32 holds."""
+    folded = ((word >> 16) * 36 + (word & 0xFFFF)).astype(np.int32).astype(np.float32)
+    return folded - 100 * np.floor((folded + 0.5) * 0.01)
 
 
 def _cosine_of_turns(turns: Any) -> Any:
@@ -58,9 +64,7 @@ class DropoutLayer(ANNLayer):
 
     def transfer(self, s: Any) -> None:
         super().transfer(s)
-        # It comes as a float, so that a new one compiles nothing.
-        percentage = cast(self.percentage, np.float32).astype(np.uint32)
-        s.A = np.where(next_word(s) % 100 < percentage, 0, s.A)
+        s.A = np.where(last_two_digits(next_word(s)) < self.percentage, 0, s.A)
 
     def state(self) -> Iterator[StateEntry]:
         yield from super().state()

@@ -5,6 +5,7 @@ import pytest
 from scipy import ndimage, stats
 
 from petapy.core.random import threefry
+from petapy.layers.noise import last_two_digits
 from tests.support.running import petapy, write_model
 from tests.support.sheets import (
     SEED,
@@ -110,3 +111,9 @@ def test_the_log_has_each_draw_of_a_long_run(tmp_path):
     streams = [Taus(SEED), Taus(SEED + 1)]
     assert list(heads) == [f"t={time}.000000, b={element}" for time in range(601) for element in (0, 1)]
     assert_close(np.array(factors, float), [1 + s.draw() / 2**32 for _ in range(601) for s in streams])
+
+
+def test_the_last_two_digits_are_exact_for_every_folded_word():
+    high, low = np.array([*range(0, 2**16, 1800), 2**16 - 1], np.uint32), np.arange(2**16, dtype=np.uint32)
+    words = high[:, None] << 16 | low
+    np.testing.assert_array_equal(last_two_digits(words), words % 100)
