@@ -11,6 +11,5 @@ import breadth_interfaces
 import breadth_keywords
 
 if __name__ == "__main__":
-    keywords = breadth_keywords.main(sys.argv[1:])
-    print()
-    sys.exit(breadth_interfaces.main([]) or keywords)
+    keywords = breadth_keywords.main(sys.argv[1:], breadth_interfaces.HEADING)
+    sys.exit(breadth_interfaces.main([], heading="") or keywords)
