@@ -14,7 +14,6 @@ from petapy.analysis.sampling import Moment, evenly
 from petapy.analysis.survey import Survey
 from petapy.analysis.sweeps import RunComparison
 from petapy.analysis.traces import MOST_LINES, read_trace
-from petapy.layers.spiking.given import SpikeLayer
 from petapy.probes.state import StateProbe
 
 _MOST_EXAMPLES = 8
@@ -145,7 +144,7 @@ def _rate_caption(survey: Survey, layer: str) -> str:
     caption, steps = f"{rates.mean():.3g} Hz on average", round(np.ptp(times) / survey.dt) + 1
     if len(times) < steps:
         caption += f", estimated from {len(times)} of {steps} steps"
-    if survey.network and survey.network.layers[layer].is_a(SpikeLayer):
+    if layer in survey.undercounted:
         caption += ", counting at most one spike of a neuron in a step"
     return caption
 

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from petapy.analysis.counting import SpikeCounter
 from petapy.analysis.folders import Output, batch_size
 from petapy.analysis.probes import ProbeFiles, ProbeRecords
 from petapy.analysis.spikes import Spikes, spikes_of
-from petapy.io.sparse_reading import frame_blocks, listed_counts
+from petapy.io.sparse_reading import frame_blocks, listed_counts, read_sparse
+from petapy.storage.spike_files import origin_of
 
 MOST_ELEMENTS = 16
 MOST_POINTS = 150
@@ -84,6 +86,20 @@ class History:
             activity = Activity.of(self, MOST_RECORDS // 2)
             times, shares = activity.times, activity.active
         return times[times > 0], shares[times > 0]
+
+    def spike_shares(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Times after 0, and the spikes for each neuron. None if they cannot be counted, or only at too high a cost."""
+        output, times, size = self._output, self.written_times, math.prod(self.frame_shape)
+        assert output
+        counts, counter = listed_counts(output), SpikeCounter(*origin_of(output)[1:])
+        if (len(output) * size if counts is None else counts.sum()) > _MOST_VALUES:
+            return None
+        pieces = (read_sparse(output, block) for block in frame_blocks(output))
+        totals = [np.bincount(x.frame_numbers(), counter.numbers(x.values), len(x.counts)) for x in pieces]
+        shares = (
+            np.concatenate(totals)[: len(times) * self._batch].reshape(len(times), -1).mean(axis=1) / size
+        )
+        return (times[times > 0], shares[times > 0]) if counter.has_counted_all else None
 
     def is_binary(self) -> bool:
         """Whether it looks like spikes."""

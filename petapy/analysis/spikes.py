@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from petapy.analysis.counting import SpikeCounter
 from petapy.analysis.folders import Output, batch_size
 from petapy.errors import DataError, PetapyError
-from petapy.io.sparse_frames import SparseFrames
 from petapy.io.sparse_reading import frame_blocks, open_frames, read_sparse
-from petapy.storage.checkpoints.folders import blocks
-from petapy.storage.record import find_record, recorded_groups, recorded_value
+from petapy.storage.spike_files import origin_of, require_every_step
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,6 +59,8 @@ class Spikes:
     shape: tuple[int, ...]
     frame_times: np.ndarray
     dt: float | None = None
+    # False if an entry may stand for several spikes.
+    lists_each: bool = True
 
     def __len__(self) -> int:
         return len(self.times)
@@ -87,7 +88,8 @@ class Spikes:
         """The spikes of the steps that end after `start`, up to `stop`."""
         limits = np.add([start, stop], self.frame_interval * 1e-3)  # a clock that adds dt gathers rounding
         spikes, frames = (slice(*np.searchsorted(x, limits, "right")) for x in (self.times, self.frame_times))
-        return Spikes(self.times[spikes], self.neurons[spikes], self.shape, self.frame_times[frames], self.dt)
+        chosen = self.times[spikes], self.neurons[spikes], self.shape, self.frame_times[frames]
+        return Spikes(*chosen, self.dt, self.lists_each)
 
     def _checked(self, neuron: int) -> int:
         if not 0 <= neuron < self.size:
@@ -101,16 +103,16 @@ class Spikes:
             by_neuron = vars(self)["_by_neuron"] = _ByNeuron(self.neurons, self.size)
         return self.times[by_neuron.spikes_of(neuron)]
 
-    def _require_every_step(self) -> None:
-        gaps = np.diff(self.frame_times)
-        if len(gaps) and gaps.max() > 1.5 * (step := self.dt or gaps.min()):
+    def _require_all(self) -> None:
+        require_every_step(self.frame_times, self.dt)
+        if not self.lists_each:
             raise DataError(
-                f"the layer was written up to {gaps.max():.6g} ms apart, but a step takes {step:.6g} ms or less, "
-                "so the spikes in between are missing. Run it again without a writeStep"
+                "the layer's spikeValue is not one constant number, so its activity does not tell how many "
+                "spikes a neuron sent in a step. Give it a constant spikeValue, or read its variable code"
             )
 
     def _require_duration(self) -> None:
-        self._require_every_step()
+        self._require_all()
         if not self.duration:
             raise DataError("a rate needs at least two frames, besides that of time 0")
 
@@ -134,7 +136,7 @@ class Spikes:
 
     def interval_cv(self) -> np.ndarray:
         """Each neuron's standard deviation of its intervals over their mean. NaN below three spikes."""
-        self._require_every_step()
+        self._require_all()
         order = np.argsort(self.neurons, kind="stable")
         follows = np.diff(self.neurons[order]) == 0
         intervals, owners = np.diff(self.times[order])[follows], self.neurons[order][1:][follows]
@@ -191,43 +193,22 @@ def new_axes() -> "Axes":
     return Figure(figsize=(8, 3.5), layout="constrained").add_subplot()
 
 
-def spike_numbers(frames: SparseFrames, keyword: str) -> tuple[np.ndarray, np.ndarray]:
-    """The frame and the neuron of each spike. Only in a SpikeLayer does a whole value stand for that many."""
-    numbers, values = (frames.frame_numbers(), frames.indices), frames.values
-    if keyword != "SpikeLayer" or (values == 1).all():
-        return numbers
-    repeats = np.where((values > 1) & (values % 1 == 0), values, 1).astype(np.int64)
-    return numbers[0].repeat(repeats), numbers[1].repeat(repeats)
-
-
-def spikes_of(
-    output: Output,
-    element: int,
-    ranges: Iterable[range],
-    dt: float | None = None,
-    keyword: str = "",
-) -> Spikes:
+def spikes_of(output: Output, element: int, ranges: Iterable[range]) -> Spikes:
     """Those after time 0, in some consecutive ranges of frames."""
-    times, batch = output.times, batch_size(output)
-    parts = [(np.empty(0), np.empty(0, np.int64), np.empty(0))]
+    times, batch, origin = output.times, batch_size(output), origin_of(output)
+    counter = SpikeCounter(origin.keyword, origin.spike_value)
+    parts = [(np.empty(0), np.empty(0, np.int64), np.empty(0, np.float32), np.empty(0))]
     for block in ranges:
         own_times = times[block.start : block.stop]
         is_wanted = (np.arange(block.start, block.stop) % batch == element) & (own_times > 0)
         if is_wanted.any():
-            frames, neurons = spike_numbers(read_sparse(output, block).only(is_wanted), keyword)
-            parts.append((own_times[is_wanted][frames], neurons, own_times[is_wanted]))
-    spike_times, neurons, frame_times = map(np.concatenate, zip(*parts, strict=True))
-    return Spikes(spike_times, neurons, output.values.shape[1:], frame_times, dt)
-
-
-def _from_record(output: Output) -> tuple[float | None, str]:
-    """The dt of the run that wrote a file, and the layer's keyword, if the run's record lies beside it."""
-    name, folder = getattr(output, "name", "") or output.path.stem, output.path.absolute().parent
-    is_block = folder in blocks(folder.parent).values()
-    groups = recorded_groups(find_record(folder.parent if is_block else folder))
-    keyword = next((group.keyword for group in groups[1:] if group.name == name), "")
-    dt = recorded_value(groups[0], "dt") if keyword else None
-    return float(dt) if isinstance(dt, int | float) else None, keyword
+            frames, own_times = read_sparse(output, block).only(is_wanted), own_times[is_wanted]
+            parts.append((own_times.repeat(frames.counts), frames.indices, frames.values, own_times))
+    spike_times, neurons, values, frame_times = map(np.concatenate, zip(*parts, strict=True))
+    counter.revision(values)
+    spike_times, neurons = counter.listed(values, spike_times, neurons)
+    shape = output.values.shape[1:]
+    return Spikes(spike_times, neurons, shape, frame_times, origin.dt, counter.has_counted_all)
 
 
 def read_spikes(source: str | os.PathLike[str] | Output, element: int = 0) -> Spikes:
@@ -243,4 +224,4 @@ def read_spikes(source: str | os.PathLike[str] | Output, element: int = 0) -> Sp
     batch = batch_size(output) if len(output) else element + 1
     if not 0 <= element < batch:
         raise DataError(f"{output.path} has the batch elements 0 to {batch - 1}, not {element}")
-    return spikes_of(output, element, frame_blocks(output), *_from_record(output))
+    return spikes_of(output, element, frame_blocks(output))

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from petapy.analysis.checkpoint import Checkpoint
+from petapy.analysis.counting import SpikeCounter
 from petapy.analysis.folders import Output
 from petapy.analysis.network import Reconstruction, RecordedGroup
 from petapy.analysis.probes import ProbeFiles, ProbeRecords
@@ -39,6 +40,8 @@ class Survey:
         self._histories: dict[str, History] = {}
         self._activities: dict[str, Activity] = {}
         self._energies: dict[str, Energy] = {}
+        # The layers whose `rates` count one spike where a neuron may have sent several.
+        self.undercounted: set[str] = set()
 
     @cached_property
     def outputs(self) -> dict[str, Output]:
@@ -205,10 +208,16 @@ class Survey:
         return {name: last_spikes(self.history(name)) for name in written}
 
     def _rate(self, layer: str) -> tuple[np.ndarray, np.ndarray] | None:
-        if len(self.history(layer).written_times) > 1:
-            times, shares = self.history(layer).active_shares()
+        assert self.network
+        history, is_written = self.history(layer), len(self.history(layer).written_times) > 1
+        sends_several = SpikeCounter(self.network.layers[layer].keyword).sees_several
+        counted = history.spike_shares() if is_written and sends_several else None
+        if sends_several and not counted:
+            self.undercounted.add(layer)
+        if is_written:
+            times, shares = counted or history.active_shares()
             return times, shares * MS_PER_SECOND / self.dt
-        for name, probe in self.network.probes.items() if self.network else []:
+        for name, probe in self.network.probes.items():
             watches = probe.get("targetLayer") == layer and probe.get("buffer") == "Activity"
             if watches and name in self._probe_ends and len(records := self.records(name)) > 1:
                 return records.times, (records["nnz"] / records["N"]).mean(axis=1) * MS_PER_SECOND / self.dt

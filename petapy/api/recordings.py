@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from petapy.analysis.spikes import Spikes, spike_numbers
+from petapy.analysis.counting import SpikeCounter
+from petapy.analysis.spikes import Spikes
 from petapy.analysis.traces import Trace
 from petapy.api.arguments import on_host, whole_number
 from petapy.api.custody import Custody
+from petapy.core.quantities import present
 from petapy.core.records import Recorder
 from petapy.io.sparse_frames import SparseFrames
 from petapy.layers.base import Layer
@@ -32,6 +34,10 @@ class _GrowingArray:
         filled = self._rows[: self._length]
         filled.flags.writeable = False
         return filled
+
+    def repeat(self, times: int) -> None:
+        """Each row so far."""
+        self._rows, self._length = self._rows[: self._length].repeat(times, axis=0), self._length * times
 
 
 class _Live:
@@ -73,10 +79,18 @@ class LiveSpikes(_Live, Spikes):
         if whole_number("element", element, 0) >= context.settings.nbatch:
             raise ValueError(f"the batch elements are 0 to {context.settings.nbatch - 1}, not {element}")
 
+        counter = SpikeCounter(layer.group.keyword)
+
         def take(times: np.ndarray, frames: SparseFrames) -> None:
             own = frames.only(np.arange(len(frames.counts)) % context.settings.nbatch == element)
-            steps, neurons = spike_numbers(own, layer.group.keyword)
-            self._extend(times=times[steps], neurons=neurons, frame_times=times)
+            spike_value = present(getattr(layer, "spikeValue", None))
+            counter.spike_value = spike_value if np.ndim(spike_value) == 0 else None
+            if (revision := counter.revision(own.values)) > 1:
+                self._arrays["times"].repeat(revision)
+                self._arrays["neurons"].repeat(revision)
+            spike_times, neurons = counter.listed(own.values, times.repeat(own.counts), own.indices)
+            self._extend(times=spike_times, neurons=neurons, frame_times=times)
+            vars(self).update(lists_each=counter.has_counted_all)
 
         vars(self).update(shape=layer.size, dt=context.dt)
         self._begin(

@@ -2,9 +2,13 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
+
 from petapy.connections.rules.spike_rule import Decaying, StateTable
 from petapy.connections.synapse import Synapse
 from petapy.core.schema import Real, unread
+from petapy.ir.expressions import rarely
+from petapy.layers.spiking.given import SpikeLayer
 from petapy.modelfile.document import INFINITY
 
 
@@ -25,11 +29,17 @@ class DepressingConn(Synapse):
     pre_state: ClassVar[StateTable] = {"x": Decaying("tauRecovery", towards=1)}
 
     def on_pre(self, s: Any) -> None:
-        self.release(s, self.U)
+        self.release(s, self.U, (1 - self.U) ** s.spike)
 
-    def release(self, s: Any, share: Any) -> None:
-        s.sent = s.W * (share * s.x)
-        s.x -= share * s.x
+    def by_count(self, s: Any, for_several: Any, for_one: Any) -> Any:
+        """A SpikeLayer can send several spikes in a step. They act one after another."""
+        if not isinstance(self.pre, SpikeLayer):
+            return for_one
+        return rarely((s.spike > 1) & (s.spike == np.floor(s.spike)), for_several, for_one)
+
+    def release(self, s: Any, share: Any, left_by_several: Any) -> None:
+        s.sent = s.W * (self.by_count(s, (1 - left_by_several) / s.spike, share) * s.x)
+        s.x -= self.by_count(s, 1 - left_by_several, share) * s.x
 
 
 class FacilitatingConn(DepressingConn):
@@ -42,5 +52,7 @@ class FacilitatingConn(DepressingConn):
     pre_state: ClassVar[StateTable] = {**DepressingConn.pre_state, "u": Decaying("tauFacilitation")}
 
     def on_pre(self, s: Any) -> None:
-        s.u += self.U * (1 - s.u)
-        self.release(s, s.u)
+        # Each spike multiplies 1 - u by 1 - U, and then x by 1 - u.
+        left = (1 - s.u) ** s.spike * (1 - self.U) ** (s.spike * (s.spike + 1) / 2)
+        s.u = self.by_count(s, 1 - (1 - s.u) * (1 - self.U) ** s.spike, s.u + self.U * (1 - s.u))
+        self.release(s, s.u, left)

@@ -33,10 +33,17 @@ def assign_matrix(connection: Any, matrix: Any) -> None:
 
     store, everyone = connection.store, connection.context.ranks.everyone
     is_dense = not sparse.issparse(matrix)
+    if is_dense and np.ndim(matrix) != 2:
+        raise ValueError(
+            f"{connection.subject}: matrix must have the shape (pre neurons, post neurons) = {store.shape}. "
+            "To give all synapses one weight, fill the data of a copy of its matrix, and assign that"
+        )
     try:
         given = entries_of(sparse.coo_array(np.asarray(matrix)) if is_dense else matrix, store.shape)
     except (DataError, TypeError, ValueError) as error:
         raise ValueError(f"{connection.subject}: {error}") from None
+    if objection := connection.attributes.objection_to(given.weights.min(initial=0)):
+        raise ValueError(f"{connection.subject}: {objection}")
     drawn = connection.attributes.steps(connection.wiring_seed, 0, len(given.sources))
     given = given._replace(delays=drawn)
     if not everyone.is_alone:

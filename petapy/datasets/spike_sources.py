@@ -79,6 +79,8 @@ def listed_source(shape: Shape, times: Any, neurons: Any, elements: Any = None) 
     if len({len(lists[name]) for name in lists if np.ndim(given[name])}) > 1:
         lengths = " and ".join(f"{len(lists[name])} {name}" for name in lists if np.ndim(given[name]))
         raise DataError(f"each spike needs one of each, but there are {lengths}")
+    if lists["neurons"].dtype.kind == "b":
+        raise DataError("neurons must be numbers, not flags. numpy.flatnonzero gives the numbers of a mask")
     times, neurons, numbers = np.broadcast_arrays(*lists.values())
     size = math.prod(shape[1:])
     for kind, values, length in (("neuron", neurons, size), ("batch element", numbers, shape[0])):

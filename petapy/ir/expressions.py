@@ -5,7 +5,9 @@ NumPy's own rules fix the type of every node, and each cast is a node, so all ba
 
 import copy
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,17 @@ _SPELT_OUT: dict[str, Callable[..., Any]] = {
     "logical_or": lambda a, b: cast(a, bool) | cast(b, bool),
     "logical_not": lambda a: ~cast(a, bool),
 }
+_plain_float: ContextVar[DTypeLike] = ContextVar("plain_float", default=np.float32)
+
+
+@contextmanager
+def choosing_in(dtype: DTypeLike) -> Iterator[None]:
+    """Gives the type of `np.where` between two Python floats, which have none of their own."""
+    token = _plain_float.set(dtype)
+    try:
+        yield
+    finally:
+        _plain_float.reset(token)
 
 
 class Expression(np.lib.mixins.NDArrayOperatorsMixin):
@@ -63,7 +76,7 @@ class Expression(np.lib.mixins.NDArrayOperatorsMixin):
         examples = list(map(_example, choices))
         result = np.result_type(*(getattr(example, "dtype", example) for example in examples))
         if not any(hasattr(example, "dtype") for example in examples) and result.itemsize == 8:
-            result = np.dtype(np.float32 if result.kind == "f" else np.int32)
+            result = np.dtype(_plain_float.get() if result.kind == "f" else np.int32)
         return Apply("where", (cast(condition, bool), *(cast(c, result) for c in choices)), result)
 
     def astype(self, dtype: DTypeLike) -> Any:

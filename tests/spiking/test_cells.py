@@ -205,3 +205,30 @@ def test_the_poisson_drive_has_its_rate_and_a_fano_factor_of_1(rate, backend_nam
 def test_a_cell_that_cannot_work_is_refused(kind, parameters, message):
     with pytest.raises(petapy.ModelError, match=message):
         column_of(getattr(petapy, kind), **parameters)
+
+
+def inhibited(kind, **weights):
+    model = petapy.Model(nx=1, ny=1, dt=DT, randomSeed=1)
+    model.add(kind, "N", nf=9)
+    model.add(petapy.SparseConn, "NToN", channelCode=1, probability=1, **weights)
+    return petapy.load(model, backend="numpy")
+
+
+@pytest.mark.parametrize(("weight", "words"), [(-5, "weight is -5, but"), ({"normal": [1, 5]}, "min: 0")])
+def test_a_conductance_is_never_negative(weight, words):
+    with pytest.raises(petapy.ModelError, match=words):
+        inhibited(petapy.ConductanceLIF, weight=weight)
+    inhibited(petapy.CurrentLIF, weight=weight).close()
+
+
+@pytest.mark.parametrize(
+    ("matrix", "words"), [(-np.eye(9), "takes conductances"), (2, "must have the shape")]
+)
+def test_nor_can_one_be_assigned(matrix, words):
+    with inhibited(petapy.AdEx, weight=1) as column, pytest.raises(ValueError, match=words):
+        column["NToN"].matrix = matrix
+
+
+def test_a_cell_does_not_hold_its_spike_between_triggers():
+    with pytest.raises(petapy.ModelError, match="send its last spike again"):
+        column_of(petapy.CurrentLIF, triggerLayerName="Input")

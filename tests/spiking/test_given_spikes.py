@@ -137,6 +137,7 @@ def changed(field, value):
         (changed("t", -1000), "a spike at -1 ms"),
         ({"data": np.zeros((5, 4))}, "records with the fields x, y, t and p"),
         ({"times": [1, 2], "neurons": [0, 24]}, "spike 1, at 2 ms, is for neuron 24, but .* 0 to 23"),
+        ({"times": [1, 2], "neurons": [True, False]}, "not flags"),
         ({"times": [1, 2], "neurons": [0]}, "2 times and 1 neurons"),
         ({"times": [1], "neurons": [0], "elements": [2]}, "batch element 2"),
     ],

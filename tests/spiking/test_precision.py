@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import petapy
-from petapy.plugin import LIF, ANNLayer, Neuron, exp
+from petapy.plugin import LIF, ANNLayer, Neuron, Synapse, exp
 from tests.support.running import MPIEXEC, differing, petapy_process, write_model
 
 # Too little for a float32 to notice.
@@ -74,6 +74,37 @@ def test_other_objects_read_a_float64_potential(backend_name, tmp_path):
         assert column["N"].V.dtype == np.float64
         np.testing.assert_allclose([column["Clone"].activity, column["Gap"].activity], 3)
     assert "Avg==3.000000" in next(tmp_path.glob("stats*")).read_text().splitlines()[-1]
+
+
+class Gated(Neuron):
+    extra_state = {"theta": 20}  # noqa: RUF012
+
+    def equation(self, s):
+        s.V = s.V * (1 - (1 - s.A + s.G) * FADING)
+        s.theta = s.theta * np.where(s.A > 0, 2, 1 - FADING)
+
+
+def test_activity_and_choices_do_not_round_a_slow_change_away(backend_name):
+    with column_of(Gated, backend_name) as column:
+        first = column["N"].V
+        column.step(7)
+        np.testing.assert_allclose(column["N"].V, first * (1 - FADING) ** 7, rtol=1e-14)
+        np.testing.assert_allclose(column["N"].theta, 20 * (1 - FADING) ** 7, rtol=1e-14)
+
+
+def test_nor_does_a_choice_in_a_synapse():
+    class Wearing(Synapse):
+        pre_state = {"health": 1}  # noqa: RUF012
+
+        def on_pre(self, s):
+            s.health *= np.where(s.spike > 1, 0.5, 1 - FADING)
+
+    model = petapy.Model(nx=1, ny=1)
+    model.add(petapy.SpikeLayer, "A", times=[1], neurons=0)
+    model.add(Wearing, "AToA", channelCode=-1, probability=1, weight=1)
+    with petapy.load(model, backend="numpy") as column:
+        column.step(2)
+        assert column["AToA"].variable("health").item() == 1 - FADING
 
 
 def test_a_class_can_ask_for_float32():

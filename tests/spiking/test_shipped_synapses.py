@@ -69,3 +69,18 @@ def test_a_synapse_that_never_learns_says_so(build):
     column = build({"Pre": poisson(400), "Post": POST}, {"PreToPost": connection})
     with pytest.raises(ModelError, match="a DepressingConn does not read it"):
         column.set({"PreToPost.plasticityFlag": True})
+
+
+@pytest.mark.parametrize(
+    ("keyword", "more"), [("DepressingConn", {}), ("FacilitatingConn", {"tauFacilitation": 30})]
+)
+def test_spikes_of_one_step_act_one_after_another(keyword, more, build, backend_name):
+    times = np.array([1, 1, 1, 3, 4, 4, 7])
+    listed = {"sources": [0, 0], "targets": [0, 1], "delay": [0, 2], "weight": 3}
+    connection = {"type": keyword, "channelCode": 0, **listed, "U": 0.6, "tauRecovery": 12, **more}
+    pre = {"type": "SpikeLayer", "times": times.tolist(), "neurons": 0}
+    column = build({"Pre": pre, "Post": POST}, {"PreToPost": connection}, backend_name)
+    (received,) = record(column, 9, "Post")
+    for neuron, lag in enumerate([0, 2]):
+        wanted = 3 * np.bincount(times + lag, released(times, 0.6, 12, *more.values()), 10)
+        np.testing.assert_allclose(received[1:, 0, 0, 0, neuron], wanted[1:], rtol=3e-7)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from petapy.core.quantities import computed, fading
-from petapy.ir.expressions import ArrayNode, Expression, Load, cast, in_order, load, rewrite
+from petapy.ir.expressions import ArrayNode, Expression, Load, cast, choosing_in, in_order, load, rewrite
 from petapy.ir.fields import Field, View
 from petapy.ir.ops import Evolving, trace
 
@@ -156,7 +156,8 @@ class TracedRule:
         given = ["reward", "t"] if event == "on_reward" else ["spike", "reward", "t"]
         operands |= {name: load(self._symbol(name)) for name in given}
         operands |= {side: _Neurons(side, self._symbol) for side in EVENT_OF}
-        recorded = trace(getattr(self._rule, event), **operands, dt=self._dt)
+        with choosing_in(self._rule.state_dtype):
+            recorded = trace(getattr(self._rule, event), **operands, dt=self._dt)
         return {output.target.field.name: output.value for output in recorded.outputs}
 
     def needs(self, event: Event, targets: Collection[str]) -> set[str]:

@@ -14,6 +14,7 @@ from petapy.core.forms import ValuesFile
 from petapy.core.schema import REQUIRED, InputPath, PerSynapse, Real, declared, on
 from petapy.errors import ModelError
 from petapy.layers.activity import MOST_DELAY_STEPS
+from petapy.layers.spiking.cell import Cell
 from petapy.modelfile.text import value_text
 
 # No draw of 32 bits lies further out than this.
@@ -85,6 +86,29 @@ class SynapseAttributes(ConnectionPart):
                 "a weight that was drawn is too large. Bound the distribution with max", "weight"
             )
         return weights
+
+    @property
+    def are_conductances(self) -> bool:
+        post = self.owner.post
+        return isinstance(post, Cell) and post.synapseType == "conductance" and self.owner.channelCode >= 0
+
+    def objection_to(self, lowest: float) -> str:
+        """If that is the lowest weight."""
+        if lowest >= 0 or not self.are_conductances:
+            return ""
+        return (
+            f"a weight is {lowest:.7g}, but {self.owner.post.subject} takes conductances, which cannot be "
+            "negative. To inhibit, use positive weights with channelCode 1"
+        )
+
+    def initialize(self) -> None:
+        if self.are_conductances:
+            own = (self.context.read(x.rows.weights).min() for x in self.owner.store.shards if x.count)
+            if objection := self.objection_to(
+                min(self.context.ranks.everyone.gather_all(min(own, default=0)))
+            ):
+                advice = ". Give the distribution min: 0" * isinstance(self.weight, Distribution)
+                raise self.mistake(objection + advice, "synapseFile" if self.owner.synapseFile else "weight")
 
     # Delays.
 

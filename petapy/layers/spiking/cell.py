@@ -66,6 +66,15 @@ class Cell(Neuron, abstract=True):
     def resting_potential(self) -> Any:
         return self.Vrest
 
+    def link(self) -> None:
+        super().link()
+        if self.triggerLayerName and self.triggerBehavior == "updateOnlyOnTrigger":
+            self.report(
+                "between triggers the cell would stand still, and send its last spike again in every step. "
+                "Remove triggerLayerName, or set triggerBehavior to resetStateOnTrigger",
+                "triggerLayerName",
+            )
+
     def check_values(self) -> None:
         if self.synapseType == "conductance" and ever(self.poissonWeight < 0):
             self.report("poissonWeight is a conductance here, and must not be negative", "poissonWeight")

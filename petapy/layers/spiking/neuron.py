@@ -1,19 +1,35 @@
 """The base of neuron types, petapy's own and those of plugins."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, ClassVar
+
+import numpy as np
 
 from petapy.core.quantities import planned
 from petapy.core.random import IndependentGenerators, Streams
 from petapy.core.state import RandomFrames, StateEntry
-from petapy.ir.expressions import load
+from petapy.ir.expressions import cast, choosing_in, load
 from petapy.ir.fields import View
 from petapy.ir.ops import Map
 from petapy.layers.hyper import HyPerLayer
 
 _GIVEN_VARIABLES = {"V", "A", "G", "G0", "G1", "G2", "G3", "G4", "t", "dt", "z1", "z2", "z3"}
+
+
+class _InFloat64:
+    """An equation's variables. Left in float32, `1 - s.A * 1e-9` would be 1, and a slow change would be lost."""
+
+    def __init__(self, variables: Any) -> None:
+        vars(self)["_variables"] = variables
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._variables, name)
+        return cast(value, np.float64) if getattr(value, "dtype", None) == np.float32 else value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._variables, name, value)
 
 
 class Neuron(HyPerLayer, abstract=True):
@@ -60,6 +76,12 @@ class Neuron(HyPerLayer, abstract=True):
     def operands(self, starting: bool) -> dict[str, Any]:
         time = self.state_dtype(0) if starting else load(self._time)
         return {**super().operands(starting), **self._streams.operands, "t": time}
+
+    def _trace(self, equation: Callable[[Any], None], starting: bool) -> Map:
+        if self.potential.dtype != np.float64:
+            return super()._trace(equation, starting)
+        with choosing_in(np.float64):
+            return super()._trace(lambda s: equation(_InFloat64(s)), starting)
 
     @planned
     def _traced(self) -> Map:

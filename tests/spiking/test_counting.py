@@ -1,0 +1,83 @@
+"""Rates count every spike, also where a neuron sends several in a step, or say why they cannot."""
+
+import numpy as np
+import pytest
+
+import petapy
+from petapy.analysis.survey import Survey
+from petapy.plugin import Neuron, Real
+
+
+class Burster(Neuron):
+    first = Real(3, "The activity of the first two steps.")
+    then = Real(1, "That of the others.")
+
+    def equation(self, s):
+        s.A = np.where(s.t <= 2, self.first, self.then)
+
+
+def recorded_and_read(model, folder, steps):
+    with petapy.load(model, backend="numpy", output=folder) as column:
+        live, activity = column.record("N"), column.record("N", "activity")
+        for _ in range(steps):
+            column.step()
+    return live, petapy.read_spikes(folder / "N.pvp"), activity.values.ravel()
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "counts"), [(3, 1, [3, 3, 1, 1]), (1, 2, [1, 1, 2, 2]), (30, 30, 1), (0.5, 2.5, 1)]
+)
+def test_a_plugin_may_send_counts_or_spikes_of_any_height(first, then, counts, tmp_path):
+    model = petapy.Model(nx=1, ny=1)
+    model.add(Burster, "N", first=first, then=then)
+    for spikes in recorded_and_read(model, tmp_path, 4)[:2]:
+        np.testing.assert_array_equal(spikes.times, np.repeat([1, 2, 3, 4], counts))
+        assert not spikes.neurons.any()
+
+
+def coder(threshold):
+    model = petapy.Model(nx=1, ny=1)
+    model.add(petapy.ConstantLayer, "Drive", valueV=5)
+    model.add(petapy.SpikingLCALayer, "N", phase=1, VThresh=threshold, timeConstantTau=2)
+    model.add(petapy.IdentConn, "DriveToN", channelCode=0)
+    model.add(petapy.IdentConn, "NToN", channelCode=1)
+    return model
+
+
+def test_a_spiking_code_is_counted_in_its_spike_value(tmp_path):
+    live, read, activity = recorded_and_read(coder(0.1), tmp_path, 10)
+    reported = Survey(petapy.open_run(tmp_path)).rates["N"][1]
+    wanted = 1000 * activity.mean() / 0.8
+    assert wanted > 4000
+    np.testing.assert_allclose([live.rates().item(), read.rates().item(), reported.mean()], wanted, rtol=1e-6)
+
+
+def test_a_spike_value_that_varies_is_not_guessed(tmp_path):
+    _, read, _ = recorded_and_read(coder({"ramp": {0: 0.1, 9: 0.2}}), tmp_path, 5)
+    with pytest.raises(petapy.DataError, match="spikeValue is not one constant number"):
+        read.between(1).rates()
+    survey = Survey(petapy.open_run(tmp_path))
+    assert survey.rates.keys() == survey.undercounted == {"N"}
+
+
+def test_the_report_counts_given_spikes_of_one_step(tmp_path):
+    model = petapy.Model(nx=1, ny=1, nbatch=2)
+    model.add(petapy.SpikeLayer, "N", nf=2, times=[1, 1, 1, 3], neurons=[0, 0, 0, 1])
+    recorded_and_read(model, tmp_path, 4)
+    survey = Survey(petapy.open_run(tmp_path))
+    np.testing.assert_array_equal(survey.rates["N"][1], [1500, 0, 500, 0])
+    assert (len(survey.rasters["N"]), survey.undercounted) == (4, set())
+
+
+def thinned(folder, **column):
+    model = petapy.Model(nx=1, ny=1, **column)
+    model.add(petapy.CurrentLIF, "N", writeStep=3)
+    with petapy.load(model, backend="numpy", output=folder) as running:
+        running.step(9)
+
+
+def test_an_hdf5_file_knows_by_itself_that_it_lacks_steps(tmp_path):
+    thinned(tmp_path / "run", outputFormat="hdf5")
+    moved = (tmp_path / "run" / "run.h5").rename(tmp_path / "moved.h5")
+    with pytest.raises(petapy.DataError, match="spikes in between are missing"):
+        petapy.read_spikes(f"{moved}:N").rates()
