@@ -12,6 +12,7 @@ from petapy.core.quantities import Quantity
 from petapy.errors import suggestion
 from petapy.layers.inputs.base import InputLayer
 from petapy.layers.spiking.given import SpikeLayer
+from petapy.storage.spike_files import require_every_step
 from petapy.weights.weights import Weights
 
 _STATE = ("activity", "V")
@@ -132,6 +133,8 @@ def _feed_spikes(layer: SpikeLayer, data: Any, resume: bool, lists: dict[str, An
     if isinstance(data, Mapping) and not lists:
         data, lists = None, dict(data)
     elif hasattr(data, "neurons") and not lists:
+        if hasattr(data, "frame_times") and data.dt:
+            require_every_step(data.frame_times, data.dt)
         data, lists = None, {"times": data.times, "neurons": data.neurons}
     if data is not None or lists.keys() - {"elements"} != {"times", "neurons"}:
         raise TypeError(

@@ -10,7 +10,8 @@ import numpy as np
 
 from petapy.errors import DataError
 from petapy.io.event_files import EventTable, table_of_hdf5, table_of_npy
-from petapy.io.recording import HDF5_SUFFIXES
+from petapy.io.pvp import PvpFile
+from petapy.io.recording import HDF5_SUFFIXES, Recording
 from petapy.io.sparse_reading import frame_blocks, open_frames, read_sparse
 from petapy.ir.fields import Shape
 
@@ -37,6 +38,8 @@ class SpikeSource(NamedTuple):
     batch: int = 1
     # True if its spikes of time 0 are a state to start from.
     has_start: bool = False
+    # The file of the layer whose spikes these are, if any.
+    frames: PvpFile | Recording | None = None
 
 
 class CameraClock(NamedTuple):
@@ -153,7 +156,7 @@ def _run_source(shape: Shape, place: str) -> SpikeSource:
         places = frames % batch * math.prod(shape[1:]) + listed.indices
         return SpikeChunk(times[frames], places, listed.values, _DRIFT)
 
-    return SpikeSource(frame_blocks(output), read, batch, has_start=True)
+    return SpikeSource(frame_blocks(output), read, batch, has_start=True, frames=output)
 
 
 def file_source(shape: Shape, path: Path, member: str | None, clock: CameraClock) -> SpikeSource:

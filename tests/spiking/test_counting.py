@@ -81,3 +81,13 @@ def test_an_hdf5_file_knows_by_itself_that_it_lacks_steps(tmp_path):
     moved = (tmp_path / "run" / "run.h5").rename(tmp_path / "moved.h5")
     with pytest.raises(petapy.DataError, match="spikes in between are missing"):
         petapy.read_spikes(f"{moved}:N").rates()
+
+
+def test_a_file_that_lacks_steps_is_not_played(tmp_path):
+    thinned(tmp_path)
+    model = petapy.Model(nx=1, ny=1)
+    model.add(petapy.SpikeLayer, "Again")
+    with pytest.raises(petapy.DataError, match="spikes in between are missing"):
+        petapy.load(model, backend="numpy", set={"Again.inputPath": str(tmp_path / "N.pvp")})
+    with petapy.load(model, backend="numpy") as column, pytest.raises(petapy.DataError, match="are missing"):
+        column["Again"].feed(petapy.read_spikes(tmp_path / "N.pvp"))

@@ -153,3 +153,11 @@ def test_two_polarities_are_not_merged():
         assert played(column)[:, 0].sum() == records["p"].sum()
     with pytest.raises(petapy.DataError, match="Two polarities need nf = 2"):
         petapy.load(network(nf=1), feed={"S": records}, backend="numpy")
+
+
+def test_a_camera_whose_clock_starts_in_1970_is_pointed_out(caplog):
+    model = petapy.Model(nx=1, ny=1)
+    model.add(petapy.SpikeLayer, "S")
+    with petapy.load(model, backend="numpy") as column:
+        column["S"].feed(np.rec.fromarrays([[0], [17 * 10**14]], names="x,t"))
+    assert "after more than a day. For a camera, see eventTimeOrigin" in caplog.text

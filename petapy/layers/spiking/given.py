@@ -21,9 +21,11 @@ from petapy.ir.fields import Field, View
 from petapy.ir.logs import PlaySpikes
 from petapy.ir.ops import Op
 from petapy.layers.base import Layer
+from petapy.storage.spike_files import origin_of, require_every_step
 
 # The back end has room for so many coming spikes, or for one of each neuron if that is more.
 _LEAST_STOCK = 1 << 18
+_DAY = 24 * 3600 * 1000
 
 
 class _Restocking(Schedule):
@@ -119,15 +121,22 @@ class SpikeLayer(Layer):
                 name, member = split_member(self.inputPath)
                 path = self.context.document.find(name)
                 self.source = file_source(self.extent.whole, path, member, self._camera_clock)
+                if (frames := self.source.frames) and (dt := origin_of(frames).dt):
+                    require_every_step(frames.times, dt)
             timeline = Timeline(self.source or self._listed, math.prod(self.size), self.context.dt)
             self._stock(self._play(timeline, 0))
         activity, count = np.zeros(self._slot.shape, np.float32), int(self._stocked.steps.searchsorted(1))
         activity[..., self._stocked.places[:count]] = self._stocked.values[:count]
         self.context.write(self._slot, activity)
+        self._warn_if_late(timeline)
+
+    def _warn_if_late(self, timeline: Timeline) -> None:
         first, settings = timeline.first_step * self.context.dt, self.context.settings
-        is_late = settings.given("stopTime") and settings.stopTime < first - self.context.dt / 2
-        if is_late and timeline.first_step < NO_END:
-            message = f"the first spike comes at {first:.10g} ms, after stopTime"
+        end, name = (
+            (settings.stopTime, "stopTime") if settings.given("stopTime") else (_DAY, "more than a day")
+        )
+        if timeline.first_step < NO_END and first - self.context.dt / 2 > end:
+            message = f"the first spike comes at {first:.10g} ms, after {name}"
             self.warn_in_run(f"{message}. For a camera, see eventTimeOrigin", "inputPath")
 
     def restored(self) -> None:
@@ -149,6 +158,8 @@ class SpikeLayer(Layer):
                     source, math.prod(self.size), self.context.dt, 0 if goes_on else self._now
                 )
                 self._stock(self._play(timeline, self._now + 1))
+                if events is not None and not self._now:
+                    self._warn_if_late(timeline)
         self.source = source
 
     # Keeping the back end supplied.
