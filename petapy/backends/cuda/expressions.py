@@ -52,7 +52,10 @@ _FOR_INTEGERS = {
     "left_shift": "{unsigned}{1} < {bits} ? {unsigned}{0} << {1} : 0",
     "right_shift": "{unsigned}{1} < {bits} ? {0} >> {1} : {0} >> ({bits} - 1) >> 1",
 }
+# The lowest number over -1 would overflow.
+_FOR_SIGNED = {**_FOR_INTEGERS, "remainder": "{1} == -1 ? 0 : " + _FOR_INTEGERS["remainder"]}
 _FOR_BOOLEANS = {**_FOR_INTEGERS, "invert": "!{0}"}
+_BY_KIND = {"f": _FOR_FLOATS, "i": _FOR_SIGNED, "u": _FOR_INTEGERS, "b": _FOR_BOOLEANS}
 
 
 def constant_text(code: KernelCode, name: str, node: ConstantNode) -> str:
@@ -74,7 +77,7 @@ def apply_text(node: Apply, operands: Sequence[str]) -> str:
     given = node.operands[-1].dtype
     if node.function == "cast":
         return _cast_text(operands[0], given, node.dtype)
-    templates = _FOR_ALL_TYPES | {"f": _FOR_FLOATS, "b": _FOR_BOOLEANS}.get(given.kind, _FOR_INTEGERS)
+    templates = _FOR_ALL_TYPES | _BY_KIND[given.kind]
     wide = given.itemsize == 8
     value = templates[node.function].format(
         *operands,
