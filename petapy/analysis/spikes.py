@@ -33,7 +33,8 @@ class _ByNeuron:
         self.neurons, self._size, self._searches = neurons, size, 0
 
     @cached_property
-    def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
+    def sorted(self) -> tuple[np.ndarray, np.ndarray]:
+        """The order of the spikes by neuron, and where each neuron's begin in it."""
         # NumPy sorts short integers by their digits, in linear time.
         order = np.argsort(self.neurons.astype(np.min_scalar_type(self._size)), kind="stable")
         return order, np.append(0, np.bincount(self.neurons, minlength=self._size).cumsum())
@@ -42,7 +43,7 @@ class _ByNeuron:
         self._searches += 1
         if self._searches <= _SEARCHES_PER_SORT:
             return self.neurons == neuron
-        order, bounds = self._sorted
+        order, bounds = self.sorted
         return order[bounds[int(neuron)] : bounds[int(neuron) + 1]]
 
 
@@ -137,7 +138,7 @@ class Spikes:
     def interval_cv(self) -> np.ndarray:
         """Each neuron's standard deviation of its intervals over their mean. NaN below three spikes."""
         self._require_all()
-        order = np.argsort(self.neurons, kind="stable")
+        order, _ = _ByNeuron(self.neurons, self.size).sorted
         follows = np.diff(self.neurons[order]) == 0
         intervals, owners = np.diff(self.times[order])[follows], self.neurons[order][1:][follows]
         counts = np.bincount(owners, minlength=self.size)
@@ -154,8 +155,8 @@ class Spikes:
             raise PetapyError("to_neo needs the library neo: pip install neo") from None
         self._require_duration()
         chosen = list(range(self.size) if neurons is None else map(self._checked, neurons))
-        order = np.argsort(self.neurons, kind="stable")
-        times, bounds = self.times[order], np.searchsorted(self.neurons[order], np.arange(self.size + 1))
+        order, bounds = _ByNeuron(self.neurons, self.size).sorted
+        times = self.times[order]
         start = round(self.frame_times[0] - self.frame_interval, _TIME_DIGITS)
         span = {"t_start": start + 0.0, "t_stop": self.frame_times[-1], "units": "ms"}
         return [neo.SpikeTrain(times[bounds[n] : bounds[n + 1]], **span, neuron=n) for n in chosen]

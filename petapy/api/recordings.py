@@ -66,6 +66,8 @@ class _Live:
             with self._custody.changing():
                 self._recorder.flush()
                 self._plan(recorders.remove)
+                for log in (view.field for op in self._recorder.ops() for view in op.writes()):
+                    self._custody.open.context.backend.release(log)
 
     def __reduce__(self) -> Any:
         """A copy is the plain result so far."""

@@ -60,7 +60,7 @@ class Backend(ABC):
         """Use a dense array of this back end's own kind as the field's memory, in place of any before."""
 
     def release(self, field: Field) -> None:  # noqa: B027 (optional)
-        """Let go of an adopted array. Another must be adopted before the field is used again."""
+        """Let go of a field's memory, its own or an adopted array. Its values are lost."""
 
     @abstractmethod
     def free_memory(self) -> int:
