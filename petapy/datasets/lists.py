@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from petapy.errors import DataError
@@ -46,5 +47,7 @@ def read_list(path: Path, *, comments: bool = False) -> list[str]:
 
 def shared_folder(paths: Sequence[str]) -> str:
     """The folders with which all the paths begin, as they are spelt there and with their last slash."""
-    start = os.path.commonprefix(paths)  # noqa: RUF071  (commonpath would respell them)
-    return start[: start.rfind("/") + 1]
+    # os.path.commonpath would respell them. What the first and last in order share, all share.
+    first, last = (extreme(paths, default="").split("/")[:-1] for extreme in (min, max))
+    shared = takewhile(lambda names: names[0] == names[1], zip(first, last, strict=False))
+    return "".join(f"{name}/" for name, _ in shared)
