@@ -101,14 +101,14 @@ def test_a_ramp_does_not_end_a_stretch(tmp_path):
         assert len(run.stepper._next_stretch(100)[1]) == 100
 
 
-def test_a_step_comes_on_time_although_the_clock_adds_up_dt():
+def test_a_step_comes_on_time_although_dt_is_no_binary_fraction():
     model = petapy.Model(nx=1, ny=1, dt=0.1)
     model.add(petapy.ANNLayer, "A", VThresh=1, AMin={"steps": {0: 0, 1: -1}})
     with petapy.load(model, backend="numpy") as column:
         column.step(9)
         assert column["A"].activity.item() == 0
         column.step()
-        assert (column.time < 1, column["A"].activity.item()) == (True, -1)
+        assert (column.time, column["A"].activity.item()) == (1, -1)
 
 
 @pytest.mark.parametrize(
