@@ -93,8 +93,10 @@ class Member:
         elif name in self._parameters():
             self._custody.open.set({f"{self.name}.{name}": on_host(value)})
         elif name == "matrix" and hasattr(type(component), name):
+            planned = component.planned_rows
             component.matrix = on_host(value)
-            self._custody.open.stepper.forget_plans()
+            if component.planned_rows != planned:
+                self._custody.open.stepper.forget_plans()
         elif name == "weights":
             raise AttributeError("assign to weights.data instead")
         else:

@@ -25,7 +25,7 @@ from petapy.core.schedules import Due
 from petapy.core.schema import INT32_MAX, Flag
 from petapy.core.state import StateEntry
 from petapy.ir.fields import View
-from petapy.ir.listed import DeliverListed, Projection
+from petapy.ir.listed import DeliverListed, Projection, Rows
 from petapy.ir.ops import Op
 from petapy.parallel.resources import total_host_memory
 from petapy.units import size_text
@@ -183,6 +183,11 @@ class SparseConn(Connection):
             self.bundling.forget()
 
     # The ops.
+
+    @property
+    def planned_rows(self) -> list[Rows]:
+        """Those that steps read. If they change, steps must be planned anew."""
+        return [] if self.adds_by_map else [shard.rows for shard in self.store.shards]
 
     def projection(self, shard: Shard, target: View, accumulate: bool) -> Projection:
         spikes = self.pre.spike_history.lists
