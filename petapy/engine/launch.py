@@ -18,7 +18,7 @@ from petapy.paths import shown
 from petapy.storage import sweep_folders
 from petapy.storage.holdings import Holdings
 from petapy.storage.inventory import path_of
-from petapy.storage.record import changes
+from petapy.storage.record import changes, free_last_checkpoint
 from petapy.storage.restarts import with_inheritance
 from petapy.storage.run_folder import recover
 from petapy.storage.sources import files_named
@@ -44,6 +44,7 @@ class Launcher:
         def plan() -> tuple[Document, list[Document], Findings]:
             try:
                 document = read(self._findings)
+                free_last_checkpoint(document)
                 return document, runs_of(document, options.output, options.seed), self._findings
             finally:
                 show_warnings(self._findings)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from petapy.errors import Findings, ModelError
-from petapy.modelfile.document import Group, Value
+from petapy.modelfile.document import Document, Group, Value
 from petapy.modelfile.form_text import ArrayText
 from petapy.modelfile.reading import read_model
 from petapy.modelfile.text import petavision_bytes, value_text
@@ -70,6 +70,21 @@ def recorded_groups(record: Path | None) -> list[Group]:
 
 def recorded_value(group: Group, parameter: str, otherwise: Value = None) -> Value:
     return group.entries[parameter].value if parameter in group.entries else otherwise
+
+
+def free_last_checkpoint(document: Document) -> None:
+    """A record spells out the default, outputPath/Last. Run into another folder, it must not take the first run's."""
+    record, column = (
+        document.folder / Path(document.source.file).name.removesuffix(".lua"),
+        document.groups[0],
+    )
+    if "lastCheckpointDir" in column.entries and record.is_file() and is_petapys(record):
+        for recorded in recorded_groups(record)[:1]:
+            if (
+                recorded_value(column, "lastCheckpointDir")
+                == f"{recorded_value(recorded, 'outputPath')}/Last"
+            ):
+                del column.entries["lastCheckpointDir"]
 
 
 class Change(NamedTuple):

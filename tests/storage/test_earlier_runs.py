@@ -279,3 +279,13 @@ def test_a_new_sweep_sets_aside_the_runs_of_a_longer_one(tmp_path):
         "paramsweep_1",
     ]
     assert [sums(shelves(Path(member))[0])[1] for member in sorted(work.glob("out/*"))] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("record", ["pv.params", "pv.params.lua"])
+def test_a_record_that_is_run_elsewhere_leaves_the_first_checkpoint(record, tmp_path):
+    model = {"column": {"nx": 1, "ny": 1, "stopTime": 2}, "layers": {"A": {"type": "ConstantLayer"}}}
+    assert petapy(tmp_path, "run", write_model(tmp_path, model), "-o", "first", "--backend", "numpy") == 0
+    before = contents(tmp_path / "first")
+    assert petapy(tmp_path, "run", f"first/{record}", "-o", "second", "--backend", "numpy") == 0
+    assert contents(tmp_path / "first") == before
+    assert (tmp_path / "second" / "Last" / "A_V.pvp").is_file()
