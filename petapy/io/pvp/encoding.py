@@ -81,7 +81,10 @@ def weight_frame(
     patches = np.zeros((arbors, patch_count), patch)
     patches["size"] = np.array([nxp, nyp])
     stored = compress(data, lowest, highest, to_nearest=shared) if compressed else data
-    np.copyto(patches["values"], stored, where=used)
+    patches["values"] = stored
+    if in_use is not None:
+        cut = ~in_use.all((1, 2))
+        patches["values"][:, cut] = np.where(in_use[cut, ..., np.newaxis], stored[:, cut], 0)
 
     header = pack_header(
         grid,
@@ -104,8 +107,17 @@ def weight_frame(
 
 
 def extremes(data: np.ndarray, used: np.ndarray | bool) -> tuple[np.float32, np.float32]:
-    limits = np.finfo(np.float32)
-    return data.min(where=used, initial=limits.max), data.max(where=used, initial=limits.min)
+    """`used` is (patches, nyp, nxp, 1), or True. A mask is slow, so it serves only the patches that are cut."""
+    limits, mask = np.finfo(np.float32), np.broadcast_to(used, (*data.shape[1:4], 1))
+    cut = ~mask.all((1, 2, 3))
+    edges = data[:, cut]
+
+    def over_all(extreme: np.ufunc, start: np.float32) -> np.float32:
+        by_patch = extreme.reduce(data, (0, 2, 3, 4), initial=start)
+        by_patch[cut] = extreme.reduce(edges, (0, 2, 3, 4), initial=start, where=mask[cut])
+        return extreme.reduce(by_patch, initial=start)
+
+    return over_all(np.minimum, limits.max), over_all(np.maximum, limits.min)
 
 
 def compress(data: np.ndarray, lowest: np.float32, highest: np.float32, *, to_nearest: bool) -> np.ndarray:
