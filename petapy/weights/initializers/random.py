@@ -51,7 +51,8 @@ class UniformRandomWeight(RandomWeight):
     def draw(self, generators: Generators, entries: int) -> np.ndarray:
         """Without minNNZ, every weight takes two draws."""
         words = generators.words(2 * entries)
-        return np.where(self._vanishes(words[1::2]), 0, self._value(words[::2])).T
+        values = self._value(words[::2])
+        return (np.where(self._vanishes(words[1::2]), 0, values) if self.sparseFraction else values).T
 
     def fill_arbor(self, generators: Generators, patches: np.ndarray) -> None:
         if not self.minNNZ:

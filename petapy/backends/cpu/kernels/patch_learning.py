@@ -19,9 +19,10 @@ from petapy.ir.ops import Map, assign
 from petapy.ir.rewrites import with_nodes
 
 # The sums and the weights of a block stay in the first cache, beside the activity.
-BLOCK_FLOATS = 2048
-# So many vectors of a patch are summed at a time.
-LONGEST_CHUNK = 8
+BLOCK_FLOATS = 4096
+# For each number of patches that are summed together, the most vectors of each that fit the registers.
+# The patches of one position share what they load.
+LONGEST_CHUNKS = {1: 8, 2: 4, 3: 4}
 
 
 class Pairs(NamedTuple):
@@ -35,6 +36,7 @@ class Pairs(NamedTuple):
     entries: np.ndarray
     vectors: int
     chunk: int
+    most_patches: int
 
 
 def _padding(op: PatchGradient, patches: int) -> tuple[Stage, View, Pairs]:
@@ -53,13 +55,14 @@ def _padding(op: PatchGradient, patches: int) -> tuple[Stage, View, Pairs]:
     owners[numbers.ravel()] = offsets(*zip(op.source.shape[1:], op.source.strides[1:], strict=True))
     corners[numbers] = ((y.starts[:, None] - top) * stride + (x.starts - left) * nf)[..., None]
     vectors = patch_rows * vectors_in(run)
-    chunk = even_part(vectors, LONGEST_CHUNK)
+    most_patches = min(op.source.shape[3], max(LONGEST_CHUNKS))
+    chunk = even_part(vectors, LONGEST_CHUNKS[most_patches])
     # The last vector is repeated to fill the last chunk.
     chosen = np.minimum(np.arange(round_up(vectors, chunk)), vectors - 1)
     windows, entries = (
         offsets((patch_rows, step), (vectors_in(run), LANES))[chosen] for step in (stride, run)
     )
-    return stage, padded, Pairs(owners, corners, windows, entries, len(chosen), chunk)
+    return stage, padded, Pairs(owners, corners, windows, entries, len(chosen), chunk, most_patches)
 
 
 def _numbers(table: View) -> np.ndarray:
@@ -87,8 +90,8 @@ def _stages(
         "skips_silent": is_adding,
         "receiver": Receiver(tile, epilogue=Map(update.shape, with_nodes(update, from_tile))),
         "followers": CalledMaps(tuple(followers)),
-        "sums": Scratch(block * size + LANES),
-        "factors": Scratch(op.source.shape[0] + 1),
+        "sums": Scratch(block * (size + LANES)),
+        "factors": Scratch((op.source.shape[0] + 1) * max(LONGEST_CHUNKS)),
         "elements": Scratch(op.source.shape[0] + 1, np.int64),
         # It only steers the prefetching.
         "weights": update.writes()[0],
@@ -128,6 +131,7 @@ def _by_block(follower: Map, block: int) -> Map:
 @kernel(LearnPatches, "cpu")
 def learn_patches(op: LearnPatches) -> list[Stage]:
     patches, sums = op.update.shape[1], op.gradient.sums.field.view().reshape(*op.update.shape)
-    block = max(size for size in range(1, _most_patches(op.gradient) + 1) if patches % size == 0)
+    sizes = [size for size in range(1, _most_patches(op.gradient) + 1) if patches % size == 0]
+    block = max(sizes, key=lambda size: (size % op.gradient.source.shape[3] == 0, size))
     followers = [_by_block(follower, block) for follower in op.followers]
     return _stages(op.gradient, sums, op.update, block, followers, is_adding=False)
