@@ -276,7 +276,7 @@ FAMILIES = {
         learning_not_shared(),
         64,
         8,
-        400,
+        450,
         "rows",
         split_changes_numbers=True,
     ),
@@ -286,5 +286,5 @@ FAMILIES = {
     "pooling": Family("Maximum, mean and sum of 128x128x32", pooling(), 128, 2, 400),
     "probes": Family("Eight probes that print in each step, 32x32x3", probes(), 32, 8, 16000),
     "spiking": Family("`Retina` and `LIFGap`, 128x128", spiking(), 128, 1, 11000, "rows", 0.25),
-    "images": Family("New images in each step, resized to 96x96", images(), 96, 8, 1100),
+    "images": Family("New images in each step, resized to 96x96", images(), 96, 8, 600),
 }

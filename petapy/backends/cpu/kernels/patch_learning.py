@@ -87,7 +87,7 @@ def _stages(
         "padded": padded,
         "pairs": pairs,
         "shape": (patches, block, *sums.shape[2:]),
-        "skips_silent": is_adding,
+        "is_adding": is_adding,
         "receiver": Receiver(tile, epilogue=Map(update.shape, with_nodes(update, from_tile))),
         "followers": CalledMaps(tuple(followers)),
         "sums": Scratch(block * (size + LANES)),

@@ -75,7 +75,7 @@ def learn_block(follower_count: int) -> Any:
         padded: Plane,
         pairs: Pairs,
         shape: tuple[int, int, int, int],
-        skips_silent: bool,
+        is_adding: bool,
         receiver: Pointer,
         followers: Any,
         sums: Pointer,
@@ -83,10 +83,10 @@ def learn_block(follower_count: int) -> Any:
         elements: Pointer,
         weights: Plane,
     ) -> None:
+        """If the sums are only added to stored ones, the patches of silent neurons are left out."""
         patches, block, columns, features = shape
         first, size = task * block, columns * features
-        count, is_silent = min(block, patches - first), True
-        patch = first
+        count, patch = min(block, patches - first), first
         while patch < first + count:
             together, active = _at_one_position(pairs, patch, first + count), 0
             # Patches without an owner have no corner either.
@@ -98,12 +98,14 @@ def learn_block(follower_count: int) -> Any:
                     is_active |= factor != 0
                 elements[active] = element * padded.batch_stride
                 active += is_active
-            is_silent &= active == 0
             corner, out = at(padded.data, pairs.corners[patch]), at(sums, (patch - first) * (size + LANES))
-            ahead = at(weights.data, patch * size)
-            _sum_windows(pairs, together, size, corner, elements, factors, active, out, ahead)
+            if active or not is_adding:
+                ahead = at(weights.data, patch * size)
+                _sum_windows(pairs, together, size, corner, elements, factors, active, out, ahead)
+            if active and is_adding:
+                receive(receiver, out, patch, 0, 0, together, columns, features, size + LANES, features)
             patch += together
-        if is_silent and skips_silent:
+        if is_adding:
             return
         receive(receiver, sums, first, 0, 0, count, columns, features, size + LANES, features)
         if follower_count > 0:
