@@ -4,7 +4,7 @@ The neurons that have streams are the owners, and those at the other end of thei
 A stream serves the batch elements in turn, so a task takes the whole batch, in a band of the owners' rows.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -101,9 +101,7 @@ def _varies_by_position(places: View) -> bool:
     return any(places.shape[axis] > 1 and places.strides[axis] for axis in (1, 2))
 
 
-def _stage(
-    op: Release, weights: AddressedWeights, strips: Strips, tops: range, height: int, **more: Any
-) -> Stage:
+def _stage(op: Release, weights: AddressedWeights, strips: Strips, tops: range, height: int) -> Stage:
     """For the bands that begin at these rows."""
     by_source = isinstance(op, ReleaseBySource)
     owners, partners = (op.source, op.target) if by_source else (op.target, op.source)
@@ -120,15 +118,16 @@ def _stage(
         "strips": strips,
         "bands": (tops.start, tops.step, height),
         "canvas": Scratch(rows * strips.row_stride + LANES, np.float32 if by_source else np.uint32),
+        "lists": (Scratch(strips.row_stride + SIFT, np.int32), Scratch(strips.row_stride + SIFT)),
         "lanes": OwnerLanes(
             Scratch(3 * LANES, np.uint32), Scratch(LANES, np.uint32), Scratch(LANES, np.int64), Scratch(LANES)
         ),
     }
     variant = _varies_by_position(weights.sources), _varies_by_position(weights.targets)
-    loop = Loop("release", "release_by_source" if by_source else "release_by_target", variant)
+    loop = Loop("release", "release", (by_source, *variant))
     draws = owners.size * strips.patch_rows * strips.patch_columns * partners.shape[3]
     work = _CYCLES_PER_VECTOR * draws / LANES * height / tops.step
-    return Stage(loop, arguments | more, tasks=len(tops), work=work)
+    return Stage(loop, arguments, tasks=len(tops), work=work)
 
 
 @kernel(ReleaseBySource, "cpu")
@@ -140,10 +139,9 @@ def release_by_source(op: ReleaseBySource) -> list[Stage]:
         first_column=op.columns.start,
         end_column=op.columns.stop,
     )
-    height, room = _rows_per_patch(op.y), strips.row_stride + SIFT
-    lists = {"indices": Scratch(room, np.int32), "values": Scratch(room)}
+    height = _rows_per_patch(op.y)
     return [
-        _stage(op, op.weights, strips, range(first, op.source.shape[1], 2 * height), height, **lists)
+        _stage(op, op.weights, strips, range(first, op.source.shape[1], 2 * height), height)
         for first in (0, height)
     ]
 

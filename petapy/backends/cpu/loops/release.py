@@ -150,11 +150,52 @@ def _fill_idle_lanes(lanes: OwnerLanes, count: int) -> None:
         lanes.limits[lane], lanes.weight_starts[lane] = 0, lanes.weight_starts[0]
 
 
-def release_by_source(owners_vary: bool, partners_vary: bool) -> Any:
-    draw_patches = _patch_drawer(True, owners_vary, partners_vary)
+@inlined
+def _add_to_targets(
+    canvas: Pointer, strips: Strips, targets: Plane, element: int, top: int, bottom: int, lists: Any
+) -> None:
+    indices, values = lists
+    for y in range(max(top, 0), min(bottom, targets.ny)):
+        row = at(targets.data, _place(targets, element, y, 0, 0))
+        sums = at(canvas, (y - top) * strips.row_stride)
+        for number in range(find_active(sums, strips.row_stride, indices, values)):
+            neuron = strips.neurons[indices[number]]
+            if neuron >= 0:
+                row[neuron] += values[number]
+
+
+@inlined
+def _set_limits(
+    canvas: Pointer, strips: Strips, sources: Plane, element: int, top: int, bottom: int, dt: float
+) -> None:
+    for y in range(top, bottom):
+        row = at(sources.data, _place(sources, element, y, 0, 0))
+        limits = at(canvas, (y - top) * strips.row_stride)
+        for place in range(strips.row_stride):
+            neuron = strips.neurons[place]
+            is_inside = neuron >= 0 and 0 <= y < sources.ny
+            limits[place] = _limit(np.ceil(_threshold(row[neuron], dt))) if is_inside else 0
+
+
+@inlined
+def _lanes_to_draw(activity: Pointer, step: int, count: int) -> tuple[int, int]:
+    """The first of a vector of sources and their number: none, a lone active one, or all."""
+    active = lone = 0
+    for lane in range(count):
+        active += activity[lane * step] != 0
+    if active != 1:
+        return 0, count if active else 0
+    while activity[lone * step] == 0:
+        lone += 1
+    return lone, 1
+
+
+def release(by_source: bool, owners_vary: bool, partners_vary: bool) -> Any:
+    """The canvas has the sums of the targets if the sources own the streams, and else the limits of the sources."""
+    draw_patches = _patch_drawer(by_source, owners_vary, partners_vary)
 
     @compiled
-    def release_from_band(
+    def release_band(
         task: int,
         owners: Plane,
         partners: Plane,
@@ -167,97 +208,45 @@ def release_by_source(owners_vary: bool, partners_vary: bool) -> Any:
         bands: tuple[int, int, int],
         canvas: Pointer,
         lanes: OwnerLanes,
-        indices: Pointer,
-        values: Pointer,
+        lists: Any,
     ) -> None:
         first_row, end_row, top, bottom = _band(bands, task, owners, strips)
-        period = strips.period
+        period, step = strips.period, strips.period * owners.x_stride
         for element in range(owners.batch):
-            is_blank = True
+            if by_source:
+                clear(canvas, (bottom - top) * strips.row_stride)
+            else:
+                _set_limits(canvas, strips, partners, element, top, bottom, dt)
+            has_drawn = False
             for y in range(first_row, end_row):
                 row = at(canvas, (strips.tops[y] - top) * strips.row_stride)
                 for turn in range(min(period, owners.nx) * owners.nf):
                     phase, feature = divmod(turn, owners.nf)
-                    length, step = (owners.nx - phase + period - 1) // period, period * owners.x_stride
-                    for first in range(0, length, LANES):
-                        left, count = first * period + phase, min(LANES, length - first)
-                        activity, active = at(owners.data, _place(owners, element, y, left, feature)), 0
-                        for lane in range(count):
-                            active += activity[lane * step] != 0
-                        if not active:
+                    length = (owners.nx - phase + period - 1) // period
+                    line = at(owners.data, _place(owners, element, y, phase, feature))
+                    for start in range(0, length, LANES):
+                        skipped, count = 0, min(LANES, length - start)
+                        if by_source:
+                            skipped, count = _lanes_to_draw(at(line, start * step), step, count)
+                        if not count:
                             continue
-                        skipped = 0
-                        if active == 1:
-                            while activity[skipped * step] == 0:
-                                skipped += 1
-                            activity, left, count = at(activity, skipped * step), left + skipped * period, 1
-                        if is_blank:
-                            clear(canvas, (bottom - top) * strips.row_stride)
-                            is_blank = False
+                        first, has_drawn = start + skipped, True
+                        values, left = at(line, first * step), first * period + phase
                         for lane in range(count):
                             _load_owner(lanes, lane, streams, owner_places, y, left + lane * period, feature)
-                            lanes.limits[lane] = _limit(np.floor(_threshold(activity[lane * step], dt)))
-                        _fill_idle_lanes(lanes, count)
-                        draw_patches(
-                            strips, lanes, weights, partner_places, row, y, phase, first + skipped, count
-                        )
-                        for lane in range(count):
-                            if activity[lane * step] != 0:
-                                _store_stream(lanes, lane, streams, y, left + lane * period, feature)
-            for y in range(max(top, 0), 0 if is_blank else min(bottom, partners.ny)):
-                targets = at(partners.data, _place(partners, element, y, 0, 0))
-                sums = at(canvas, (y - top) * strips.row_stride)
-                for number in range(find_active(sums, strips.row_stride, indices, values)):
-                    neuron = strips.neurons[indices[number]]
-                    if neuron >= 0:
-                        targets[neuron] += values[number]
-
-    return release_from_band
-
-
-def release_by_target(owners_vary: bool, partners_vary: bool) -> Any:
-    draw_patches = _patch_drawer(False, owners_vary, partners_vary)
-
-    @compiled
-    def release_to_band(
-        task: int,
-        owners: Plane,
-        partners: Plane,
-        streams: Any,
-        weights: Pointer,
-        owner_places: Plane,
-        partner_places: Plane,
-        dt: float,
-        strips: Strips,
-        bands: tuple[int, int, int],
-        canvas: Pointer,
-        lanes: OwnerLanes,
-    ) -> None:
-        first_row, end_row, top, bottom = _band(bands, task, owners, strips)
-        period = strips.period
-        for element in range(owners.batch):
-            for y in range(top, bottom):
-                sources = at(partners.data, _place(partners, element, y, 0, 0))
-                limits = at(canvas, (y - top) * strips.row_stride)
-                for place in range(strips.row_stride):
-                    neuron = strips.neurons[place]
-                    is_inside = neuron >= 0 and 0 <= y < partners.ny
-                    limits[place] = _limit(np.ceil(_threshold(sources[neuron], dt))) if is_inside else 0
-            for y in range(first_row, end_row):
-                row = at(canvas, (strips.tops[y] - top) * strips.row_stride)
-                for turn in range(min(period, owners.nx) * owners.nf):
-                    phase, feature = divmod(turn, owners.nf)
-                    length, step = (owners.nx - phase + period - 1) // period, period * owners.x_stride
-                    for first in range(0, length, LANES):
-                        left, count = first * period + phase, min(LANES, length - first)
-                        targets = at(owners.data, _place(owners, element, y, left, feature))
-                        for lane in range(count):
-                            _load_owner(lanes, lane, streams, owner_places, y, left + lane * period, feature)
-                            lanes.totals[lane] = targets[lane * step]
+                            if by_source:
+                                lanes.limits[lane] = _limit(np.floor(_threshold(values[lane * step], dt)))
+                            else:
+                                lanes.totals[lane] = values[lane * step]
                         _fill_idle_lanes(lanes, count)
                         draw_patches(strips, lanes, weights, partner_places, row, y, phase, first, count)
                         for lane in range(count):
+                            if not by_source:
+                                values[lane * step] = lanes.totals[lane]
+                            elif values[lane * step] == 0:
+                                continue
                             _store_stream(lanes, lane, streams, y, left + lane * period, feature)
-                            targets[lane * step] = lanes.totals[lane]
+            if by_source and has_drawn:
+                _add_to_targets(canvas, strips, partners, element, top, bottom, lists)
 
-    return release_to_band
+    return release_band
