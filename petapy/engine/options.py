@@ -28,7 +28,7 @@ class RunOptions:
     world: World = field(default_factory=World)
     layout: LayoutRequest = field(default_factory=LayoutRequest)
     extra_keywords: Mapping[str, type[Component]] = field(default_factory=dict)
-    # Names of `rewrites.REWRITES`, "stretches", "backlog", "working set", or a GPU's own: see docs/gpu.md.
+    # Names of `rewrites.REWRITES`, "stretches", "backlog", "working set", or a back end's own: see its page.
     switched_off: frozenset[str] = frozenset()
     # True if a program may set parameters between steps.
     is_steered: bool = False

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from petapy.backends.cpu import backend, learning
-from tests.support.sheets import assert_close, fixed, layer, link, random_sheet, running
+from tests.support.running import open_column, write_model
+from tests.support.sheets import assert_close, fixed, layer, link, model, random_sheet
 
 MOMENTUM = {"type": "MomentumConn", "momentumMethod": "simple", "weightL2Decay": 0.01}
 CLIPPED = {"nonnegativeConstraintFlag": True, "rMinX": 0.6, "rMinY": 0.6}
@@ -19,7 +20,7 @@ CASES = {
 }
 
 
-def learned(folder, backend_name, settings, **more):
+def learned(folder, backend_name, settings, switched_off=(), **more):
     layers = {
         "Pre": random_sheet(nf=3),
         "Mirrored": random_sheet(nf=2, mirrorBCflag=True),
@@ -31,7 +32,8 @@ def learned(folder, backend_name, settings, **more):
         for pre in ("Pre", "Mirrored")
     }
     folder.mkdir()
-    with running(folder, layers, connections | more, backend_name, nbatch=3) as column:
+    path = write_model(folder, model(layers, connections | more, nbatch=3))
+    with open_column(path, backend_name, switched_off=frozenset(switched_off)) as column:
         column.step(3)
         return [column[name].weights.data for name in connections | more]
 
@@ -51,8 +53,9 @@ def test_joined_learning_has_the_bits_of_separate_ops(case, tmp_path, monkeypatc
     others = [op for op in plan if not isinstance(op, learning.LearnPatches)]
     assert len(plan) - len(others) == 2
     assert any(view.field.name.endswith(" W") for op in others for view in op.writes()) == is_written_apart
-    monkeypatch.setattr(backend, "with_learning_joined", list)
-    np.testing.assert_equal(joined, learned(tmp_path / "separate", "cpu", settings))
+    plans.clear()
+    np.testing.assert_equal(joined, learned(tmp_path / "separate", "cpu", settings, ["joined learning"]))
+    assert not plans
     for found, wanted in zip(joined, learned(tmp_path / "oracle", "numpy", settings), strict=True):
         assert_close(found, wanted)
 

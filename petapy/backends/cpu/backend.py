@@ -61,7 +61,7 @@ class CpuBackend(HostBackend):
         return select(op, self.name).lower(op)
 
     def bind(self, ops: Sequence[Op]) -> Program:
-        return super().bind(with_learning_joined(ops))
+        return super().bind(ops if "joined learning" in self.switched_off else with_learning_joined(ops))
 
     def compile(self, ops: Sequence[Op]) -> Program:
         self._binding = ops
