@@ -88,13 +88,10 @@ def line_of(name, work, *cells):
     return f"| {' | '.join([name, work, *texts])} |", all(is_good for _, is_good in cells)
 
 
-def row(case, is_retry):
-    small, small_plain, _ = measured(case, 1, with_plain=is_retry)
+def row(case):
+    small, *_ = measured(case, 1, with_plain=False)
     large, plain, differs = measured(case, 10, with_plain=True)
     speed, growth = plain and plain.seconds / large.seconds, large.seconds / small.seconds
-    # Where the large input outgrows the processor's caches, plain code grows faster than its input too.
-    plain_growth = plain.seconds / small_plain.seconds if small_plain else 0
-    excuse = f", plain {figure(plain_growth)}" if plain_growth >= growth > MOST_GROWTH else ""
     memory_growth = max(large.mib, LEAST_MIB) / max(small.mib, LEAST_MIB)
     return line_of(
         case.name,
@@ -103,12 +100,12 @@ def row(case, is_retry):
         (figure(plain and plain.seconds), True),
         (figure(speed), not plain or speed * MOST_RATIO >= 1),
         ("" if differs is None else f"{differs:.0e}" if differs else "0", (differs or 0) <= MOST_DIFFERENCE),
-        (figure(growth) + excuse, growth <= max(MOST_GROWTH, plain_growth)),
+        (figure(growth), growth <= MOST_GROWTH),
         (figure(memory_growth), memory_growth <= MOST_GROWTH),
     )
 
 
-def first_run_row(is_retry):
+def first_run_row():
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         seconds = one_call(commands.first_run())[0].seconds
     return line_of(FIRST_RUN, "400 steps of `lca_small`", (figure(seconds), seconds <= MOST_FIRST_SECONDS))
@@ -129,8 +126,8 @@ def main(arguments=None, heading=HEADING):
         print(heading)
     failures = 0
     for measure in chosen:
-        for attempt in range(ATTEMPTS):
-            line, is_good = measure(is_retry=attempt > 0)
+        for _ in range(ATTEMPTS):
+            line, is_good = measure()
             if is_good:
                 break
         print(line, flush=True)

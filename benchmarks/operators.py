@@ -8,7 +8,6 @@ from the arguments that petapy's function takes, so max pooling must find its ma
 """
 
 import argparse
-import functools
 import math
 import os
 import sys
@@ -18,7 +17,6 @@ import numpy as np
 import turns
 
 TOLERANCE = 1e-3
-SHIFT_RATIO, SHARE_OF_PEAK = 1.5, 0.75
 
 
 class Case(NamedTuple):
@@ -181,26 +179,11 @@ def prepared(calls):
     return [math.sqrt(np.square(np.asarray(result)).sum(dtype=float)) for result in results], calls
 
 
-def wanted_ratio(case, their_seconds):
-    """A shift convolution should be half as fast again, as far as the processor allows any matrix product."""
-    if case.operator != "shift_conv2d":
-        return 1
-    multiply_adds = math.prod(case.x) * case.filters / case.stride**2
-    return round(max(1, min(SHIFT_RATIO, their_seconds * SHARE_OF_PEAK * peak() / multiply_adds)), 2)
-
-
-@functools.cache
-def peak():
-    from shapes import peak_of_one_core
-
-    return len(os.sched_getaffinity(0)) * peak_of_one_core()
-
-
 def compare(number, ours, theirs):
     """Print a line, and return whether the case fails."""
     case, agree = CASES[number], np.allclose(ours(number), theirs(number), TOLERANCE)
     our_time, their_time, ratio = turns.in_turns(ours, theirs)
-    wanted = wanted_ratio(case, their_time)
+    wanted = 1.5 if case.operator == "shift_conv2d" else 1
     remark = f"  below {wanted}" * (ratio < wanted) + "  results differ" * (not agree)
     print(f"{case!s:61}{1e3 * our_time:10.2f}{1e3 * their_time:12.2f}{ratio:7.2f}{remark}", flush=True)
     return bool(remark)

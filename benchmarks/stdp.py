@@ -24,7 +24,6 @@ import petapy
 STEPS_PER_SECOND = 10_000
 # Weights are in nS. They learn fast, so that their distribution changes within a short run.
 NETWORK = {"rate": 14, "strongest": 0.1, "aPlus": 0.01, "aMinus": 0.0105}
-# Beside STDP as Brian2's manual writes it.
 WANTED_RATIO = 3
 # Between cumulative distributions of the weights, as a share of how far petapy's has moved from its start.
 MOST_DISAGREEMENT = 0.1
@@ -122,7 +121,7 @@ def main() -> int:
         print(
             f"{other.name}: petapy is {ratio:.1f} times as fast, and the distributions are {apart:.4f} apart"
         )
-        has_failed |= (other is theirs[0] and ratio < WANTED_RATIO) or apart > MOST_DISAGREEMENT * moved
+        has_failed |= ratio < WANTED_RATIO or apart > MOST_DISAGREEMENT * moved
     return int(has_failed)
 
 

@@ -1,5 +1,6 @@
 """Synapses in SciPy's sparse arrays. Stored zeros are synapses, and each entry of a repeated pair is one."""
 
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ def read_matrix(path: Path, shape: tuple[int, int]) -> SynapseList:
     from scipy import sparse
 
     try:
+        zipfile.ZipFile(path).close()  # or NumPy would advise loading it as a pickle
         stored = sparse.load_npz(path)
         if hasattr(stored, "check_format"):
             stored.check_format()
