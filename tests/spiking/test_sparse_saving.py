@@ -133,6 +133,17 @@ def test_a_checkpoint_of_release_0_1_0_goes_on_as_it_did(checkpoint, backend_nam
     assert "keeps the checkpoint's weights" not in caplog.text
 
 
+def test_a_checkpoint_of_format_2_goes_on_as_it_did(backend_name):
+    """It holds only the seeds of its fixed synapses, so this fails if any rule draws differently."""
+    shutil.copytree(ROOT / "tests/storage/format_2", ".", dirs_exist_ok=True)
+    with petapy.load("model.yaml", backend=backend_name, restart="middle") as column:
+        found = column.record("Sum", "activity")
+        column.step(20)
+    np.testing.assert_allclose(
+        found.values[:, 0], read_pvp("whole/Sum.pvp").values[21:].reshape(20, -1), atol=1e-4
+    )
+
+
 @pytest.mark.parametrize("kind", [np.array, sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
 @pytest.mark.parametrize("probability", [0.2, 1])
 def test_an_assigned_matrix_is_what_delivers(kind, probability, backend_name):
