@@ -72,7 +72,7 @@ def test_gpu_check_tells_sound_modules_from_faulty_ones(name, is_sound, pretend,
     monkeypatch.setattr(torch_checks, "_obstacle", lambda setup: "")
     monkeypatch.setattr(torch_checks, "_on_gpu", lambda setup: pretend() or contextlib.nullcontext("cpu"))
     if not is_sound:
-        monkeypatch.setattr(resident, "_stepped", lambda column: np.zeros(2))
+        monkeypatch.setattr(resident, "step_to_code", lambda column: np.zeros(2))
     outcome = torch_checks.compare_module(name, setup, tmp_path)
     assert outcome.verdict == ("passed" if is_sound else "FAILED"), outcome.summary
     assert set(torch_checks.SIZES) == set(modules.__all__)
