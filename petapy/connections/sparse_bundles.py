@@ -29,12 +29,7 @@ _MOST_SYNAPSES = 2**21
 
 
 def _may_be_bundled(connection: Any) -> bool:
-    return (
-        connection.is_plain
-        and connection.channelCode >= 0
-        and connection.post.schedule is ALWAYS
-        and connection.choice.expected <= _MOST_SYNAPSES
-    )
+    return connection.is_plain and connection.channelCode >= 0 and connection.post.schedule is ALWAYS
 
 
 def _channel(connection: Any) -> tuple[int, int]:
@@ -126,8 +121,13 @@ class Bundling:
 
     @cached_property
     def inboxes(self) -> dict[Any, Inbox]:
-        """For each connection that is bundled. Those whose delays lie apart would gain nothing."""
-        candidates, by_phase = filter(_may_be_bundled, self._connections), defaultdict(list)
+        """For each connection that is bundled. Those whose delays lie apart would gain nothing.
+
+        Nor would those onto a layer that also has a large one, since the inbox would not replace its channel.
+        """
+        crowded = {x.post for x in self._connections if x.choice.expected > _MOST_SYNAPSES}
+        candidates = (x for x in self._connections if x.post not in crowded and _may_be_bundled(x))
+        by_phase = defaultdict(list)
         for bundle in overlapping(candidates, lambda x: ((x.pre, x.post.phase), x.attributes.step_range)):
             if len(bundle) > 1:
                 by_phase[bundle[0].post.phase].append(bundle)

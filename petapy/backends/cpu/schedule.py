@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -128,7 +129,18 @@ def _pieces_of_group(group: StageGroup, threads: int) -> list[_Piece]:
     for number, stage in enumerate(group.stages):
         elements = stage.elements or 1
         pieces += _pieces(number, elements * stage.tasks, elements * stage.work, threads)
+    if len(group.stages) > 2 * threads:
+        return _dealt_in_order(pieces, threads)
     return sorted(pieces, key=lambda piece: (piece.thread, -piece.work))
+
+
+def _dealt_in_order(pieces: list[_Piece], threads: int) -> list[_Piece]:
+    """Of many stages, a thread gets whole ones. So a layer stays in the cache of the thread that delivers to it."""
+    ends = list(accumulate(piece.work + 1 for piece in pieces))
+    middles = (end - (piece.work + 1) / 2 for piece, end in zip(pieces, ends, strict=True))
+    return [
+        x._replace(thread=int(middle * threads / ends[-1])) for x, middle in zip(pieces, middles, strict=True)
+    ]
 
 
 class Tables:

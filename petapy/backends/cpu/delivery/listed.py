@@ -68,5 +68,5 @@ def gathering(flights: Iterable[Flight]) -> Stage:
     distinct = list(dict.fromkeys(flights))
     batch = distinct[0].bounds.shape[0]
     arguments = {"flights": Records([flight.record for flight in distinct]), "batch": batch}
-    work = 10 * sum(len(flight.lags) for flight in distinct)
+    work = sum(len(flight.lags) * (10 + flight.spikes.neurons.shape[3] / 100) for flight in distinct)
     return Stage(Loop("listed", "gather_flight"), arguments, elements=batch, tasks=len(distinct), work=work)
