@@ -16,16 +16,17 @@ def matrix_of(store: SynapseStore, values: Sequence[View] | None = None) -> Any:
     """Of the weights, or of other values with a view for each shard."""
     from scipy import sparse
 
-    team = store.context.ranks.everyone
-    own = store.own_synapses(values)
-    parts = [part for part in team.gather_all(own if store.speaks_for(team) else None) if part]
-    whole = SynapseList.joined(parts) if len(parts) > 1 else parts[0]
-    if len(parts) > 1:
-        whole = whole.where(np.argsort(whole.keys(store.shape[1]), kind="stable"))
-    starts = np.searchsorted(whole.sources, np.arange(store.shape[0] + 1, dtype=whole.sources.dtype))
+    team, views = store.context.ranks.everyone, values or store.weights
+    starts = store.row_starts(team)
+    targets, data = np.empty(starts[-1], np.int32), np.empty(starts[-1], views[0].dtype)
+    for sources, piece in store.pieces(starts):
+        for whole, own in [(targets, piece.targets), (data, piece.read(views))]:
+            whole[starts[sources.start] : starts[sources.stop]] = team.broadcast(
+                store.merged(team, piece, own)
+            )
     if starts[-1] < 2**31:  # or SciPy would widen the targets to match
         starts = starts.astype(np.int32)
-    return sparse.csr_array((whole.weights, whole.targets, starts), shape=store.shape)
+    return sparse.csr_array((data, targets, starts), shape=store.shape)
 
 
 def assign_matrix(connection: Any, matrix: Any) -> None:

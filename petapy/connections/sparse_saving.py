@@ -30,15 +30,10 @@ def matrix_chunks(
 ) -> Iterator[bytes]:
     """A value for each synapse of the rank's cell, as a file of scipy.sparse.save_npz."""
     team = store.context.ranks.cell
-    starts, speaks = store.row_starts(team), store.speaks_for(team)
+    starts = store.row_starts(team)
 
     def merged(column: Callable[[Piece], np.ndarray]) -> Iterator[np.ndarray]:
-        for _, piece in store.pieces(starts):
-            if team.is_alone:
-                yield column(piece)
-            elif parts := team.gather((piece.keys, column(piece)) if speaks else None):
-                keys, whole = map(np.concatenate, zip(*filter(None, parts), strict=True))
-                yield whole[np.argsort(keys, kind="stable")]
+        return (store.merged(team, piece, column(piece)) for _, piece in store.pieces(starts))
 
     count, index = int(starts[-1]), np.dtype(np.int32 if starts[-1] < 2**31 else np.int64)
     return npz_chunks(

@@ -17,7 +17,8 @@ from petapy.ir.visiting import Fan
 from petapy.parallel.team import Team
 
 _SHARD_SYNAPSES = 2**26
-_PIECE_SYNAPSES = 2**19
+# The arrays of a piece stay in the cache.
+_PIECE_SYNAPSES = 2**17
 
 
 @dataclass(eq=False)
@@ -195,11 +196,11 @@ class SynapseStore:
                 places.append(place)
                 if len(pre):
                     local = self.context.read(shard.rows.targets[:, :, :, place]).reshape(-1)
-                    post = self.own_neurons[shard.neurons.start :][local]
+                    post = self.own_neurons[shard.neurons.start :].take(local, mode="wrap")
                     parts.append(
                         SynapseList(pre, post, np.zeros((), np.float32), delays + shard.delays.start)
                     )
-            own = SynapseList.joined(parts)
+            own = parts[0] if len(parts) == 1 else SynapseList.joined(parts)
             keys = own.keys(self.shape[1])
             order = sorting(keys)
             yield (
@@ -215,11 +216,20 @@ class SynapseStore:
                 ),
             )
 
-    def own_synapses(self, values: Sequence[View] | None = None) -> SynapseList:
-        """All of this rank's, in the order of files. Other values may stand as their weights."""
+    def merged(self, team: Team, piece: Piece, values: np.ndarray) -> np.ndarray:
+        """From a value for each of a piece's synapses, those of the whole team. Only its leader gets any."""
+        if team.is_alone:
+            return values
+        if not (parts := team.gather((piece.keys, values) if self.speaks_for(team) else None)):
+            return values[:0]
+        keys, whole = map(np.concatenate, zip(*filter(None, parts), strict=True))
+        return whole[sorting(keys)]
+
+    def own_synapses(self) -> SynapseList:
+        """All of this rank's, in the order of files."""
         pieces = (piece for _, piece in self.pieces(self.own_row_starts()))
         return SynapseList.joined(
-            SynapseList(x.sources, x.targets, x.read(values or self.weights), x.delays) for x in pieces
+            SynapseList(x.sources, x.targets, x.read(self.weights), x.delays) for x in pieces
         )
 
 
