@@ -25,6 +25,7 @@ from petapy.backends.cpu import CpuBackend, machine
 from petapy.backends.cpu.delivery import winograd
 from petapy.backends.cpu.delivery.events import SAMPLES
 from petapy.backends.cpu.delivery.geometry import Shapes
+from petapy.backends.host import aligned_zeros
 from petapy.backends.registry import select
 from petapy.ir.delivery import Deliver, DeliverPatches, Filter, Gradient, Patches, PatchGradient, TapAxis
 from petapy.ir.fields import Field, dense_strides
@@ -187,6 +188,8 @@ def worst_scaling(threads):
     }
     ratios = []
     with closing(CpuBackend(threads)) as backend:
+        # Arrays that are cut from memory reserved earlier would not be counted.
+        backend._arena.zeros = aligned_zeros
         turn_and_bytes(layer, backend)  # so that the compiler's memory is not counted
         small_turn, small_bytes = turn_and_bytes(layer, backend)
         for what, scaled in larger.items():
