@@ -29,7 +29,7 @@ or raise. It is compiled once for each set of argument types, never for their va
 | Records                             | pointer to their int64 words                                 |
 | Receiver                            | the first argument of `receive`                              |
 | CalledMaps                          | tuple of pointers to the first two arguments of `call_stage` |
-| tuple, NamedTuple, dataclass (Axis) | tuple or named tuple of the above                            |
+| tuple, NamedTuple, dataclass        | tuple or named tuple of the above                            |
 
 Stages hand data on through a Field of their own, of shape (batch, 1, 1, size), passed as a view. All memory
 that the back end allocates starts on a cache line.

@@ -14,6 +14,7 @@ import numpy as np
 from petapy.backends.cpu.codegen.assembly import ADDRESS, Function, Value, Variable
 from petapy.backends.cpu.stages import Records, Scratch
 from petapy.backends.host import CACHE_LINE
+from petapy.backends.sizes import round_up
 from petapy.ir.expressions import AdjustableConstant
 from petapy.ir.fields import Field, View
 
@@ -191,8 +192,7 @@ class Block:
             return RecordsSlot(self.add(0).position)
         if isinstance(value, Scratch):
             self.add(self.scratch_bytes)
-            lines = -(-value.count * np.dtype(value.dtype).itemsize // CACHE_LINE)
-            self.scratch_bytes += lines * CACHE_LINE
+            self.scratch_bytes += round_up(value.count * np.dtype(value.dtype).itemsize, CACHE_LINE)
             return ScratchSlot(position, np.dtype(value.dtype))
         if isinstance(value, Callback):
             self._callbacks.append((position + 1, value.block))

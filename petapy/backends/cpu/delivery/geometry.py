@@ -61,7 +61,7 @@ class Shapes(NamedTuple):
 
 
 class Fold(NamedTuple):
-    """One axis, as `count` positions that all use the same weights.
+    """One axis, as positions that all use the same weights.
 
     Position n makes `group` targets, from n * group - shift on, out of `span` sources, from
     n * advance + first on. A transposed convolution needs groups; with few features they fill the vectors.

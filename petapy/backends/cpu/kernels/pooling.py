@@ -7,6 +7,7 @@ import numpy as np
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Loop, Receiver, Scratch, Stage
 from petapy.backends.registry import kernel
+from petapy.backends.sizes import ceil_divide
 from petapy.ir.delivery import Delivery, TapAxis
 from petapy.ir.fields import Field, View
 from petapy.ir.pooling import (
@@ -62,7 +63,7 @@ def _stages(op: Delivery, rule: str, winners: View | None = None) -> list[Stage]
     if not op.target.size:
         return []
     chunk = max(size for size in chunks_of(rule) if size <= nf)
-    vectors = -(-nf // chunk) * max(1, chunk // LANES)
+    vectors = ceil_divide(nf, chunk) * max(1, chunk // LANES)
     work = ny * nx * vectors * (4 + 2 * window_length(op.y) * window_length(op.x))
     task_rows, tile_columns = max(1, ny * TASK_CYCLES // work), min(nx, max(1, TILE_FLOATS // nf))
     window_columns = window_length(op.x.reversed() if isinstance(op, Unpool) else op.x)
@@ -84,7 +85,7 @@ def _stages(op: Delivery, rule: str, winners: View | None = None) -> list[Stage]
         "tile": Scratch(tile_columns * nf),
         "receiver": Receiver(op.target, op.accumulate, op.epilogue),
     }
-    return [Stage(Loop("pooling", "pool", (rule,)), arguments, batch, -(-ny // task_rows), work)]
+    return [Stage(Loop("pooling", "pool", (rule,)), arguments, batch, ceil_divide(ny, task_rows), work)]
 
 
 @kernel(SumPool, "cpu")

@@ -33,12 +33,7 @@ class _Sum:
         return LoopValue(self.code, self.code.builder.fcmp_ordered(relation, left.llvm, right.llvm))
 
     def or_is_nan(self, condition: LoopValue, values: LoopValue) -> LoopValue:
-        return LoopValue(
-            self.code, self.code.builder.or_(condition.llvm, self.holds(values, "uno", values).llvm)
-        )
-
-    def where(self, condition: LoopValue, chosen: LoopValue, otherwise: LoopValue) -> LoopValue:
-        return LoopValue(self.code, self.code.builder.select(condition.llvm, chosen.llvm, otherwise.llvm))
+        return condition | self.holds(values, "uno", values)
 
     def visit(self, values: LoopValue, cell: LoopValue, source_winners: LoopValue) -> None:
         self.total.value += values
@@ -68,11 +63,11 @@ class _Maximum(_Sum):
 
     def visit(self, values: LoopValue, cell: LoopValue, source_winners: LoopValue) -> None:
         best = self.total.value
-        larger = self.where(self.holds(best, ">", values), best, values)
-        self.total.value = self.where(self.holds(best, "uno", best), best, larger)
+        larger = self.code.where(self.holds(best, ">", values), best, values)
+        self.total.value = self.code.where(self.holds(best, "uno", best), best, larger)
 
     def finish(self, target_winners: LoopValue, divisor: LoopValue, has_sources: LoopValue) -> LoopValue:
-        return self.where(has_sources, self.total.value, self.constant(0))
+        return self.code.where(has_sources, self.total.value, self.constant(0))
 
 
 class _Winner(_Maximum):
@@ -85,8 +80,8 @@ class _Winner(_Maximum):
 
     def visit(self, values: LoopValue, cell: LoopValue, source_winners: LoopValue) -> None:
         wins = self.wins(values)
-        self.total.value = self.where(wins, values, self.total.value)
-        self.winner.value = self.where(wins, cell, self.winner.value)
+        self.total.value = self.code.where(wins, values, self.total.value)
+        self.winner.value = self.code.where(wins, cell, self.winner.value)
 
     def finish(self, target_winners: LoopValue, divisor: LoopValue, has_sources: LoopValue) -> LoopValue:
         self.code.store(target_winners, self.winner.value)
@@ -103,19 +98,16 @@ class _RoutedSum(_Sum):
 
     def visit(self, values: LoopValue, cell: LoopValue, source_winners: LoopValue) -> None:
         is_sent = self.holds(self.code.load(source_winners, self.lanes), "==", cell)
-        self.take(self.where(is_sent, values, self.constant(0)))
+        self.take(self.code.where(is_sent, values, self.constant(0)))
 
     def take(self, sent: LoopValue) -> None:
         self.total.value += sent
 
 
 class _StrongestRouted(_RoutedSum):
-    def magnitude(self, values: LoopValue) -> LoopValue:
-        return self.code.call(f"llvm.fabs.v{self.lanes}f32", values.llvm.type, values.llvm)
-
     def take(self, sent: LoopValue) -> None:
-        is_stronger = self.holds(self.magnitude(sent), ">", self.magnitude(self.total.value))
-        self.total.value = self.where(self.or_is_nan(is_stronger, sent), sent, self.total.value)
+        is_stronger = self.holds(self.code.magnitude(sent), ">", self.code.magnitude(self.total.value))
+        self.total.value = self.code.where(self.or_is_nan(is_stronger, sent), sent, self.total.value)
 
 
 _RULES = {

@@ -86,7 +86,7 @@ __device__ __forceinline__ Index floor_quotient(Index number, Index divisor) {
     return number >= 0 ? quotient(number, divisor) : -quotient(divisor - 1 - number, divisor);
 }
 
-// As petapy.ir.delivery.Axis.
+// As petapy.ir.delivery.TapAxis.
 struct Axis {
     Index source_step, target_step, taps, offset;
     __device__ __forceinline__ Index tap(Index source, Index target) const {

@@ -11,7 +11,7 @@ from petapy.backends.cuda.context import LoweringContext
 from petapy.backends.cuda.kernels.gather import as_rows
 from petapy.backends.cuda.pointwise import Equation, final_map, totals
 from petapy.backends.registry import kernel
-from petapy.backends.sizes import ceil_divide
+from petapy.backends.sizes import ceil_divide, round_up
 from petapy.ir.delivery import Deliver, TapAxis
 from petapy.ir.fields import Shape, View
 
@@ -39,8 +39,7 @@ def chosen_width(columns: int, tiles_down: int, context: LoweringContext) -> int
 
 def whole_tiles(depth: int, columns: int) -> Shape:
     """The shape in which a kernel wants a matrix of weights."""
-    width = tile_width(columns)
-    return (1, 1, ceil_divide(depth, TILE_DEPTH) * TILE_DEPTH, ceil_divide(columns, width) * width)
+    return (1, 1, round_up(depth, TILE_DEPTH), round_up(columns, tile_width(columns)))
 
 
 def padded(indices: np.ndarray, shape: Shape) -> np.ndarray:

@@ -21,7 +21,7 @@ from petapy.backends.cuda.kernels.convolution import (
 )
 from petapy.backends.cuda.pointwise import deliver_by_point
 from petapy.backends.registry import kernel
-from petapy.backends.sizes import ceil_divide
+from petapy.backends.sizes import ceil_divide, round_up
 from petapy.ir.delivery import Deliver, TapAxis
 from petapy.ir.fields import View
 
@@ -57,7 +57,7 @@ def _has_narrow_cells(op: Deliver) -> bool:
 
 def _pointwise(op: Deliver, context: LoweringContext) -> tuple[TiledConvolution, View, View, Launch]:
     """The first half, which is a 1 x 1 convolution: its shapes, result and weights, and their packing."""
-    shape = (*op.source.shape[:3], ceil_divide(_patch_size(op), VECTOR) * VECTOR)
+    shape = (*op.source.shape[:3], round_up(_patch_size(op), VECTOR))
     shapes = TiledConvolution(op.source, shape, ONE_TO_ONE, ONE_TO_ONE)
 
     def indices() -> np.ndarray:
