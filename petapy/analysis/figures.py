@@ -16,7 +16,7 @@ from matplotlib.ticker import LogFormatter
 
 from petapy.analysis.measures import Measure
 from petapy.analysis.probes import ProbeRecords
-from petapy.analysis.sampling import MOST_POINTS, Activity, Energy, evenly, mean_of_batch
+from petapy.analysis.sampling import MOST_POINTS, Activity, Energy, evenly, mean_of_batch, means_of_parts
 from petapy.analysis.spikes import MS_PER_SECOND, Spikes
 from petapy.analysis.traces import Trace
 from petapy.storage.signatures import SIGNATURE
@@ -229,7 +229,7 @@ def draw_spikes(
         panels[1].set_title("Their rates by position (Hz)")
         panels[1].set_axis_off()
     bins = int(np.clip(np.count_nonzero(rates) // _LEAST_PER_BIN, min(len(times), 5), MOST_POINTS))
-    times, rates = (np.array([part.mean() for part in np.array_split(x, bins)]) for x in (times, rates))
+    times, rates = means_of_parts(times, bins), means_of_parts(rates, bins)
     panels[-1].plot(times, rates, color=_MAIN)
     for axes in panels:
         axes.locator_params("x", nbins=5)

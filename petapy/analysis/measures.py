@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from petapy.analysis.network import Reconstruction
-from petapy.analysis.sampling import MOST_POINTS, evenly, mean_of_batch
+from petapy.analysis.sampling import MOST_POINTS, evenly, mean_of_batch, means_of_parts
 from petapy.analysis.survey import Survey
 
 _MOST_RECONSTRUCTIONS = 30
@@ -35,8 +35,8 @@ def measures(survey: Survey) -> dict[str, Measure]:
     for pair in survey.network.reconstructions if survey.network else []:
         found[f"{pair.copy} error (%)"] = _error(survey, pair)
     for name, (times, rates) in survey.rates.items():
-        parts = (np.array_split(x, min(len(x), MOST_POINTS)) for x in (times, rates))
-        found[f"{name} rate (Hz)"] = Measure(*(np.array([part.mean() for part in x]) for x in parts))
+        parts = min(len(times), MOST_POINTS)
+        found[f"{name} rate (Hz)"] = Measure(means_of_parts(times, parts), means_of_parts(rates, parts))
     for name in survey.probes:
         if name not in survey.energy_probes and len(records := survey.records(name)):
             found[name] = Measure(records.times, mean_of_batch(records.values))

@@ -32,6 +32,10 @@ def mean_of_batch(values: np.ndarray) -> np.ndarray:
         return values.mean(axis=1)
 
 
+def means_of_parts(values: np.ndarray, parts: int) -> np.ndarray:
+    return np.array([part.mean() for part in np.array_split(values, parts)])
+
+
 class Moment(NamedTuple):
     """The frames of one write: a layer's batch elements, or a connection's weights."""
 

@@ -1,1 +1,1 @@
-"""Model files: their readers and writers, and the declaration of parameters."""
+"""Model files: their readers and writers, and the overrides and sweeps that apply to them."""
