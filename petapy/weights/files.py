@@ -106,7 +106,7 @@ def load(
     file, geometry = pvp.read_pvp(path), weights.geometry
     if not len(file.times) or not file.kind.endswith("weights"):
         raise DataError(f"{path} holds no weights")
-    if frame >= len(file.times) and not wraps:
+    if not (wraps or -len(file.times) <= frame < len(file.times)):
         raise DataError(f"{path} has {len(file.times)} frames, so there is no frame {frame}")
     frame %= len(file.times)
     is_shared, values = file.kind == "shared weights", file.values[frame]

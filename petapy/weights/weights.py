@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +16,7 @@ from petapy.io.replacing import replacing
 from petapy.ir.delivery import Filter, Patches
 from petapy.ir.fields import Field, View
 from petapy.parallel.team import Team
+from petapy.paths import user_path
 from petapy.weights import files
 from petapy.weights.geometry import AxisGeometry, Patch, PatchGeometry, Size
 
@@ -191,12 +191,12 @@ class Weights:
 
     def save(self, path: str | PathLike[str], *, compressed: bool = False) -> None:
         """Write a weight PVP file of one frame, as float32 or as one byte per weight."""
-        with self.reading(), replacing(Path(path)) as draft:
+        with self.reading(), replacing(user_path(path)) as draft:
             draft.write_bytes(files.encode(self, self.timestamp, Team(), compressed=compressed))
 
     def load(self, path: str | PathLike[str], frame: int = -1) -> None:
         """Take the values, and the time, of one frame of a weight PVP file."""
-        files.load(self, Path(path), frame, Team(), keep_time=True)
+        files.load(self, user_path(path), frame, Team(), keep_time=True)
 
     # How ops address the values.
 

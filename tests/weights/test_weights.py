@@ -119,6 +119,16 @@ def test_save_and_load(seed, shared, compressed, tmp_path):
     np.testing.assert_allclose(matrix(copy), matrix(weights), rtol=0, atol=1.01 * frames[0].quantum)
 
 
+@pytest.mark.parametrize("frame", [1, -2])
+def test_a_frame_that_the_file_lacks_is_refused(frame, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    weights = random_weights(0, shared=True)
+    weights.save("~/w.pvp")
+    assert (tmp_path / "w.pvp").exists()
+    with pytest.raises(DataError, match=f"there is no frame {frame}"):
+        weights.load("~/w.pvp", frame)
+
+
 def test_a_file_for_a_layer_of_another_shape_is_refused(tmp_path):
     weights = Weights(PatchGeometry((4, 6, 2), (4, 6, 1), nxp=3, nyp=3), shared=False)
     values = np.ones((1, *weights.shape), np.float32)
