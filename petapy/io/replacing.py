@@ -1,12 +1,15 @@
 """Write a file under another name first, so that nobody ever sees half of it."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from petapy.errors import DataError
 from petapy.paths import shown
+
+_DRAFT = re.compile(r"\.(.+)\.[0-9a-f]{8}\.tmp")
 
 
 @contextmanager
@@ -24,3 +27,10 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         if temporary.exists():
             temporary.unlink()
+
+
+def remove_drafts(folder: Path, names: Collection[str]) -> None:
+    """Those of these files that a killed process has left. Nobody may be writing them."""
+    for path in folder.glob(".*.tmp"):
+        if (match := _DRAFT.fullmatch(path.name)) and match[1] in names:
+            path.unlink(missing_ok=True)

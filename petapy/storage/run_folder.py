@@ -12,7 +12,7 @@ from pathlib import Path
 from petapy.core.context import Context
 from petapy.core.settings import ColumnSettings
 from petapy.io.durable import writing
-from petapy.io.replacing import replacing
+from petapy.io.replacing import remove_drafts, replacing
 from petapy.modelfile.document import Group
 from petapy.paths import shown, user_path
 from petapy.storage.checkpoints import store
@@ -199,6 +199,7 @@ class RunFolder:
         superseded = self._superseded_record(start, room.inventory)
         room.make(self._tell)
         self._inventory = room.inventory
+        remove_drafts(self.path, {INVENTORY, *room.inventory.files})
         _write_files(superseded | start.record)
         self._recorded = start.record
         if lost := succession.lost:

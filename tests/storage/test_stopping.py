@@ -154,3 +154,12 @@ def test_the_printed_command_goes_on_from_where_a_restarted_run_stopped(start, t
     command = shlex.split(capsys.readouterr().out.splitlines()[-1])
     assert petapy(tmp_path, *command[1:]) == 0
     assert f"at t = {12 if '-c' in start else 26}\n" in capsys.readouterr().out
+
+
+def test_a_restart_removes_what_a_kill_left_of_the_runs_own_files(tmp_path):
+    work = learning_model(tmp_path).parent
+    assert petapy(work, *RUN, *sets(column__stopTime=4)) == 0
+    for name in ("petapy-run.json", "pv.params", "notes.txt"):
+        (work / "output" / f".{name}.0123abcd.tmp").write_text("half")
+    assert petapy(work, *RUN, "--resume") == 0
+    assert [path.name for path in work.glob("output/.*.tmp")] == [".notes.txt.0123abcd.tmp"]
