@@ -20,7 +20,7 @@ from petapy.connections.sparse_store import Shard, even_cuts
 from petapy.connections.wiring import SynapseList
 from petapy.core.schedules import ALWAYS
 from petapy.ir.fields import Field, View, dense_strides
-from petapy.ir.listed import DeliverListed, Rows
+from petapy.ir.listed import DeliverListed
 from petapy.ir.ops import Op, assign
 from petapy.ir.rows import RowSorter
 from petapy.ir.spans import overlapping
@@ -80,8 +80,7 @@ class Inbox:
         delays = range(min(x.start for x in ranges), max(x.stop for x in ranges))
         expected = round(sum(member.store.expected for member in bundle))
         if not bundle[0].store.is_wired:
-            rows = Rows.new(name, sources, len(delays), min(expected, sources * len(delays)), expected, False)
-            yield Shard(range(self._sums.shape[3]), rows, delays, expected)
+            yield Shard.foreseen(name, range(self._sums.shape[3]), sources, delays, expected, equal=False)
             return
         sorters: dict[range, RowSorter] = defaultdict(lambda: RowSorter(sources, delays[-1], expected))
         for cut, synapses in self._synapses(bundle, cuts):

@@ -1,7 +1,9 @@
 """From wiring to shards: each is drawn and sorted by a thread of its own."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +24,8 @@ def wire_together(wirings: Mapping[SynapseStore, Wiring]) -> None:
     """Side by side, and the largest first, while most of the memory is free. Every rank must call this."""
     context = next(iter(wirings)).context
     threads = getattr(context.backend, "threads", 0)
-    jobs = [(store, cut) for store in wirings for cut in store.cuts(_threads_for(store, threads))]
+    shares = _threads_by_layer(next(iter(wirings)).connection.all_listed, threads)
+    jobs = [(store, cut) for store in wirings for cut in store.cuts(shares[store.connection.post])]
     sizes = {(store, cut): store.expected * len(cut) / store.own_count for store, cut in jobs}
     jobs.sort(key=sizes.__getitem__, reverse=True)
     spare = context.host_memory - sum(
@@ -48,11 +51,13 @@ def wire_together(wirings: Mapping[SynapseStore, Wiring]) -> None:
         store.replace_shards(sorted(own, key=lambda shard: shard.neurons.start))
 
 
-def _threads_for(store: SynapseStore, threads: int) -> float:
-    """The post layer's share of them, by its synapses."""
-    stores = [x.store for x in store.connection.all_listed]
-    own = sum(x.expected for x in stores if x.connection.post is store.connection.post)
-    return min(threads * own / max(1, sum(x.expected for x in stores)), own / LEAST_SHARED_SYNAPSES)
+def _threads_by_layer(connections: list[Any], threads: int) -> dict[Any, float]:
+    """Each post layer's share of them, by its synapses."""
+    synapses: dict[Any, float] = defaultdict(float)
+    for connection in connections:
+        synapses[connection.post] += connection.store.expected
+    total = max(1, sum(synapses.values()))
+    return {layer: min(threads * own / total, own / LEAST_SHARED_SYNAPSES) for layer, own in synapses.items()}
 
 
 def _sorted_shard(

@@ -48,9 +48,8 @@ def matrix_chunks(
     )
 
 
-def own_entries(store: SynapseStore, path: Path) -> Iterator[SynapseList]:
+def own_entries(store: SynapseStore, path: Path, starts: np.ndarray) -> Iterator[SynapseList]:
     """This rank's part of such a file, piece by piece. The values stand as weights."""
-    starts = _row_starts(store, path)
     with closing(NpzReader(path)) as file:
         for sources in source_ranges(starts):
             counts = np.diff(starts[sources.start : sources.stop + 1])
@@ -70,8 +69,8 @@ def _row_starts(store: SynapseStore, path: Path) -> np.ndarray:
 
 def stored_values(store: SynapseStore, path: Path) -> Iterator[tuple[Piece, np.ndarray]]:
     """The file must have just the synapses that this rank holds."""
-    pieces = store.pieces(_row_starts(store, path))
-    for (_, piece), entries in zip(pieces, own_entries(store, path), strict=True):
+    starts = _row_starts(store, path)
+    for (_, piece), entries in zip(store.pieces(starts), own_entries(store, path, starts), strict=True):
         if not np.array_equal(piece.keys, entries.keys(store.shape[1])):
             raise DataError(OTHER_NEURONS)
         yield piece, entries.weights
@@ -209,7 +208,10 @@ class SavedSynapses(StateEntry):
 
     def _take_synapses(self, weights: Path, delays: Path) -> None:
         store, allowed = self._store, self.connection.attributes.step_range
-        entries, times = (SynapseList.joined(own_entries(store, path)) for path in (weights, delays))
+        entries, times = (
+            SynapseList.joined(own_entries(store, path, _row_starts(store, path)))
+            for path in (weights, delays)
+        )
         steps = np.rint(times.weights / store.context.dt)
         fits = (
             len(steps) == len(entries.sources) and ((steps >= allowed.start) & (steps < allowed.stop)).all()

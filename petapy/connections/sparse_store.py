@@ -44,6 +44,14 @@ class Shard:
         shard = cls(neurons, rows, delays, len(targets), fingerprint, held.row_index.occupied())
         return shard, {view: values for view, values in pairs if values.size}
 
+    @classmethod
+    def foreseen(
+        cls, name: str, neurons: range, sources: int, delays: range, count: int, equal: bool
+    ) -> "Shard":
+        """An empty one, of about the size that so many synapses will need."""
+        rows = Rows.new(name, sources, len(delays), min(count, sources * len(delays)), count, equal)
+        return cls(neurons, rows, delays, count)
+
     def part_of(self, values: View) -> View:
         """From a row of this rank's post neurons."""
         return values[:, :, :, self.neurons.start : self.neurons.stop]
@@ -136,10 +144,7 @@ class SynapseStore:
         attributes, sources = self.connection.attributes, self.shape[0]
         count, delays = round(self.expected * len(neurons) / self.own_count), attributes.step_range
         equal = attributes.has_equal_weights and not self.connection.plastic
-        rows = Rows.new(
-            self.connection.name, sources, len(delays), min(count, sources * len(delays)), count, equal
-        )
-        return Shard(neurons, rows, delays, count)
+        return Shard.foreseen(self.connection.name, neurons, sources, delays, count, equal)
 
     @property
     def weights(self) -> list[View]:
