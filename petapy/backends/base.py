@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,8 +18,18 @@ from petapy.ir.solving import Repeat, SolveCode
 Program = Callable[[int, int], None]
 
 
+class Versions(WeakKeyDictionary[Field, int]):
+    """How often each field has been written. A copy is stale if it was made at a lower count."""
+
+    def of(self, field: Field) -> int:
+        return self.get(field, 0)
+
+    def advance(self, field: Field) -> None:
+        self[field] = self.get(field, 0) + 1
+
+
 class Backend(ABC):
-    """Owns the memory of fields, which it allocates when they are first used, and runs ops on them."""
+    """Runs ops on fields. A field gets memory when it is first used, and loses it once nothing refers to it."""
 
     name: str
 
@@ -31,6 +42,7 @@ class Backend(ABC):
         self.adjustments = 0
         # Names of the back end's own rewrites that it must leave out.
         self.switched_off: set[str] = set()
+        self.versions = Versions()
 
     @property
     def description(self) -> str:

@@ -1,7 +1,7 @@
 """Fields in the host's memory, for the back ends that compute there."""
 
-from collections import defaultdict
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,18 +42,16 @@ class Arena:
 class HostBackend(Backend):
     def __init__(self) -> None:
         super().__init__()
-        self._storage: dict[Field, np.ndarray] = {}
+        self._storage: WeakKeyDictionary[Field, np.ndarray] = WeakKeyDictionary()
         self._arena = Arena()
-        # Rises whenever a field is written. A derived copy is stale if it was made at a lower count.
-        self.versions: dict[Field, int] = defaultdict(int)
 
     def storage(self, field: Field) -> np.ndarray:
         """All slots of a field, flat."""
-        if field not in self._storage:
+        if (flat := self._storage.get(field)) is None:
             flat = self._storage[field] = self._arena.zeros(field.slots * field.size, field.dtype)
             if field.contents is not None:
                 flat.reshape(field.slots, *field.shape)[...] = field.contents()
-        return self._storage[field]
+        return flat
 
     def array(self, view: View, step: int = 0) -> np.ndarray:
         return view.select(self.storage(view.field), step)
@@ -63,7 +61,7 @@ class HostBackend(Backend):
 
     def write(self, view: View, values: ArrayLike, step: int = 0) -> None:
         self.array(view, step)[...] = values
-        self.versions[view.field] += 1
+        self.versions.advance(view.field)
 
     def read_steps(self, field: Field, first_step: int, count: int) -> np.ndarray:
         slots = np.arange(first_step, first_step + count) % field.slots
@@ -77,11 +75,11 @@ class HostBackend(Backend):
     def write_steps(self, field: Field, first_step: int, values: np.ndarray) -> None:
         slots = np.arange(first_step, first_step + len(values)) % field.slots
         self.storage(field).reshape(field.slots, *field.shape)[slots] = values
-        self.versions[field] += 1
+        self.versions.advance(field)
 
     def adopt(self, field: Field, array: Any) -> None:
         self._storage[field] = array.reshape(-1)
-        self.versions[field] += 1
+        self.versions.advance(field)
 
     def release(self, field: Field) -> None:
         self._storage.pop(field, None)

@@ -13,7 +13,6 @@ from petapy.core.schedules import START, Due, WriteClock
 from petapy.engine.building import BuiltModel
 from petapy.engine.plan import relisting_ops, start_ops, step_ops
 from petapy.errors import DataError, PetapyError
-from petapy.ir.fields import Field
 from petapy.ir.rewrites import optimized
 
 
@@ -32,7 +31,6 @@ class Stepper:
         self.collect_schedules()
         self._programs: dict[Due, Program] = {}
         self.planning_seconds = 0.0
-        self._scratch: set[Field] = set()
         # The stretches whose records have not been read.
         self._unread: list[tuple[Due, np.ndarray]] = []
         self._unread_steps = 0
@@ -49,8 +47,6 @@ class Stepper:
         self.context.quantities.forget_plans()
         self._programs.clear()
         self.context.backend.expected_ops = tuple
-        while self._scratch:
-            self.context.backend.release(self._scratch.pop())
         self.collect_schedules()
 
     def _due_at(self, time: float) -> Due:
@@ -91,7 +87,6 @@ class Stepper:
         if key not in self._programs:
             began = time.perf_counter()
             ops = optimized(step_ops(self.model, key), self.switched_off)
-            self._scratch |= {view.field for op in ops for view in op.writes() if view.field.scratch}
             self._programs[key] = self.context.spike_exchange.bind(ops)
             self.planning_seconds += time.perf_counter() - began
         return self._programs[key]

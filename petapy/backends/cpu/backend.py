@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from petapy.backends.base import Program
 from petapy.backends.cpu import machine
@@ -27,10 +27,10 @@ class CpuBackend(HostBackend):
         self._team = ThreadTeam(threads)
         self._lowered: WeakKeyDictionary[Op, list[CompiledStage]] = WeakKeyDictionary()
         # For each packed copy, the version of its source that it holds.
-        self._packed: dict[Packing, int] = {}
+        self._packed: WeakKeyDictionary[Field, int] = WeakKeyDictionary()
         # Their sources. A program may run every few steps, so it counts its writes only to these.
-        self._sources: set[Field] = set()
-        self._addresses: dict[Field, int] = {}
+        self._sources: WeakSet[Field] = WeakSet()
+        self._addresses: WeakKeyDictionary[Field, int] = WeakKeyDictionary()
         self._adoptions = 0
         self._has_announced = False
         # The ops that are being bound, until their loops have been compiled ahead.
@@ -89,17 +89,16 @@ class CpuBackend(HostBackend):
             in_each_step.append([stage for stage in stages if stage.packing not in packers])
         run_steps = self._program(group_stages(ops, in_each_step, self.threads))
         versions, packed, sources = self.versions, self._packed, self._sources
-        versions.update({field: versions[field] for field in written})  # closing a column releases these
 
         def run(first_step: int, count: int) -> None:
             for packing, pack in packers.items():
-                if packed.get(packing) != versions[packing.source]:
+                if packed.get(packing.packed) != versions.of(packing.source):
                     pack(first_step, 1)
-                    packed[packing] = versions[packing.source]
-                    versions[packing.packed] += 1
+                    packed[packing.packed] = versions.of(packing.source)
+                    versions.advance(packing.packed)
             # Beforehand, because Ctrl-C raises as soon as the steps return.
-            for field in written & sources:
-                versions[field] += 1
+            for field in written.intersection(sources):
+                versions.advance(field)
             run_steps(first_step, count)
 
         return run

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -174,6 +174,6 @@ class Tables:
         for stage in self._stages:
             stage.block.adjust()
 
-    def locate(self, addresses: dict[Field, int], allocate: Callable[[Field], int]) -> None:
+    def locate(self, addresses: Mapping[Field, int], allocate: Callable[[Field], int]) -> None:
         for words, position, field, offset in self._places:
             words[position] = (addresses.get(field) or allocate(field)) + offset

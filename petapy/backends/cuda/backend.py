@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class CudaBackend(DeviceBackend):
         # Turn this off to launch each kernel on its own, as some profilers and debuggers want.
         self.uses_graphs = True
         # For each launch that copies a field, the version that it last copied.
-        self.copied_versions: dict[Launch, int] = {}
+        self.copied_versions: WeakKeyDictionary[Launch, int] = WeakKeyDictionary()
         self._clock = Field("clock", (1, 1, 1, 1), np.int64)
         self._step_on_clock = 0
 
@@ -101,13 +102,14 @@ class Replay:
         with backend.sharing_memory():
             self._refresh_copies()
             self._run(first_step, count)
-        backend.versions.update(self._written)
+        for field in self._written:
+            backend.versions.advance(field)
 
     def _refresh_copies(self) -> None:
         backend = self._backend
         for launch in self._beforehand:
             assert launch.copies is not None
-            version = backend.versions[launch.copies]
+            version = backend.versions.of(launch.copies)
             if backend.copied_versions.get(launch) != version:
                 backend.prepare(self._kernels[launch], launch)()
                 backend.copied_versions[launch] = version

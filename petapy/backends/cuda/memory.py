@@ -1,10 +1,10 @@
 """Keeps every field in a device's memory. The host sees values only when it reads them."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,11 +30,9 @@ class DeviceBackend(Backend):
         self.name = name
         self.device = device
         self.context = LoweringContext(precision, self.switched_off)
-        # Rises whenever a field is written. A packed copy is stale if it was made at a lower count.
-        self.versions: Counter[Field] = Counter()
         # Rises whenever a field's address may have changed.
         self.adoptions = 0
-        self._buffers: dict[Field, Buffer] = {}
+        self._buffers: WeakKeyDictionary[Field, Buffer] = WeakKeyDictionary()
         self._staged_copies: dict[tuple[View, View], Program] = {}
 
     @property
@@ -61,7 +59,7 @@ class DeviceBackend(Backend):
         with self.sharing_memory():
             dense = _dense(values, view.shape, view.dtype)
             self.device.upload(self.buffer(view.field), _byte_offset(view, step), dense)
-        self.versions[view.field] += 1
+        self.versions.advance(view.field)
 
     def _copy(self, source: View, target: View, step: int) -> None:
         if (source, target) not in self._staged_copies:
@@ -78,7 +76,7 @@ class DeviceBackend(Backend):
         dense = _dense(values, (len(values), *field.shape), field.dtype)
         for offset, part in _stretches_of_ring(field, first_step, dense):
             self.device.upload(self.buffer(field), offset, part)
-        self.versions[field] += 1
+        self.versions.advance(field)
 
     def adopt(self, field: Field, array: Any) -> None:
         if not array.flags.c_contiguous or (array.dtype, array.nbytes) != (field.dtype, field.nbytes):
@@ -94,7 +92,7 @@ class DeviceBackend(Backend):
     def _note_move(self, field: Field) -> None:
         for table in [x for x in self._buffers if isinstance(x, AddressTable) and field in x.fields]:
             del self._buffers[table]
-        self.versions[field] += 1
+        self.versions.advance(field)
         self.adoptions += 1
 
     def sharing_memory(self) -> AbstractContextManager[None]:
