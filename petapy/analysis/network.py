@@ -25,6 +25,7 @@ from petapy.layers.spiking.neuron import Neuron
 from petapy.layers.spiking.retina import Retina
 from petapy.modelfile.document import Document, Group
 from petapy.modelfile.form_text import may_be_form
+from petapy.storage.record import meant_keyword
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,8 @@ class RecordedGroup:
 
     @cached_property
     def _class(self) -> type:
-        return ColumnSettings if self.keyword == "HyPerCol" else built_in_keywords().get(self.keyword, object)
+        keyword = meant_keyword(self.group)
+        return ColumnSettings if keyword == "HyPerCol" else built_in_keywords().get(keyword, object)
 
     @property
     def is_built_in(self) -> bool:

@@ -27,7 +27,7 @@ from petapy.analysis.spikes import MS_PER_SECOND, Spikes
 from petapy.layers.lca import DescendingLayer
 from petapy.layers.sparse_code import SparseCodeLayer
 from petapy.storage.inventory import read_inventory
-from petapy.storage.record import find_record
+from petapy.storage.record import find_record, meant_keyword
 
 
 class Survey:
@@ -210,7 +210,7 @@ class Survey:
     def _rate(self, layer: str) -> tuple[np.ndarray, np.ndarray] | None:
         assert self.network
         history, is_written = self.history(layer), len(self.history(layer).written_times) > 1
-        sends_several = SpikeCounter(self.network.layers[layer].keyword).sees_several
+        sends_several = SpikeCounter(meant_keyword(self.network.layers[layer].group)).sees_several
         counted = history.spike_shares() if is_written and sends_several else None
         if sends_several and not counted:
             self.undercounted.add(layer)

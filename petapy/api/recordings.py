@@ -17,6 +17,7 @@ from petapy.io.sparse_frames import SparseFrames
 from petapy.layers.base import Layer
 from petapy.layers.recorders import SpikeRecorder
 from petapy.layers.value_recorder import ValueRecorder, chosen_neurons, require_variable
+from petapy.storage.record import meant_keyword
 
 
 class _GrowingArray:
@@ -81,7 +82,7 @@ class LiveSpikes(_Live, Spikes):
         if whole_number("element", element, 0) >= context.settings.nbatch:
             raise ValueError(f"the batch elements are 0 to {context.settings.nbatch - 1}, not {element}")
 
-        counter = SpikeCounter(layer.group.keyword)
+        counter = SpikeCounter(meant_keyword(custody.open.model.readers[layer.name].record))
 
         def take(times: np.ndarray, frames: SparseFrames) -> None:
             own = frames.only(np.arange(len(frames.counts)) % context.settings.nbatch == element)

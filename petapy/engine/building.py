@@ -11,19 +11,22 @@ from petapy.connections.base import Connection
 from petapy.core.checking import GroupReader, varying_parameters
 from petapy.core.component import Component
 from petapy.core.context import Context
+from petapy.core.reserved_names import is_petapys_own
 from petapy.core.schema import Real, Unavailable
 from petapy.core.settings import ColumnSettings
 from petapy.engine.divisibility import divisible_layers, worth_of_split
+from petapy.engine.keyword_table import MODULE_OF_KEYWORD
 from petapy.engine.keywords import describe_failure, keywords_for, last_line_in, plugin_keywords, unshadowed
 from petapy.errors import Findings, ModelError, PetapyError, Problem, suggestion
 from petapy.layers.base import Layer
-from petapy.modelfile.document import Document, Group
+from petapy.modelfile.document import Document, Entry, Group
 from petapy.modelfile.legacy.names import retired_keyword_message
 from petapy.modelfile.writers import params_text
 from petapy.parallel.layout import NeuronSplit
 from petapy.parallel.team import Ranks
 from petapy.probes.base import Probe
 from petapy.storage.outputs import Outputs
+from petapy.storage.record import FROM_PLUGIN
 
 MOST_STEPS = 2**53
 # Chooses the ranks' layout from nbatch, the (ny, nx) of each layer that is not broadcast, and `worth_of_split`.
@@ -205,8 +208,11 @@ def _read_groups(
     recorded = {group.name: group for group in document.recorded or []}
     for group in groups:
         if cls := _class_of(group, keywords, findings, may_lack_keywords):
+            group.entries.pop(FROM_PLUGIN, None)
             context.components[group.name] = component = cls(group, context)
             readers.append(GroupReader(component, sections, document.strict, recorded.get(group.name)))
+            if group.keyword in MODULE_OF_KEYWORD and not is_petapys_own(cls):
+                readers[-1].record.entries[FROM_PLUGIN] = Entry(True, group.location)
     # Layers first, since other groups take defaults from them.
     for reader in sorted(readers, key=lambda reader: not isinstance(reader.owner, ColumnSettings | Layer)):
         with _collecting(findings):
@@ -229,6 +235,12 @@ def _class_of(
     elif cls is None:
         unknown = f"unknown keyword {group.keyword}{suggestion(group.keyword, keywords)}"
         findings.error(group.location, subject, retired_keyword_message(group.keyword) or unknown)
+    elif FROM_PLUGIN in group.entries and is_petapys_own(cls):
+        advice = "Run the model that names the plugin, or give its class in keywords="
+        findings.error(
+            group.location, subject, f"this was a plugin's {group.keyword}, not petapy's. {advice}"
+        )
+        return None
     elif group.section not in (None, cls.section):
         findings.error(group.location, subject, f"it belongs under {cls.section}, not {group.section}")
     return cls

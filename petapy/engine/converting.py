@@ -22,6 +22,7 @@ from petapy.modelfile.seeds import LEAST_SEED
 from petapy.modelfile.text import FOREIGN_BYTE, petavision_bytes, quoted, value_text
 from petapy.modelfile.writers import params_text
 from petapy.modelfile.yaml_writer import yaml_text
+from petapy.storage.record import CONVERTED
 
 # petapy has defaults for these, but PetaVision has none, so a .params file spells them out.
 _NEEDED_BY_PETAVISION = ("lastCheckpointDir", "scale", "wGaussMean", "wGaussStdev", "triggerResetLayerName")
@@ -62,7 +63,7 @@ def convert_model(
     _spell_out(document, meaning, _with_two_defaults(meaning))
     document = _moved(_with_plain_values(document, meaning), meaning, target, findings)
     meaning = _meaning(document, Findings())
-    comment = f"Converted from {source.name}"
+    comment = f"{CONVERTED} {source.name}"
     if to_yaml:
         document, remarks = _without_unread(document, meaning)
         _require_utf8(document)

@@ -15,6 +15,9 @@ from petapy.storage.set_values import SUFFIX, SetValues, set_value_files
 from petapy.version import __version__
 
 RECORD = "pv.params"
+# Marks a group whose keyword has the name of a built-in one, but is a plugin's.
+FROM_PLUGIN = "fromPlugin"
+CONVERTED = "Converted from"
 _OPENING = "Every parameter that petapy"
 _BACKEND = "Back end: "
 
@@ -49,8 +52,12 @@ def find_record(folder: Path) -> Path | None:
 
 def is_petapys(record: Path) -> bool:
     """As opposed to PetaVision's, or a user's."""
-    with record.open("rb") as file:
-        return _OPENING.encode() in file.readline(200)
+    return _opens_with(record, _OPENING)
+
+
+def _opens_with(path: Path, words: str) -> bool:
+    with path.open("rb") as file:
+        return words.encode() in file.readline(200)
 
 
 def recorded_backend(record: Path) -> str:
@@ -72,18 +79,20 @@ def recorded_value(group: Group, parameter: str, otherwise: Value = None) -> Val
     return group.entries[parameter].value if parameter in group.entries else otherwise
 
 
+def meant_keyword(group: Group) -> str:
+    """That of a recorded group, in a form that cannot be taken for a built-in keyword unless it is one."""
+    return f"{group.keyword} of a plugin" if FROM_PLUGIN in group.entries else group.keyword
+
+
 def free_last_checkpoint(document: Document) -> None:
-    """A record spells out the default, outputPath/Last. Run into another folder, it must not take the first run's."""
-    record, column = (
-        document.folder / Path(document.source.file).name.removesuffix(".lua"),
-        document.groups[0],
-    )
-    if "lastCheckpointDir" in column.entries and record.is_file() and is_petapys(record):
-        for recorded in recorded_groups(record)[:1]:
-            if (
-                recorded_value(column, "lastCheckpointDir")
-                == f"{recorded_value(recorded, 'outputPath')}/Last"
-            ):
+    """A record or a converted model spells out the default, outputPath/Last. That must follow -o all the same."""
+    file, column = document.folder / Path(document.source.file).name.removesuffix(".lua"), document.groups[0]
+    if document.strict or "lastCheckpointDir" not in column.entries or not file.is_file():
+        return
+    if is_petapys(file) or _opens_with(file, CONVERTED):
+        for recorded in recorded_groups(file)[:1]:
+            default = f"{recorded_value(recorded, 'outputPath', 'output')}/Last"
+            if recorded_value(column, "lastCheckpointDir") == default:
                 del column.entries["lastCheckpointDir"]
 
 

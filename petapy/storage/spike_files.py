@@ -10,7 +10,7 @@ from petapy.io.pvp import PvpFile
 from petapy.io.recording import HDF5_SUFFIXES, Recording
 from petapy.modelfile.params_reader import parse_params
 from petapy.storage.checkpoints.folders import blocks
-from petapy.storage.record import find_record, recorded_groups, recorded_value
+from petapy.storage.record import find_record, meant_keyword, recorded_groups, recorded_value
 from petapy.storage.set_values import read_set_values
 
 
@@ -40,7 +40,7 @@ def origin_of(output: PvpFile | Recording) -> FileOrigin:
         float(value) if isinstance(value, int | float) else None
         for value in (recorded_value(groups[0], "dt"), recorded_value(layer, "spikeValue"))
     )
-    return FileOrigin(dt, layer.keyword, None if was_set else spike_value)
+    return FileOrigin(dt, meant_keyword(layer), None if was_set else spike_value)
 
 
 def require_every_step(frame_times: np.ndarray, dt: float | None) -> None:

@@ -187,3 +187,12 @@ def test_a_small_seed_becomes_the_one_that_petavision_needs(tmp_path):
     for suffix in ("yaml", "params"):
         assert petapy(tmp_path, "run", f"model.{suffix}", "--backend", "numpy", "-o", suffix) == 0
     assert (tmp_path / "yaml/A.pvp").read_bytes() == (tmp_path / "params/A.pvp").read_bytes()
+
+
+@pytest.mark.parametrize("folder", [{}, {"outputPath": "first"}])
+def test_the_last_checkpoint_of_a_converted_model_follows_its_output(folder, tmp_path):
+    column = {"nx": 1, "ny": 1, "stopTime": 1, **folder}
+    (tmp_path / "m.yaml").write_text(f"column: {column}\nlayers: {{A: {{type: ANNLayer}}}}")
+    assert petapy(tmp_path, "convert", "m.yaml", "m.params") == 0
+    assert petapy(tmp_path, "run", "m.params", "-o", "other", "--backend", "numpy") == 0
+    assert list(tmp_path.glob("*/Last")) == [tmp_path / "other/Last"]

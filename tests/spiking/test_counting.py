@@ -35,6 +35,18 @@ def test_a_plugin_may_send_counts_or_spikes_of_any_height(first, then, counts, t
         assert not spikes.neurons.any()
 
 
+def test_so_may_one_with_the_name_of_a_built_in_keyword(tmp_path):
+    model, plugin = petapy.Model(nx=1, ny=1, stopTime=4), type("Izhikevich", (Burster,), {})
+    model.add(plugin, "N")
+    for spikes in recorded_and_read(model, tmp_path, 4)[:2]:
+        np.testing.assert_array_equal(spikes.times, np.repeat([1, 2, 3, 4], [3, 3, 1, 1]))
+    with pytest.raises(petapy.ModelError, match="this was a plugin's Izhikevich"):
+        petapy.load(tmp_path / "pv.params")
+    with petapy.load(tmp_path / "pv.params", keywords=[plugin], backend="numpy") as column:
+        column.step()
+        assert column["N"].activity.item() == 3
+
+
 def coder(threshold):
     model = petapy.Model(nx=1, ny=1)
     model.add(petapy.ConstantLayer, "Drive", valueV=5)
