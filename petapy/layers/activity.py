@@ -102,8 +102,15 @@ class PublishedActivity:
     """
 
     def __init__(
-        self, context: Context, name: str, extent: Extent, mirrors: bool, stores_margin: bool
+        self,
+        context: Context,
+        name: str,
+        extent: Extent,
+        mirrors: bool,
+        stores_margin: bool,
+        dtype: type = np.float32,
     ) -> None:
+        self.dtype = dtype
         self.context, self.name, self.extent, self.mirrors = context, name, extent, mirrors
         self.stores_margin = stores_margin or mirrors or extent.is_split
         self.levels = self.saved_levels = 1
@@ -155,7 +162,7 @@ class PublishedActivity:
 
     @cached_property
     def field(self) -> Field:
-        return Field(f"{self.name} A", self.extent.extended(self.halo), slots=self.levels)
+        return Field(f"{self.name} A", self.extent.extended(self.halo), self.dtype, slots=self.levels)
 
     def interior(self, lag: int = 0) -> View:
         return self.window(lag, NO_MARGIN).view

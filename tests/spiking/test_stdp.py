@@ -63,6 +63,28 @@ def test_the_bounds(kind, build, backend_name):
     np.testing.assert_allclose(weights, np.clip(1 + window(times - 20), 0.98, 1.01), atol=3e-7)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_long_window_decays(kind, build):
+    long = {"tauPlus": 1e8, "weight" if kind == "listed" else "weightInit": 0, "aPlus": 1}
+    layers = {"Pre": {"type": "Alarm", "valueV": 1}, "Post": {"type": "Alarm", "valueV": 301, "phase": 1}}
+    column = build(layers, {"PreToPost": KINDS[kind] | long})
+    column.step(301)
+    assert weights_of(column["PreToPost"]).item() == np.float32(np.exp(-300 / 1e8))
+
+
+@pytest.mark.parametrize("delays", [(0, 1), (0, 1, 4), (0, 2)])
+def test_the_activity_of_time_0_counts_wherever_it_arrives(delays, build, backend_name):
+    post = {"type": "Alarm", "valueV": 8, "nf": len(delays), "phase": 1}
+    layers = {"Pre": {"type": "Alarm", "valueV": 2}, "Post": post}
+    listed = {"sources": [0] * len(delays), "targets": list(range(len(delays))), "delay": list(delays)}
+    column = build(layers, {"PreToPost": {"type": "SparseConn", "weight": 1, **listed, **RULE}}, backend_name)
+    column["Pre"].activity = 1
+    column.step(8)
+    delay = np.array(delays)
+    wanted = window(8 - (2 + delay)) + window(8 - delay) * (delay > 0)
+    np.testing.assert_allclose(weights_of(column["PreToPost"])[0] - 1, wanted, atol=3e-7)
+
+
 def all_pairs(pre, post, delay):
     """The change for every (pre y, x, f, post y, x, f), from activity as (time, batch, y, x, f)."""
     times = np.arange(len(pre))

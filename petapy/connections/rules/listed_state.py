@@ -37,10 +37,6 @@ class ShardState:
     row_starts: View
     sent: View
 
-    def fields(self) -> list[Field]:
-        stored = (view for each in self.variables.values() for view in each if view)
-        return [view.field for view in (*stored, *self.incoming.given().values(), self.row_starts, self.sent)]
-
 
 class ListedState:
     """A pre neuron's variable is a ring. Lag 0 has it as the shortest delay sees it, and lag d as one d steps longer.
@@ -76,8 +72,7 @@ class ListedState:
 
     def of_shard(self, shard: Shard) -> ShardState:
         for gone in self._of_shards.keys() - set(self._connection.store.shards):
-            for field in self._of_shards.pop(gone).fields() if hasattr(self._context, "backend") else ():
-                self._context.backend.release(field)
+            del self._of_shards[gone]
         if shard not in self._of_shards:
             self._of_shards[shard] = self._new_state(shard)
         return self._of_shards[shard]
@@ -105,12 +100,14 @@ class ListedState:
     def clock_after_step(self, name: str) -> Any:
         return load(self.clocks[name]) + self._variables[name].time_constants_in(self._context.dt)
 
-    def decay_ops(self, side: str) -> list[Op]:
+    def decay_ops(self, side: str, lag: int = 0) -> list[Op]:
         """One step without events."""
         if side == "synapse":
             return [assign(clock, self.clock_after_step(name)) for name, clock in self.clocks.items()]
         return [
-            assign(field.view(), self._variables[name].after_step(load(field.view(1)), self._context.dt))
+            assign(
+                field.view(lag), self._variables[name].after_step(load(field.view(lag + 1)), self._context.dt)
+            )
             for name, field in self._of_neurons.items()
             if self._variables[name].side == side and (self._variables[name].decays or field.slots > 1)
         ]
@@ -132,12 +129,9 @@ class ListedState:
                 value = self._variables[name].after(value, load(self.clocks[name]) - load(readings))
             copies.append(Field(name, values.shape, values.dtype).view())
             context.run([assign(copies[-1], value)])
-        matrices = [
+        return [
             matrix_of(store, [x[element : element + 1] for x in copies]) for element in range(self._batch)
         ]
-        for copy in copies:
-            context.backend.release(copy.field)
-        return matrices
 
     # Checkpoints.
 

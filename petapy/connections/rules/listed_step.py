@@ -26,6 +26,8 @@ class _Occasion(NamedTuple):
     shard: Shard | None
     spikes: SpikeLists
     lags: range = range(1)
+    # Without a shard: which lag of their variables' rings it changes.
+    ring_lag: int = 0
 
     def place_of(self, side: Side) -> Place:
         return "neuron" if side == self.side else "other"
@@ -60,16 +62,20 @@ class ListedStep:
             lags = arrivals.at(self._connection.lags(shard.delays))
             occasion = _Occasion("on_pre", "pre", shard, arrivals.lists, lags)
             self._update_synapses(occasion, shard.outgoing, changing)
+        # The activity of time 0 reaches all synapses but those with a lag of 0, so these have a history of their own.
+        if self._connection.lags()[:2] == range(2):
+            self.update_pre_neurons(1)
         if assigned["on_post"].keys() & {*changing, *self._traced.names("post")}:
             self._follow_post_neurons("on_post", self._of_layer("post.A"), changing)
         if assigned["on_reward"].keys() & changing:
             self._reward(changing)
 
-    def update_pre_neurons(self) -> None:
+    def update_pre_neurons(self, later: int = 0) -> None:
+        """As the synapses see them whose delay is so many steps longer than the shortest."""
         arrivals = self._rule.arrivals
-        self.ops += self._state.decay_ops("pre")
-        lags = arrivals.at(self._connection.lags()[:1])
-        self._update_neurons(_Occasion("on_pre", "pre", None, arrivals.lists, lags))
+        self.ops += self._state.decay_ops("pre", later)
+        lags = arrivals.at(self._connection.lags()[later : later + 1])
+        self._update_neurons(_Occasion("on_pre", "pre", None, arrivals.lists, lags, later))
 
     def _follow_post_neurons(self, event: Event, values: View, changing: Collection[str]) -> None:
         for shard in self._connection.store.shards:
@@ -107,7 +113,7 @@ class ListedStep:
     def _update_neurons(self, occasion: _Occasion) -> None:
         shard, outputs = occasion.shard, []
         for name, value in self._values(occasion, self._traced.names(occasion.side)).items():
-            target = self._state.of_neurons(name)
+            target = self._state.of_neurons(name, occasion.ring_lag)
             outputs.append(Output(shard.part_of(target) if shard else target, value))
         self._visit(occasion, Fan(), outputs)
 
@@ -158,7 +164,7 @@ class ListedStep:
         """A spike that arrives finds the variable as it was just before that spike."""
         shard, place = occasion.shard, occasion.place_of("pre")
         if not shard:
-            return self._visited(self._state.of_neurons(name), place)
+            return self._visited(self._state.of_neurons(name, occasion.ring_lag), place)
         is_arrival = occasion.event == "on_pre"
         lag = self._connection.lags(shard.delays).start - self._connection.lags().start + is_arrival
         value = self._visited(self._state.of_neurons(name, lag), place, delayed=len(shard.delays) > 1)

@@ -12,6 +12,7 @@ from petapy.connections.rules.listed_step import ListedStep
 from petapy.connections.rules.spike_timing import SpikeTiming
 from petapy.connections.sparse_saving import is_from_0_1_0
 from petapy.core.context import Context
+from petapy.core.exact_state import ExactFrames
 from petapy.core.state import Frames, StateEntry
 
 
@@ -42,7 +43,7 @@ class ListedSpikeTiming(SpikeTiming, ListedEvents):
 
 
 @dataclass
-class _PreTrace(Frames):
+class _PreTrace(ExactFrames):
     """Release 0.1.0 saved a trace for each of the model's delays, in their order there."""
 
     rule: Any

@@ -11,10 +11,11 @@ from petapy.connections.pairing import for_whole_batch, spikes_of
 from petapy.connections.rules.spike_rule import EVENT_OF, Event
 from petapy.connections.rules.spike_timing import SpikeTiming
 from petapy.connections.sums import PatchSums
+from petapy.core.exact_state import ExactFrames
 from petapy.core.quantities import planned
 from petapy.core.schema import INT32_MAX
 from petapy.core.state import Frames, StateEntry
-from petapy.ir.expressions import load
+from petapy.ir.expressions import cast, load
 from petapy.ir.fields import Field, View
 from petapy.ir.listed import SpikeLists
 from petapy.ir.ops import Map, Op, Output
@@ -51,11 +52,11 @@ class PatchSpikeTiming(SpikeTiming):
         for memory in (*self.pre_traces, self.post_trace):
             self.context.write(memory.field.view(), 0)
 
-    def _like_activity(self, layer: Layer, name: str) -> PublishedActivity:
+    def _like_activity(self, layer: Layer, name: str, dtype: type = np.float32) -> PublishedActivity:
         """A value for each neuron of a layer, and for each cell that the layer stores around them."""
         model = layer.published
         values = PublishedActivity(
-            self.context, f"{self.owner.name} {name}", layer.extent, model.mirrors, model.stores_margin
+            self.context, f"{self.owner.name} {name}", layer.extent, model.mirrors, model.stores_margin, dtype
         )
         values.require_margin(model.margin)
         values.require_neighbours(model.halo)
@@ -63,11 +64,17 @@ class PatchSpikeTiming(SpikeTiming):
 
     @cached_property
     def pre_traces(self) -> list[PublishedActivity]:
-        return [self._like_activity(self.owner.pre, "pre trace") for _ in range(self.owner.arbors)]
+        return [
+            self._like_activity(self.owner.pre, "pre trace", np.float64) for _ in range(self.owner.arbors)
+        ]
+
+    @cached_property
+    def rounded_pre_traces(self) -> list[PublishedActivity]:
+        return [self._like_activity(self.owner.pre, "rounded pre trace") for _ in range(self.owner.arbors)]
 
     @cached_property
     def post_trace(self) -> PublishedActivity:
-        return self._like_activity(self.owner.post, "post trace")
+        return self._like_activity(self.owner.post, "post trace", np.float64)
 
     @cached_property
     def earlier_post_trace(self) -> PublishedActivity:
@@ -77,7 +84,7 @@ class PatchSpikeTiming(SpikeTiming):
         """The arriving spikes and their trace, then the post spikes and theirs."""
         return (
             self.owner.source(arbor),
-            self.pre_traces[arbor].window(0, self.owner.geometry.margin),
+            self.rounded_pre_traces[arbor].window(0, self.owner.geometry.margin),
             self.owner.post.published.window(0, self._post_reach, real_only=True),
             self.earlier_post_trace.window(0, self._post_reach, real_only=True),
         )
@@ -89,20 +96,27 @@ class PatchSpikeTiming(SpikeTiming):
     def _update(self) -> list[Op]:
         pre, post = self.owner.pre.published.field, self.owner.post.published.field
         ops: list[Op] = [
-            self._trace_op("preTrace", memory.field.view(), pre.view(self.owner.lag(arbor)))
+            self._trace_op(
+                "preTrace", memory, pre.view(self.owner.lag(arbor)), self.rounded_pre_traces[arbor]
+            )
             for arbor, memory in enumerate(self.pre_traces)
         ]
-        earlier = self.earlier_post_trace.field.view()
-        ops.append(self._trace_op("postTrace", self.post_trace.field.view(), post.view(), earlier))
+        ops.append(self._trace_op("postTrace", self.post_trace, post.view(), self.earlier_post_trace))
         return ops + (self._shared_ops() if self.owner.shared else self._per_spike_ops())
 
-    def _trace_op(self, name: str, memory: View, spikes: View, earlier: View | None = None) -> Map:
-        """`earlier` gets the trace without this step's spikes."""
-        variable, spike = self.variables[name], load(spikes)
+    def _trace_op(self, name: str, trace: PublishedActivity, spikes: View, rounded: PublishedActivity) -> Map:
+        """`rounded` gets what the other side's spikes meet. Only a pre trace has this step's spikes by then."""
+        variable, spike, memory, met = (
+            self.variables[name],
+            load(spikes),
+            trace.field.view(),
+            rounded.field.view(),
+        )
         before = variable.after_step(load(memory), self.context.dt)
         after = self.traced.bound(EVENT_OF[variable.side], [name], {name: before, "spike": spike}.get)[name]
         value: Any = np.where(spike != 0, after, before)
-        return Map(memory.shape, (Output(memory, value), *([Output(earlier, before)] if earlier else [])))
+        copy = cast(value if variable.side == "pre" else before, met.dtype)
+        return Map(memory.shape, (Output(memory, value), Output(met, copy)))
 
     def _per_spike_ops(self) -> list[Op]:
         """Patches are taken as listed synapses, so that only those of active neurons are visited."""
@@ -148,7 +162,7 @@ class PatchSpikeTiming(SpikeTiming):
     def _trace_state(self, suffix: str, layer: Layer, traces: list[PublishedActivity]) -> Frames:
         margin: Margin = layer.published.margin if layer.fills_margin else (0, 0)
         views = [memory.window(0, margin).view for memory in traces]
-        return Frames(f"{self.owner.name}_{suffix}", views, replace(layer.extent.spread, margin=margin))
+        return ExactFrames(f"{self.owner.name}_{suffix}", views, replace(layer.extent.spread, margin=margin))
 
     def state(self) -> Iterator[StateEntry]:
         yield self._trace_state("preTrace", self.owner.pre, self.pre_traces)

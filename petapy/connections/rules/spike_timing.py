@@ -2,8 +2,6 @@
 
 from typing import Any, ClassVar
 
-import numpy as np
-
 from petapy.connections.clocks import PLASTIC
 from petapy.connections.rules.event_learning import EventLearning, lower_bound
 from petapy.connections.rules.spike_rule import Decaying, SpikeRule, StateTable
@@ -44,8 +42,6 @@ class SpikeTiming(SpikePairs, EventLearning, abstract=True):
     )
     tauMinus = Real(20.0, "The same for the fall.", above=0, when=PLASTIC)
     minWeight = lower_bound(0.0)
-
-    state_dtype = np.float32
 
     @property
     def equations(self) -> SpikeRule:
