@@ -200,7 +200,7 @@ class QuantityPool:
         self.rings: list[tuple[Field, Callable[[np.ndarray], Any]]] = []
         self._formulas: dict[tuple[Any, ...], Formula] = {}
         self._placed: dict[tuple[int, np.dtype], _Placed] = {}
-        self._relied_on: dict[int, tuple[Quantity, Any]] = {}
+        self._relied_on: dict[int, tuple[Callable[[], Any], Any]] = {}
 
     def formula(self, function: Any, operands: tuple[Any, ...], is_plain: bool = False) -> Formula:
         """Each is made once, however often an equation is traced, so that it is stored once."""
@@ -209,8 +209,14 @@ class QuantityPool:
             self._formulas[key] = Formula(function, operands, is_plain)
         return self._formulas[key]
 
-    def relied_on(self, quantity: Quantity) -> Any:
-        return self._relied_on.setdefault(id(quantity), (quantity, quantity.present()))[1]
+    def relied_on(self, quantity: Quantity, answer: Callable[[], Any] | None = None) -> Any:
+        """Its present value, or the `answer` to another question about it."""
+        answer = answer or quantity.present
+        return self._relied_on.setdefault(id(quantity), (answer, answer()))[1]
+
+    @property
+    def plans_hold(self) -> bool:
+        return all(answer() == value for answer, value in self._relied_on.values())
 
     def node(self, quantity: Quantity, dtype: np.dtype) -> Expression:
         if dtype not in (np.float32, np.float64):
@@ -234,7 +240,7 @@ class QuantityPool:
 
     def refresh(self, changed: list[Any] | None = None) -> bool:
         """Bring the nodes up to date with these sources, or with the clock. False if that is not enough."""
-        if any(quantity.present() != value for quantity, value in self._relied_on.values()):
+        if not self.plans_hold:
             return False
         identities, is_enough = {id(source) for source in changed or ()}, True
         for placed in self._placed.values():
@@ -249,9 +255,6 @@ class QuantityPool:
         return is_enough
 
     def forget_plans(self) -> None:
-        for placed in self._placed.values():
-            if not isinstance(placed.node, AdjustableConstant):
-                self.context.backend.release(placed.node.view.field)
         for held in (self.rings, self._formulas, self._placed, self._relied_on):
             held.clear()
         self.generation += 1
@@ -329,6 +332,13 @@ def samples(value: Any) -> Iterator[Any]:
 def ever(condition: Any) -> bool:
     """For checks: whether it holds for some neuron at some time."""
     return any(map(np.any, samples(condition))) if isinstance(condition, Quantity) else bool(condition)
+
+
+def ever_as_planned(condition: Any) -> bool:
+    """`ever` for an equation. The steps are planned anew if other values give another answer."""
+    if isinstance(condition, Quantity):
+        return condition.pool.relied_on(condition, lambda: ever(condition))
+    return bool(condition)
 
 
 def largest(value: Any) -> float:

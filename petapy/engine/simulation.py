@@ -142,6 +142,8 @@ class Simulation:
         if message:
             raise self.settings.mistake(message)
         self._warn(load_values(self.model))
+        if not self.context.quantities.plans_hold:  # an equation was traced before its values were known
+            self.stepper.forget_plans()
         for component in self.model.components:
             component.attach()
         backend.expected_ops = partial(optimized, busiest_step(self.model), self.options.switched_off)

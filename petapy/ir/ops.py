@@ -118,7 +118,8 @@ class Variables:
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in self._targets:
-            raise AttributeError(f"the equation assigns {name}, but its state is {', '.join(self._targets)}")
+            state = ", ".join(key for key in self._targets if not key.startswith("_"))
+            raise AttributeError(f"the equation assigns {name}, but its state is {state}")
         target = self._targets[name]
         vars(self)[name] = self._assigned[target] = cast(value, target.dtype)
 

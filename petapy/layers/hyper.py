@@ -1,23 +1,25 @@
 """Layers with a membrane potential: input changes V, and A follows from V."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from petapy.core.exact_state import frames_for
+from petapy.core.exact_state import ExactFrames, Twin, TwinnedFrames
 from petapy.core.quantities import present
 from petapy.core.reserved_names import is_petapys_own
 from petapy.core.schedules import NEVER, Due, Schedule
 from petapy.core.schema import Reference, Variant, equals, unread
 from petapy.core.state import StateEntry
+from petapy.ir.expressions import choosing_in
 from petapy.ir.fields import View
-from petapy.ir.ops import Op, assign
+from petapy.ir.ops import Map, Op, assign
 from petapy.layers.base import Layer
 from petapy.layers.channels import ReceivingLayer
 from petapy.layers.initial_v import InitialV
+from petapy.layers.precision import InFloat64, twin_name
 
 
 class HyPerLayer(ReceivingLayer):
@@ -34,7 +36,7 @@ class HyPerLayer(ReceivingLayer):
     # Further variables per neuron, each with its first value or the name of the parameter that gives it.
     # They are saved in checkpoints under these names.
     extra_state: ClassVar[dict[str, float | str]] = {}
-    # The type of the variables that a plugin adds. Those that it inherits from petapy stay float32.
+    # The type of the variables that a plugin adds. Those that it inherits are float32, and may have a twin.
     state_dtype: ClassVar[type[np.floating]] = np.float64
     # If so, V starts at `resting_potential` unless the model says otherwise.
     starts_at_rest: ClassVar[bool] = False
@@ -71,6 +73,25 @@ class HyPerLayer(ReceivingLayer):
         base: Any = next(x for x in cls.__mro__ if is_petapys_own(x))
         return set() if base.is_abstract else {"V", *base.extra_state}
 
+    @cached_property
+    def _twins(self) -> dict[str, Twin]:
+        return {name: Twin(view) for name, view in self.variables.items() if view.dtype == np.float32}
+
+    def may_change_slowly(self) -> bool:
+        """Whether its float32 variables need their twins. Of a plugin's own equation that cannot be known."""
+        writers = (cls for cls in type(self).__mro__ if vars(cls).keys() & {"equation", "dynamics"})
+        return self.state_dtype is np.float64 and not all(map(is_petapys_own, writers))
+
+    def _twinned(self) -> list[str]:
+        return list(self._twins) if self.may_change_slowly() else []
+
+    def _trace(self, equation: Callable[[Any], None], starting: bool) -> Map:
+        twinned = self._twinned()
+        if not twinned and all(view.dtype == np.float32 for view in self.variables.values()):
+            return super()._trace(equation, starting)
+        with choosing_in(np.float64):
+            return super()._trace(lambda s: equation(InFloat64(s, twinned)), starting)
+
     @property
     def potential(self) -> View:
         return self.variables["V"]
@@ -93,7 +114,8 @@ class HyPerLayer(ReceivingLayer):
         return [*super().schedules(), self.trigger_schedule]
 
     def operands(self, starting: bool) -> dict[str, Any]:
-        return {**super().operands(starting), **self.variables}
+        twins = {twin_name(name): self._twins[name].used() for name in self._twinned()}
+        return {**super().operands(starting), **self.variables, **twins}
 
     def update_ops(self, due: Due) -> list[Op]:
         source, ops = self.reset_source, super().update_ops(due)
@@ -115,7 +137,11 @@ class HyPerLayer(ReceivingLayer):
     def state(self) -> Iterator[StateEntry]:
         yield from super().state()
         for name, view in self.variables.items():
-            yield frames_for(view.dtype)(f"{self.name}_{name}", [view], self.extent.spread, borrowed=True)
+            entry = f"{self.name}_{name}", [view], self.extent.spread
+            if name in self._twins:
+                yield TwinnedFrames(*entry, self._twins[name], borrowed=True)
+            else:
+                yield ExactFrames(*entry, borrowed=True)
 
     @property
     def V(self) -> np.ndarray:

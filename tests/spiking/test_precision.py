@@ -1,4 +1,4 @@
-"""A plugin's own state and its time are float64, unless it asks for float32."""
+"""What changes too slowly for float32 is kept in float64: a plugin's state, and cells with long time constants."""
 
 import numpy as np
 import pytest
@@ -27,14 +27,22 @@ class SlowLIF(LIF):
 
     def equation(self, s):
         super().equation(s)
-        s.theta = s.theta * exp(-FADING)
+        s.theta = s.theta * (1 - (1 - s.A) * FADING)
 
 
 class SlowRate(ANNLayer):
     extra_state = {"theta": 20}  # noqa: RUF012
 
     def dynamics(self, s):
-        s.theta = s.theta * exp(-FADING)
+        s.theta = s.theta * np.where(s.G > 0, 1, 1 - FADING)
+
+
+class SlowCell(petapy.CurrentLIF):
+    extra_state = {**petapy.CurrentLIF.extra_state, "theta": 20}  # noqa: RUF012
+
+    def equation(self, s):
+        super().equation(s)
+        s.theta = s.theta * (1 - (1 - s.G0) * FADING)
 
 
 def column_of(kind, backend="numpy", column=None, **options):
@@ -54,12 +62,92 @@ def test_slow_changes_and_the_time_are_kept(backend_name):
         assert (column["N"].now == column.time).all()
 
 
-@pytest.mark.parametrize("kind", [SlowLIF, SlowRate])
+@pytest.mark.parametrize("kind", [SlowLIF, SlowRate, SlowCell])
 def test_inherited_state_stays_float32(kind):
     with column_of(kind) as column:
+        column["N"].V = -70
         column.step(7)
         assert column["N"].V.dtype == np.float32
         np.testing.assert_allclose(column["N"].theta, 20 * np.exp(-7 * FADING), rtol=1e-14)
+
+
+def test_a_plugin_can_move_an_inherited_variable_slowly(backend_name):
+    class Leaking(ANNLayer):
+        def dynamics(self, s):
+            s.V -= s.V * FADING
+
+    with column_of(Leaking, backend_name) as column:
+        first = column["N"].V.astype(float)
+        column.step(500)
+        np.testing.assert_allclose(column["N"].V, first * (1 - FADING) ** 500, rtol=1e-7)
+
+
+def cells_of(kind, backend="numpy", restart=None, **parameters):
+    model = petapy.Model(nx=1, ny=1, dt=0.1, randomSeed=1)
+    model.add(kind, "N", nf=2, **parameters)
+    return petapy.load(model, backend=backend, restart=restart)
+
+
+@pytest.mark.parametrize(
+    ("kind", "variable", "parameters", "first", "goal"),
+    [
+        (petapy.CurrentLIF, "V", {"tau": 1e7}, -55, -65),
+        (petapy.CurrentLIF, "synI", {"tauI": 1e7}, 100, 0),
+        (petapy.ConductanceLIF, "V", {"tau": [1e7, 1e7]}, -55, -65),
+        (petapy.ConductanceLIF, "V", {"tau": {"steps": {0: 1e7, 900: 10}}}, -55, -65),
+        (petapy.AdEx, "w", {"tauW": 1e7, "a": 0}, 100, 0),
+        (petapy.Izhikevich, "u", {"a": 1e-7, "b": 0}, 10, 0),
+        (petapy.HodgkinHuxley, "V", {"gNa": 0, "gK": 0, "gLeak": 1e-5, "Vleak": -65}, -55, -65),
+        (petapy.SpikingLCALayer, "code", {"VThresh": 1, "timeConstantTau": 5, "averagingTime": 1e7}, 1, 0),
+    ],
+)
+def test_a_cell_follows_a_long_time_constant(kind, variable, parameters, first, goal, backend_name):
+    parameters = {name: np.array(x) if isinstance(x, list) else x for name, x in parameters.items()}
+    with cells_of(kind, backend_name, **parameters) as column:
+        setattr(column["N"], variable, first)
+        column.step(1000)
+        wanted = goal + (first - goal) * np.exp(-1000 * FADING)
+        np.testing.assert_allclose(getattr(column["N"], variable), wanted, rtol=1e-7)
+
+
+@pytest.mark.parametrize("short", [10, np.array([10, 20])])
+def test_so_it_does_once_a_program_has_set_one(short):
+    with cells_of(petapy.CurrentLIF, "cpu", tau=short) as column:
+        column["N"].tau = short * 2
+        column.step()
+        column["N"].tau, column["N"].V = short * 0 + 1e7, -55
+        column.step(1000)
+        np.testing.assert_allclose(column["N"].V, -65 + 10 * np.exp(-1000 * FADING), rtol=1e-7)
+
+
+def test_and_one_from_a_file(tmp_path):
+    np.save(tmp_path / "taus.npy", [10, 1e7])
+    with cells_of(petapy.CurrentLIF, tau={"file": str(tmp_path / "taus.npy")}, valueV=-55) as column:
+        column.step(1000)
+        assert column["N"].V.flat[1] == np.float32(-65 + 10 * np.exp(-1000 * FADING))
+
+
+def test_a_restart_keeps_what_float32_does_not_show(backend_name, tmp_path):
+    def potentials(column):
+        recorded = column.record("N", "V")
+        column.step(60)
+        return recorded.values
+
+    with cells_of(petapy.CurrentLIF, backend_name, tau=1e7, valueV=-55) as column:
+        column.step(15)
+        assert (column["N"].V == -55).all()
+        column.checkpoint(tmp_path / "saved")
+        whole = potentials(column)
+    with cells_of(petapy.CurrentLIF, backend_name, tmp_path / "saved", tau=1e7, valueV=-55) as column:
+        np.testing.assert_array_equal(potentials(column), whole)
+    assert whole[-1, 0, 0] < -55
+
+
+def test_usual_time_constants_need_no_further_state(tmp_path):
+    with cells_of(petapy.AdEx) as column:
+        column.step()
+        column.checkpoint(tmp_path / "saved")
+    assert not list(tmp_path.glob("saved/*.npy"))
 
 
 def test_other_objects_read_a_float64_potential(backend_name, tmp_path):

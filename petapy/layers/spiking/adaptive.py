@@ -46,6 +46,9 @@ class AdEx(AdaptiveCell):
     extra_state: ClassVar = {**AdaptiveCell.extra_state, "w": 0.0}
     spike_level = "Vpeak"
 
+    def time_constants(self) -> list[Any]:
+        return [*super().time_constants(), self.tau, self.tauW]
+
     def own_current(self, V: Any, w: Any) -> Any:
         upswing = self.slope * np.exp((V - self.Vth) * (1 / self.slope))
         return (self.Vrest - V + upswing) * (self.capacitance / self.tau) - w
@@ -79,6 +82,9 @@ class Izhikevich(AdaptiveCell):
     @property
     def resting_potential(self) -> Any:
         return computed(_lower_balance, self.b)
+
+    def time_constants(self) -> list[Any]:
+        return [*super().time_constants(), computed(np.divide, 1, abs(self.a))]
 
     def own_current(self, V: Any, u: Any) -> Any:
         return ((0.04 * V + 5) * V + 140 - u) * self.capacitance

@@ -79,6 +79,9 @@ class Cell(Neuron, abstract=True):
         if self.synapseType == "conductance" and ever(self.poissonWeight < 0):
             self.report("poissonWeight is a conductance here, and must not be negative", "poissonWeight")
 
+    def time_constants(self) -> list[Any]:
+        return [] if self.synapseType == "instant" else [self.tauE, self.tauI]
+
     def mean_share(self, tau: Any) -> Any:
         """The steady input that does in one step what a decaying input does, if that starts at 1."""
         return exprel(-self.context.dt / tau)

@@ -5,11 +5,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from petapy.core.functions import exprel
+from petapy.core.quantities import computed
 from petapy.core.schema import Derived, Real
 from petapy.layers.spiking.cell import Cell
 
 # In ms. The upstroke of a spike takes only a few such steps.
 _LONGEST_STEP = 0.1
+# In ms: the gate h, at rest.
+_SLOWEST_GATE = 8.6
 
 
 def _rates(v: Any) -> dict[str, tuple[Any, Any]]:
@@ -42,6 +45,9 @@ class HodgkinHuxley(Cell):
             raise self.mistake(
                 f"steps of {dt:g} ms cannot follow its spikes. Set dt to {_LONGEST_STEP} or less"
             )
+
+    def time_constants(self) -> list[Any]:
+        return [*super().time_constants(), _SLOWEST_GATE, computed(np.divide, self.capacitance, self.gLeak)]
 
     def start(self, s: Any) -> None:
         for name, (opening, closing) in _rates(s.V - self.Vrest).items():

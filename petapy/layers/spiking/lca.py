@@ -38,6 +38,9 @@ class SpikingLCALayer(Neuron):
     starts_at_rest = True
     resting_potential = 0.0
 
+    def time_constants(self) -> list[Any]:
+        return [self.timeConstantTau, self.averagingTime]
+
     def equation(self, s: Any) -> None:
         s.u = multiply_add(s.G + s.A - s.u, 1 - fading(s.dt, self.timeConstantTau), s.u)
         V = multiply_add(s.u - self.VThresh, 1 / self.spikeValue, s.V)

@@ -21,6 +21,9 @@ class LeakyCell(ResettingCell, abstract=True):
     tau = Real(10.0, "The membrane time constant in ms.", above=0)
     refractoryPeriod = Real(2.0, ResettingCell.refractoryPeriod.help, at_least=0)
 
+    def time_constants(self) -> list[Any]:
+        return [*super().time_constants(), self.tau]
+
     def equation(self, s: Any) -> None:
         inflow, leak = self.inflow(s), self.capacitance / self.tau
         current = inflow.total(s.V, (self.Vrest - s.V) * leak)

@@ -10,6 +10,7 @@ import numpy as np
 from petapy.core.quantities import computed, ever, fading, possibly
 from petapy.core.schema import Real, Text, unread
 from petapy.ir.expressions import multiply_add, polynomial, rarely
+from petapy.layers.precision import as_stored
 from petapy.layers.spiking.neuron import Neuron
 from petapy.layers.spiking.noise import draw_events, with_noise
 
@@ -93,7 +94,12 @@ class LIF(Neuron, petavision_streams=True):
             if matters and ever(getattr(self, name) > most):
                 self.warn(f"{name} is lowered to one event in each step, {most:g} Hz", name)
 
+    def may_change_slowly(self) -> bool:
+        """Its variables are rounded in each step, as in PetaVision."""
+        return False
+
     def equation(self, s: Any) -> None:
+        s = as_stored(s)
         inputs = self._inputs(s)
         integrate = {"arma": self._arma, "beginning": self._beginning, "original": self._original}
         s.G_E, s.G_I, s.G_IB = integrate[self.integration](s, [s.G_E, s.G_I, s.G_IB], inputs)

@@ -1,35 +1,20 @@
 """The base of neuron types, petapy's own and those of plugins."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, ClassVar
 
-import numpy as np
-
-from petapy.core.quantities import planned
+from petapy.core.quantities import ever_as_planned, planned
 from petapy.core.random import IndependentGenerators, Streams
 from petapy.core.state import RandomFrames, StateEntry
-from petapy.ir.expressions import cast, choosing_in, load
+from petapy.ir.expressions import load
 from petapy.ir.fields import View
 from petapy.ir.ops import Map
 from petapy.layers.hyper import HyPerLayer
+from petapy.layers.precision import LONGEST_IN_FLOAT32
 
 _GIVEN_VARIABLES = {"V", "A", "G", "G0", "G1", "G2", "G3", "G4", "t", "dt", "z1", "z2", "z3"}
-
-
-class _InFloat64:
-    """An equation's variables. Left in float32, `1 - s.A * 1e-9` would be 1, and a slow change would be lost."""
-
-    def __init__(self, variables: Any) -> None:
-        vars(self)["_variables"] = variables
-
-    def __getattr__(self, name: str) -> Any:
-        value = getattr(self._variables, name)
-        return cast(value, np.float64) if getattr(value, "dtype", None) == np.float32 else value
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._variables, name, value)
 
 
 class Neuron(HyPerLayer, abstract=True):
@@ -77,11 +62,13 @@ class Neuron(HyPerLayer, abstract=True):
         time = self.state_dtype(0) if starting else load(self._time)
         return {**super().operands(starting), **self._streams.operands, "t": time}
 
-    def _trace(self, equation: Callable[[Any], None], starting: bool) -> Map:
-        if self.potential.dtype != np.float64:
-            return super()._trace(equation, starting)
-        with choosing_in(np.float64):
-            return super()._trace(lambda s: equation(_InFloat64(s)), starting)
+    def time_constants(self) -> list[Any]:
+        """Those of petapy's own equation that a model can make long, in ms."""
+        return []
+
+    def may_change_slowly(self) -> bool:
+        longest = LONGEST_IN_FLOAT32 * self.context.dt
+        return super().may_change_slowly() or any(ever_as_planned(x > longest) for x in self.time_constants())
 
     @planned
     def _traced(self) -> Map:
