@@ -3,9 +3,14 @@
 import numpy as np
 
 from petapy.backends.cpu.delivery.panels import NO_TAP, Panels
+from petapy.backends.cpu.loops.addresses import address_of, prefetch
 from petapy.backends.cpu.loops.calling import compiled, inlined
-from petapy.backends.cpu.loops.vectors import at
+from petapy.backends.cpu.loops.vectors import Code, LoopValue, at, routine
+from petapy.backends.cpu.machine import LANES
 from petapy.backends.cpu.stages import Pointer
+
+# The rows of a panel lie far apart in the stored weights, where the processor does not foresee them.
+_ROWS_AHEAD = 16
 
 
 @inlined
@@ -27,15 +32,27 @@ def locate_row(panels: Panels, row: int, first_row: int, panel: int, elements: P
     return panels.rows[3 * row + 2]
 
 
+@routine
+def _copy_vector(code: Code, source: LoopValue, out: LoopValue) -> None:
+    code.store(out, code.load(source))
+
+
 @inlined
 def pack_panel(weights: Pointer, panels: Panels, panel: int, elements: Pointer, out: Pointer) -> None:
+    """A panel is a whole number of vectors wide."""
     for row in range(panels.depth):
         start = locate_row(panels, row, 0, panel, elements)
-        for column in range(panels.width):
-            element = elements[column]
-            out[row * panels.width + column] = (
-                weights[start + element] if element != NO_TAP else np.float32(0)
-            )
+        coming = panels.rows[3 * min(row + _ROWS_AHEAD, panels.depth - 1) + 2]
+        for first in range(0, panels.width, LANES):
+            own, place, is_run = at(elements, first), at(out, row * panels.width + first), True
+            for lane in range(LANES):
+                is_run &= own[lane] == own[0] + lane
+            if is_run:
+                prefetch(address_of(at(weights, coming + own[LANES - 1])))
+                _copy_vector(at(weights, start + own[0]), place)
+            else:
+                for lane in range(LANES):
+                    place[lane] = weights[start + own[lane]] if own[lane] != NO_TAP else np.float32(0)
 
 
 @inlined
