@@ -1,4 +1,4 @@
-"""What threads need and Numba lacks: atomic words, raw addresses, and ways to wait."""
+"""What threads need and Numba lacks: atomic words, and ways to wait."""
 
 from typing import Any
 
@@ -19,14 +19,6 @@ write_bytes: Any = types.ExternalFunction("write", types.int64(types.int32, _WOR
 
 def _word(builder: Any, arguments: Any) -> Any:
     return builder.gep(arguments[0], [arguments[1]])
-
-
-@intrinsic
-def words_at(_: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(_WORDS))
-
-    return _WORDS(types.int64), emit
 
 
 @intrinsic

@@ -5,7 +5,10 @@ Whoever runs out takes pieces from the far end of the others' shares. The caller
 for the threads, so a worker that is asleep or has lost its processor holds nobody up.
 """
 
+import numpy as np
+
 from petapy.backends.cpu.loops import team_layout as at
+from petapy.backends.cpu.loops.addresses import pointer
 from petapy.backends.cpu.loops.atomics import (
     call_stage,
     exchange,
@@ -16,11 +19,10 @@ from petapy.backends.cpu.loops.atomics import (
     read_bytes,
     replace_if,
     sleep_microseconds,
-    words_at,
     write_bytes,
     yield_processor,
 )
-from petapy.backends.cpu.loops.calling import compiled
+from petapy.backends.cpu.loops.calling import compiled, inlined
 from petapy.backends.cpu.stages import Pointer
 
 _HALF = 1 << 32
@@ -32,14 +34,19 @@ _YIELDS = 2000
 _FLOAT_MODE = 0x9F80
 
 
+@inlined
+def _words_at(address: int) -> Pointer:
+    return pointer(address, np.int64)
+
+
 @compiled
 def _run_piece(group_address: int, place: int, first_step: int, steps: int, scratch: int) -> None:
     """Only a group by element is given more than one step."""
-    group = words_at(group_address)
-    piece = words_at(group[at.PIECES] + 8 * at.PIECE_WORDS * place)
+    group = _words_at(group_address)
+    piece = _words_at(group[at.PIECES] + 8 * at.PIECE_WORDS * place)
     first, end = piece[at.FIRST_UNIT], piece[at.END_UNIT]
     if not group[at.BY_ELEMENT]:
-        stage = words_at(group[at.STAGES] + 8 * at.STAGE_WORDS * piece[at.STAGE])
+        stage = _words_at(group[at.STAGES] + 8 * at.STAGE_WORDS * piece[at.STAGE])
         for unit in range(first, end):
             element, task = divmod(unit, stage[at.TASKS])
             call_stage(stage[at.FUNCTION], stage[at.BLOCK], first_step, element, task, scratch)
@@ -47,7 +54,7 @@ def _run_piece(group_address: int, place: int, first_step: int, steps: int, scra
     for element in range(first, end):
         for step in range(first_step, first_step + steps):
             for number in range(group[at.STAGE_COUNT]):
-                stage = words_at(group[at.STAGES] + 8 * at.STAGE_WORDS * number)
+                stage = _words_at(group[at.STAGES] + 8 * at.STAGE_WORDS * number)
                 for task in range(stage[at.TASKS]):
                     call_stage(stage[at.FUNCTION], stage[at.BLOCK], step, element, task, scratch)
 
@@ -74,8 +81,8 @@ def _take_pieces(team: Pointer, thread: int) -> None:
 
 @compiled
 def _run_group(team: Pointer, group_address: int, first_step: int, steps: int) -> None:
-    group, threads = words_at(group_address), team[at.THREADS]
-    pieces, shares = group[at.PIECE_COUNT], words_at(group[at.SHARES])
+    group, threads = _words_at(group_address), team[at.THREADS]
+    pieces, shares = group[at.PIECE_COUNT], _words_at(group[at.SHARES])
     if threads == 1 or pieces == 1 or group[at.WORK] * steps < at.LEAST_SHARED_WORK:
         for piece in range(pieces):
             _run_piece(group_address, piece, first_step, steps, team[at.FIRST_THREAD + at.SCRATCH])
@@ -105,7 +112,7 @@ def _run_group(team: Pointer, group_address: int, first_step: int, steps: int) -
 def lead(step: int, task: int, team: Pointer, groups: Pointer) -> None:
     """Run `task` steps from `step` on. `groups` holds their number, then their addresses."""
     callers_mode = exchange_float_mode(_FLOAT_MODE)
-    if groups[0] == 1 and words_at(groups[1])[at.BY_ELEMENT]:
+    if groups[0] == 1 and _words_at(groups[1])[at.BY_ELEMENT]:
         _run_group(team, groups[1], step, task)
     else:
         for present in range(step, step + task):
