@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from petapy.ir.fields import Field, View
 from petapy.ir.ops import HostCall, Op
 from petapy.ir.solving import Repeat, SolveCode
+from petapy.ir.taus import draw_words
 
 # program(first_step, count) runs its ops once for each of `count` steps. It may return before they are done.
 Program = Callable[[int, int], None]
@@ -84,6 +85,10 @@ class Backend(ABC):
 
     def close(self) -> None:  # noqa: B027 (optional)
         """Give back threads and device memory."""
+
+    def word_drawer(self, count: int) -> Callable[..., np.ndarray]:
+        """`draw_words`, or something that gives the same words sooner if about so many are needed."""
+        return draw_words
 
     def in_place_of(self, op: SolveCode) -> list[Op]:
         """The ops with which this back end solves. They may be of its own kinds, and may repeat."""

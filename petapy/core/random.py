@@ -6,16 +6,16 @@ The drawing functions work on anything with uint32 attributes z1, z2 and z3: on 
 NumPy arrays, and on the variables of an equation.
 """
 
-import copy
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
+from petapy.backends.base import Backend
 from petapy.ir.fields import Field, Shape, View
-from petapy.ir.taus import COMPONENTS, following, next_word
+from petapy.ir.taus import COMPONENTS, draw_words, next_word, points_of
 from petapy.modelfile.seeds import LEAST_SEED
 
 WORDS = 2**32
@@ -26,7 +26,7 @@ _SMALL_SEED_STEP = 2_648_252_957
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 # A state word of taus88 must have a bit outside those that its mask clears.
 _LEAST_STATE_WORD = 16
-_PAIRS_AT_ONCE = 1 << 17
+DRAWS_AT_ONCE = 1 << 18
 
 
 def effective_seed(given: int) -> int:
@@ -81,7 +81,8 @@ def threefry(key: tuple[Any, Any], counter: tuple[Any, Any]) -> tuple[Any, Any]:
 class Generators:
     """An array of generators on the host, for initial values."""
 
-    def __init__(self, seeds: np.ndarray) -> None:
+    def __init__(self, seeds: np.ndarray, draw: Callable[..., np.ndarray] = draw_words) -> None:
+        self._draw = draw
         self.z1, self.z2, self.z3 = self._first_words(seeds)
         for _ in range(6):
             next_word(self)
@@ -91,42 +92,28 @@ class Generators:
         return [wrapped * np.uint32(69069**power % WORDS) for power in (1, 2, 3)]
 
     def words(self, draws: int) -> np.ndarray:
-        """The next outputs of a row of generators: (draw, generator)."""
-        outputs = np.zeros((draws, len(self.z1)), np.uint32)
-        for name in COMPONENTS:
-            history = following(name, getattr(self, name), draws)
-            setattr(self, name, history[-1].copy())
-            outputs ^= history
-        return outputs
+        """The next outputs of a row of generators. This and the next three give (generator, draw)."""
+        return self._draw(self, draws)
 
     def uniforms(self, draws: int) -> np.ndarray:
-        """Like `uniform`. This and the next two give (generator, draw)."""
-        return self.words(draws).T.astype(np.float32, order="C") * (1 / WORDS)
+        """Like `uniform`."""
+        return self.words(draws).astype(np.float32, order="C") * (1 / WORDS)
 
     def levels(self, count: int, draws: int) -> np.ndarray:
         """Each is one of 0 to count - 1."""
-        return np.floor(count * self.words(draws).T.astype(float) / WORDS)
+        return np.floor(count * self.words(draws).astype(float) / WORDS)
 
     def gaussians(self, draws: int) -> np.ndarray:
-        """The polar method, without its second value. No generator takes a pair that it may not need."""
-        result = np.empty((len(self.z1), draws), np.float32)
-        waiting, missing = np.arange(len(result)), np.full(len(result), draws)
-        while len(waiting):
-            some = copy.copy(self)
-            vars(some).update({name: getattr(self, name)[waiting] for name in COMPONENTS})
-            pairs = max(1, min(int(missing.min()), _PAIRS_AT_ONCE // len(waiting)))
-            points = 2 * some.uniforms(2 * pairs).reshape(-1, 2) - 1
-            x, y = points[:, 0].copy(), points[:, 1].copy()
-            square = x * x + y * y
-            accepted = np.flatnonzero(square < 1)
-            ends = np.searchsorted(accepted, np.arange(len(waiting) + 1) * pairs)
-            counts, square = np.diff(ends), square.take(accepted)
-            places = np.repeat((waiting + 1) * draws - missing - ends[:-1], counts) + np.arange(len(accepted))
-            result.reshape(-1)[places] = x.take(accepted) * np.sqrt(-2 * np.log(square) / square)
-            for name in COMPONENTS:
-                getattr(self, name)[waiting] = getattr(some, name)
-            waiting, missing = waiting[missing > counts], (missing - counts)[missing > counts]
-        return result
+        """The polar method, without its second value."""
+        x, square = points_of(self._draw(self, 2 * draws, in_circle=True))
+        return x * np.sqrt(-2 * np.log(square) / square)
+
+
+def in_groups(seeds: np.ndarray, draws: int, backend: Backend) -> Iterator[tuple[slice, Generators]]:
+    """Generators that will each draw about so often, few enough at a time for their numbers to stay in the cache."""
+    draw = backend.word_drawer(len(seeds) * draws)
+    for first in range(0, len(seeds), count := max(1, DRAWS_AT_ONCE // draws)):
+        yield slice(first, first + count), Generators(seeds[first : first + count], draw)
 
 
 class IndependentGenerators(Generators):

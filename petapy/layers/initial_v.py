@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from petapy.core.component import Part
 from petapy.core.quantities import present
-from petapy.core.random import Generators
+from petapy.core.random import Generators, in_groups
 from petapy.core.schema import REQUIRED, Derived, InputPath, Integer, Real
 from petapy.core.variation import initial
 from petapy.errors import DataError
@@ -78,12 +78,14 @@ class RandomV(InitialV, abstract=True):
             if extent.is_by_neuron
             else np.ogrid[extent.block[1:]]
         )
-        generators = Generators((first_seed + rows * extent.whole[2] + columns).ravel())
-        values = np.empty((len(elements), rows.size, columns.size, extent.whole[3]))
-        for element in range(elements.stop):
-            drawn = draw(generators, extent.whole[3])
-            if element in elements:
-                values[element - elements.start] = drawn.reshape(values.shape[1:])
+        seeds, nf = (first_seed + rows * extent.whole[2] + columns).ravel(), extent.whole[3]
+        values = np.empty((len(elements), rows.size, columns.size, nf))
+        by_position = values.reshape(len(elements), -1, nf)
+        for group, generators in in_groups(seeds, nf, self.context.backend):
+            for element in range(elements.stop):
+                drawn = draw(generators, nf)
+                if element in elements:
+                    by_position[element - elements.start, group] = drawn
         return extent.own_part(values) if extent.is_by_neuron else values
 
 

@@ -1,8 +1,10 @@
 """Binds ops to compiled stages, and keeps packed weights fresh."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
+
+import numpy as np
 
 from petapy.backends.base import Program
 from petapy.backends.cpu import machine
@@ -16,6 +18,9 @@ from petapy.backends.registry import select
 from petapy.ir.fields import Field
 from petapy.ir.ops import Op
 from petapy.ir.solving import SolveCode
+
+# Fewer initial values do not repay the compiling of a loop.
+_FEWEST_COMPILED_DRAWS = 1 << 19
 
 
 class CpuBackend(HostBackend):
@@ -56,6 +61,13 @@ class CpuBackend(HostBackend):
 
     def close(self) -> None:
         self._team.close()
+
+    def word_drawer(self, count: int) -> Callable[..., np.ndarray]:
+        if count < _FEWEST_COMPILED_DRAWS:
+            return super().word_drawer(count)
+        from petapy.backends.cpu.kernels.drawing import CompiledDrawer
+
+        return CompiledDrawer(self)
 
     def in_place_of(self, op: SolveCode) -> list[Op]:
         return select(op, self.name).lower(op)

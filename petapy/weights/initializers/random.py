@@ -1,28 +1,30 @@
 """Random initial weights. Each data patch has a generator, which fills its arbors in turn."""
 
+import copy
+
 import numpy as np
 
-from petapy.core.random import WORDS, Generators
+from petapy.core.random import DRAWS_AT_ONCE, WORDS, Generators, in_groups
 from petapy.core.schema import REQUIRED, Integer, Real
-from petapy.ir.taus import next_word
+from petapy.ir.taus import COMPONENTS, skipped
 from petapy.weights.initializers import Initializer
 from petapy.weights.weights import Weights
 
 
 class RandomWeight(Initializer, abstract=True):
-    _draws_at_once = 1 << 17
-
     def fill(self, weights: Weights, data: np.ndarray) -> None:
         extent = self.owner.pre.extent
         count = weights.num_data_patches if weights.shared else extent.count(weights.geometry.pre_halo)
-        generators = Generators(self.context.seeds.take(count) + self.global_indices(weights))
-        for patches in data:
-            self.fill_arbor(generators, patches.reshape(len(patches), -1))
+        seeds = self.context.seeds.take(count) + self.global_indices(weights)
+        for group, generators in in_groups(seeds, weights.geometry.patch_size, self.context.backend):
+            for patches in data[:, group]:
+                self.fill_arbor(generators, patches.reshape(len(patches), -1))
 
     def fill_arbor(self, generators: Generators, patches: np.ndarray) -> None:
-        count, size = patches.shape
-        for start in range(0, size, entries := max(1, self._draws_at_once // count)):
-            patches[:, start : start + entries] = self.draw(generators, min(entries, size - start))
+        for start in range(0, size := patches.shape[1], DRAWS_AT_ONCE):
+            patches[:, start : start + DRAWS_AT_ONCE] = self.draw(
+                generators, min(DRAWS_AT_ONCE, size - start)
+            )
 
     def draw(self, generators: Generators, entries: int) -> np.ndarray:
         """The next entries of each patch."""
@@ -51,22 +53,24 @@ class UniformRandomWeight(RandomWeight):
     def draw(self, generators: Generators, entries: int) -> np.ndarray:
         """Without minNNZ, every weight takes two draws."""
         words = generators.words(2 * entries)
-        values = self._value(words[::2])
-        return (np.where(self._vanishes(words[1::2]), 0, values) if self.sparseFraction else values).T
+        values = self._value(words[:, ::2])
+        return np.where(self._vanishes(words[:, 1::2]), 0, values) if self.sparseFraction else values
 
     def fill_arbor(self, generators: Generators, patches: np.ndarray) -> None:
         if not self.minNNZ:
             super().fill_arbor(generators, patches)
             return
-        count, size = patches.shape
-        zeros_left, rows = np.full(count, size - self.minNNZ), np.arange(count)
-        first = next_word(generators) % size
-        for entry in range(size):
-            values = self._value(next_word(generators))
-            may_vanish = zeros_left > 0
-            vanishes = may_vanish & self._vanishes(next_word(generators, may_vanish))
-            zeros_left -= vanishes
-            patches[rows, (first + entry) % size] = np.where(vanishes, 0, values)
+        # One word picks the first entry. An entry takes a second word only while the patch may get more zeros.
+        size, start = patches.shape[1], copy.copy(generators)
+        words = generators.words(1 + 2 * size)
+        vanishes = self._vanishes(words[:, 2::2])
+        may_vanish = vanishes.cumsum(axis=1) - vanishes < size - self.minNNZ
+        taken = 1 + (1 + may_vanish).cumsum(axis=1)
+        values = self._value(np.take_along_axis(words, taken - 1 - may_vanish, axis=1))
+        entries = (words[:, :1] + np.arange(size)) % size
+        np.put_along_axis(patches, entries, np.where(vanishes & may_vanish, 0, values), axis=1)
+        for name in COMPONENTS:
+            setattr(generators, name, skipped(name, getattr(start, name), taken[:, -1]))
 
 
 class GaussianRandomWeight(RandomWeight):
@@ -74,9 +78,6 @@ class GaussianRandomWeight(RandomWeight):
 
     wGaussMean = Real(0.0, "The mean.")
     wGaussStdev = Real(1.0, "The standard deviation.")
-
-    # Each call ends slowly, while the last generators catch up.
-    _draws_at_once = 1 << 23
 
     def link(self) -> None:
         is_chosen = self.given("weightInitType")  # and not the default of a keyword that PetaVision lacks

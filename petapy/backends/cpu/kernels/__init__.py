@@ -3,6 +3,7 @@
 OPS_BY_MODULE = {
     "delivery": ["Deliver"],
     "descent": ["SolveCode"],
+    "drawing": ["DrawWords"],
     "equations": ["Map"],
     "gradients": ["Gradient"],
     "listed": ["DeliverListed", "ListSpikes"],
