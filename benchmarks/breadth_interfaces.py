@@ -17,7 +17,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from interfaces import CASES, coding, columns, commands, files, spiking  # noqa: F401 (they fill CASES)
+from interfaces import CASES, coding, columns, commands, files, spiking, synapses  # noqa: F401 (they fill CASES)
 from interfaces.processes import Finished, memory_status
 
 MOST_RATIO, MOST_GROWTH = 3, 12
@@ -117,8 +117,8 @@ def main(arguments=None, heading=HEADING):
         "words", nargs="*", metavar="WORD", help="time only the interfaces with such a word in their names"
     )
     words = parser.parse_args(arguments).words
-    rows = {case.name: partial(row, case) for case in CASES} | {FIRST_RUN: first_run_row}
-    chosen = [rows[name] for name in rows if not words or any(word in name for word in words)]
+    rows = [*((case.name, partial(row, case)) for case in CASES), (FIRST_RUN, first_run_row)]
+    chosen = [measure for name, measure in rows if not words or any(word in name for word in words)]
     if not chosen:
         parser.error(f"no interface has {' or '.join(words)} in its name")
     logging.getLogger("petapy").setLevel(logging.ERROR)
@@ -130,6 +130,7 @@ def main(arguments=None, heading=HEADING):
             line, is_good = measure()
             if is_good:
                 break
+            print(f"missed: {line}", file=sys.stderr)
         print(line, flush=True)
         failures += not is_good
     return min(failures, 1)

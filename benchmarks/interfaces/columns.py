@@ -4,6 +4,7 @@ import hashlib
 import importlib.util
 import itertools
 import os
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -32,30 +33,42 @@ def first_answer(model, image):
         return column["Output"].activity
 
 
-@case(
-    "`load` and the first step",
-    "6.5 million weights from a file, an image of 32x32x256",
-    "read, normalise and convolve",
-)
-def load_from_file(scale):
-    image, features = noise(1, 32, 32, 256), 102 * scale
+def normalised_answer(image, patches):
+    patches /= np.sqrt(np.square(patches).sum(axis=(1, 2, 3), keepdims=True))
+    return np.maximum(plain.correlate(image, patches[:, ::-1, ::-1].transpose(3, 1, 2, 0), 1, 2), 0)
+
+
+def load_from_file(size, scale):
+    image, features = noise(1, size, size, 256), 102 * scale
     petapy.write_pvp("w.pvp", noise(1, 1, 256, 5, 5, features))
-    model = convolution(32, 1, features, 256, weightInitType="FileWeight", initWeightsFile="w.pvp")
+    model = convolution(size, 1, features, 256, weightInitType="FileWeight", initWeightsFile="w.pvp")
+    patch = [("head", "V8"), ("values", "f4", (5, 5, features))]
+    yield (
+        lambda: first_answer(model, image),
+        lambda: normalised_answer(image, np.fromfile("w.pvp", patch, offset=104)["values"]),
+    )
+
+
+def load_random(weights, draw, scale):
+    model, image = convolution(8, 1, 102 * scale, 256, **weights), noise(1, 8, 8, 256)
 
     def by_hand():
-        patches = np.fromfile("w.pvp", [("head", "V8"), ("values", "f4", (5, 5, features))], offset=104)[
-            "values"
-        ]
-        patches /= np.sqrt(np.square(patches).sum(axis=(1, 2, 3), keepdims=True))
-        return np.maximum(plain.correlate(image, patches[:, ::-1, ::-1].transpose(3, 1, 2, 0), 1, 2), 0)
+        normalised_answer(image, draw(np.random.default_rng(0), (256, 5, 5, 102 * scale), np.float32))
 
     yield lambda: first_answer(model, image), by_hand
 
 
-@case("`load` and the first step, random weights", "6.5 million Gaussian weights")
-def load_random(scale):
-    model, image = convolution(8, 1, 102 * scale, 256), noise(1, 8, 8, 256)
-    yield lambda: first_answer(model, image), None
+for size in (8, 32):
+    work = f"6.5 million weights from a file, an image of {size}x{size}x256"
+    case("`load` and the first step", work, "read, normalise and convolve")(partial(load_from_file, size))
+for name, weights, draw in [
+    ("Gaussian", GAUSSIAN, np.random.Generator.standard_normal),
+    ("uniform", {"weightInitType": "UniformRandomWeight"}, np.random.Generator.random),
+]:
+    work = f"6.5 million {name} weights, an image of 8x8x256"
+    case("`load` and the first step", work, "draw, normalise and convolve")(
+        partial(load_random, weights, draw)
+    )
 
 
 @case("`load` and the first step, many layers", "200 layers in a chain")

@@ -116,6 +116,11 @@ def listings(scale):
     yield lambda: max(call() for call in calls), lambda: max(bare() for _ in calls)
 
 
+@case("`petapy gpu-check`", "the check of `lca_small`, on the emulator; it takes no input")
+def gpu_check(scale):
+    yield command("gpu-check --backend cuda-emulated --only lca_small"), None
+
+
 def first_run():
     return command(
         "run --set column.stopTime=400", str(MODELS / "lca_small.params"), PETAPY_CACHE_DIR="cache"

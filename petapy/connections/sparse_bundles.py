@@ -13,8 +13,6 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
-import numpy as np
-
 from petapy.connections.sparse_filling import LEAST_SHARED_SYNAPSES
 from petapy.connections.sparse_store import Shard, even_cuts
 from petapy.connections.wiring import SynapseList
@@ -22,7 +20,7 @@ from petapy.core.schedules import ALWAYS
 from petapy.ir.fields import Field, View, dense_strides
 from petapy.ir.listed import DeliverListed
 from petapy.ir.ops import Op, assign
-from petapy.ir.rows import RowSorter
+from petapy.ir.rows import RowSorter, sorting
 from petapy.ir.spans import overlapping
 
 _MOST_SYNAPSES = 2**21
@@ -96,7 +94,7 @@ class Inbox:
         for channel, together in groupby(sorted(bundle, key=_channel), _channel):
             stores, offset = [member.store for member in together], self._places[channel][0]
             synapses = SynapseList.joined(store.own_synapses() for store in stores)
-            synapses = synapses.where(np.argsort(synapses.targets, kind="stable")) if stores[1:] else synapses
+            synapses = synapses.where(sorting(synapses.targets)) if stores[1:] else synapses
             places = offset + stores[0].local_numbers[synapses.targets]
             for cut in (x for x in cuts if x.start < offset + stores[0].own_count and offset < x.stop):
                 yield (

@@ -69,7 +69,6 @@ def _sorted_shard(
     sorter = RowSorter(store.shape[0], longest_delay, round(store.expected * share))
     fingerprint, wanted = 0, range(int(own[0]), int(own[-1]) + 1)
     for block in wiring(wanted):
-        block = block.onto(wanted)
         if len(wanted) > len(own):
             block = block.where(store.is_own(block.targets))
         keys = block.keys(store.shape[1]) + 1

@@ -7,9 +7,10 @@ import numpy as np
 
 from petapy.connections.sparse_store import Piece, SynapseStore
 from petapy.connections.wiring import SynapseList, wiring_of
-from petapy.connections.wiring.matrices import entries_of, partners_in, repeats
+from petapy.connections.wiring.matrices import are_among, entries_of, partners_in, repeats
 from petapy.errors import DataError
 from petapy.ir.fields import View
+from petapy.ir.rows import sorting
 
 
 def matrix_of(store: SynapseStore, values: Sequence[View] | None = None) -> Any:
@@ -77,9 +78,9 @@ def _without_weights(pieces: list[Piece]) -> SynapseList:
 
 def _with_zeros(given: SynapseList, present: SynapseList, targets: int) -> SynapseList:
     """A synapse that the matrix leaves out stays, with a weight of 0."""
-    missing = present.where(~np.isin(present.keys(targets), given.keys(targets)))
+    missing = present.where(~are_among(given.keys(targets), present.keys(targets)))
     both = SynapseList.joined([given, missing._replace(weights=np.zeros(()))])
-    return both.where(np.argsort(both.keys(targets), kind="stable"))
+    return both.where(sorting(both.keys(targets)))
 
 
 def _objection(connection: Any, before: np.ndarray, now: np.ndarray) -> str:

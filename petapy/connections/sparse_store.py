@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from petapy.connections.wiring import SynapseList, sorting
+from petapy.connections.wiring import SynapseList
 from petapy.ir.fields import Field, View
 from petapy.ir.listed import MOST_TARGETS, Projection, Rows, SpikeLists
-from petapy.ir.rows import RowContents, RowIndex
+from petapy.ir.rows import RowContents, RowIndex, sorting
 from petapy.ir.visiting import Fan
 from petapy.parallel.team import Team
 

@@ -12,6 +12,25 @@ _PIECE = 2**16
 _LEAST_GAP = 4
 
 
+def is_rising(keys: np.ndarray) -> bool:
+    return not (keys[1:] < keys[:-1]).any()
+
+
+def sorting(keys: np.ndarray) -> np.ndarray | slice:
+    """The index that sorts whole numbers from 0 up, stably. They often are sorted, and then nothing is copied."""
+    if is_rising(keys):
+        return slice(None)
+    place_bits = len(keys).bit_length()
+    if int(keys.max()).bit_length() + place_bits > 63:
+        return np.argsort(keys, kind="stable")
+    # NumPy sorts values with vector instructions, which is several times as fast as its stable argsort.
+    marked = np.left_shift(keys, place_bits, dtype=np.int64)
+    marked |= np.arange(len(keys))
+    marked.sort()
+    marked &= 2**place_bits - 1
+    return marked
+
+
 class RowIndex(NamedTuple):
     """The directory, (sources, words, 2), and the runs."""
 
@@ -103,7 +122,8 @@ class RowSorter:
     def sorted(self) -> RowContents:
         keys, targets, weights = (array[: self._count] for array in self._arrays)
         self._arrays.clear()
-        keys.sort()
+        if not is_rising(keys):
+            keys.sort()
         delays = range(self._shortest, max(self._shortest, self._longest) + 1)
         index = self._index(keys, delays)
         keys &= 2**self._place_bits - 1

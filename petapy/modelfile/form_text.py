@@ -27,11 +27,16 @@ class ArrayText(FormText):
     @classmethod
     def of(cls, array: Any) -> Self:
         values = real_array(array)
-        digest = hashlib.sha256(repr(values.shape).encode() + values.tobytes()).hexdigest()
-        name = f"values-{digest[:16]}.npy"
+        values.flags.writeable = False
+        digest = hashlib.sha256(repr(values.shape).encode())
+        digest.update(values)
+        name = f"values-{digest.hexdigest()[:16]}.npy"
         text = cls(form_text({"file": name}))
         text.values, text.file_name = values, name
         return text
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     def file_bytes(self) -> bytes:
         file = io.BytesIO()

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from petapy.ir.rows import is_rising, sorting
+
+# The arrays of a block of about this many synapses stay in the cache.
+BLOCK_SYNAPSES = 2**16
 OTHER_NEURONS = "the model joins other neurons than the checkpoint does"
-
-
-def sorting(keys: np.ndarray) -> np.ndarray | slice:
-    """The index that sorts them, stably. They often are sorted, and then nothing is copied."""
-    return np.argsort(keys, kind="stable") if (keys[1:] < keys[:-1]).any() else slice(None)
 
 
 class SynapseList(NamedTuple):
@@ -42,11 +41,18 @@ class SynapseList(NamedTuple):
         return cls(*map(np.concatenate, zip(*whole, strict=True)))
 
 
-# Given some post neurons, it yields at least their synapses, in the order of their targets.
+# Given some post neurons, it yields their synapses. Those of one source come in the order of their targets.
 Wiring = Callable[[range], Iterator[SynapseList]]
 
 
 def wiring_of(synapses: SynapseList) -> Wiring:
-    by_target = synapses.where(np.argsort(synapses.targets, kind="stable"))
+    if not is_rising(synapses.keys(int(synapses.targets.max(initial=0)) + 1)):
+        synapses = synapses.where(sorting(synapses.targets))
 
-    return lambda targets: iter([by_target.onto(targets)])
+    def blocks(wanted: range) -> Iterator[SynapseList]:
+        for first in range(0, len(synapses.targets), BLOCK_SYNAPSES):
+            block = synapses.where(slice(first, first + BLOCK_SYNAPSES))
+            is_wanted = (wanted.start <= block.targets) & (block.targets < wanted.stop)
+            yield block if is_wanted.all() else block.where(np.flatnonzero(is_wanted))
+
+    return blocks

@@ -8,7 +8,7 @@ from petapy.connections.parts import ConnectionPart
 from petapy.connections.wiring import SynapseList
 from petapy.connections.wiring.choice import WIRES, WITHOUT_FILE, numbers_of
 from petapy.connections.wiring.drawing import DELAYS, WEIGHTS, Sampler, below, sampler_of, stream
-from petapy.connections.wiring.matrices import partners_in, repeats
+from petapy.connections.wiring.matrices import are_among, partners_in, repeats
 from petapy.core.distributions import Distribution
 from petapy.core.forms import ValuesFile
 from petapy.core.schema import REQUIRED, InputPath, PerSynapse, Real, declared, on
@@ -118,7 +118,7 @@ class SynapseAttributes(ConnectionPart):
         return self.mistake(f"delays must be from 0 to {limit}{advice}", parameter)
 
     def _in_steps(self, delays: np.ndarray, parameter: str) -> np.ndarray:
-        exact = delays / self.context.dt
+        exact = np.divide(delays, self.context.dt, dtype=np.float64)
         steps = np.rint(exact)
         if ((exact < 0) | (steps > MOST_DELAY_STEPS)).any():
             raise self._too_long(parameter)
@@ -196,7 +196,9 @@ class SynapseAttributes(ConnectionPart):
         if not self.context.document.find(self.delayFile).exists():
             raise self.mistake(f"delayFile: there is no file {self.delayFile}", "delayFile")
         keys, filed = (x.keys(self.owner.matrix_shape[1]) for x in (synapses, self._filed))
-        if not np.isin(filed, keys).all():
+        if np.array_equal(keys, filed):
+            return self._filed.delays
+        if not are_among(keys, filed).all():
             raise self.mistake("delayFile has delays where synapseFile has no synapse", "delayFile")
         counts, places = partners_in(filed, keys)
         if ((counts > 1) & (counts != repeats(keys))).any():

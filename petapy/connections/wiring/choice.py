@@ -198,4 +198,4 @@ class WiringChoice(ConnectionPart):
             count = len(sources)
             yield SynapseList(
                 sources, targets, attributes.weights(seed, block, count), attributes.steps(seed, block, count)
-            )
+            ).onto(wanted)

@@ -10,6 +10,7 @@ import numpy as np
 
 from petapy.connections.wiring.drawing import Random, each_with
 from petapy.connections.wiring.rules import Pairs, WiringRule
+from petapy.ir.rows import sorting
 
 # The share of the probability that is left, from the square of distance / radius.
 FALLOFFS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -118,5 +119,5 @@ class ByDistance(WiringRule):
         nothing = (np.zeros(0, np.int64),) * 2
         parts = [nothing, *(self._within(random, block, *ring) for ring in self._rings)]
         sources, targets = map(np.concatenate, zip(*parts, strict=True))
-        order = np.argsort(targets, kind="stable")
+        order = sorting(targets)
         return sources[order], targets[order]

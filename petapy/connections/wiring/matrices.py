@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from petapy.connections.wiring import SynapseList, sorting
+from petapy.connections.wiring import SynapseList
 from petapy.errors import DataError, reason_of
+from petapy.ir.rows import sorting
+from petapy.modelfile.document import INFINITY
 
 NO_DELAY = np.zeros((), np.int16)
 
@@ -17,9 +19,10 @@ def entries_of(matrix: Any, shape: tuple[int, int], name: object = "the matrix")
     if matrix.shape != shape:
         raise DataError(f"{name} has the shape {matrix.shape}, but (pre neurons, post neurons) is {shape}")
     matrix = matrix.tocoo()
-    weights = matrix.data.astype(float) if matrix.dtype.kind in "biuf" else np.array(np.nan)
-    if not max(weights.max(initial=0), -weights.min(initial=0)) <= np.finfo("f4").max:
+    weights = matrix.data if matrix.dtype.kind in "biuf" else np.array(np.nan)
+    if not max(float(weights.max(initial=0)), -float(weights.min(initial=0))) <= INFINITY:
         raise DataError(f"{name} must hold real numbers that are finite in float32")
+    weights = weights.astype(np.result_type(weights, np.float32), copy=False)
     entries = SynapseList(matrix.row, matrix.col, weights, NO_DELAY)
     return entries.where(sorting(entries.keys(shape[1])))
 
@@ -38,6 +41,11 @@ def read_matrix(path: Path, shape: tuple[int, int]) -> SynapseList:
             f"{path} cannot be read as a file of scipy.sparse.save_npz: {reason_of(error)}"
         ) from None
     return entries_of(matrix, shape, path)
+
+
+def are_among(known: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Both are sorted, which `np.isin` would not make use of."""
+    return np.append(known, -1)[np.searchsorted(known, keys)] == keys
 
 
 def partners_in(known: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,10 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
+from petapy.connections.wiring import BLOCK_SYNAPSES
 from petapy.connections.wiring.drawing import COUNTS, PLACES, Random, below, distinct, each_with, stream
+from petapy.ir.rows import sorting
 
-# The arrays of a block of about this many synapses stay in the cache.
-_BLOCK_SYNAPSES = 2**16
 # Sources and targets, in the order of the targets.
 Pairs = tuple[np.ndarray, np.ndarray]
 
@@ -34,9 +34,7 @@ class WiringRule:
     @cached_property
     def width(self) -> int:
         """The post neurons in a block."""
-        return 2 ** max(
-            0, round(math.log2(_BLOCK_SYNAPSES * self.targets / max(self.expected, self.targets)))
-        )
+        return 2 ** max(0, round(math.log2(BLOCK_SYNAPSES * self.targets / max(self.expected, self.targets))))
 
     def blocks(self, seed: int, wanted: range) -> Iterator[tuple[int, Pairs]]:
         """The number and the pairs of each block that has some of these post neurons."""
@@ -127,7 +125,7 @@ class ByOutDegree(WiringRule):
     @cached_property
     def width(self) -> int:
         """A block's shares cost a draw for each source, so it should have a few synapses for each."""
-        return math.ceil(self.targets / max(1, min(self.degree // 8, self.expected // _BLOCK_SYNAPSES)))
+        return math.ceil(self.targets / max(1, min(self.degree // 8, self.expected // BLOCK_SYNAPSES)))
 
     def blocks(self, seed: int, wanted: range) -> Iterator[tuple[int, Pairs]]:
         everyone, left = np.arange(self.sources), np.full(self.sources, self.degree)
@@ -146,5 +144,5 @@ class ByOutDegree(WiringRule):
                 sources, targets = distinct(stream(seed, PLACES, number), shares, here)
                 targets += block.start
                 targets += is_within[sources] & (targets >= sources)
-                order = np.argsort(targets, kind="stable")
+                order = sorting(targets)
                 yield number, (sources[order], targets[order])
