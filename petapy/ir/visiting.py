@@ -58,6 +58,8 @@ class VisitSynapses(Op):
     lags: range = range(1)
     fan: Fan
     outputs: tuple[Output, ...]
+    # A hint: if any neuron is in the list, most may be.
+    expect_all: bool = False
 
     @cached_property
     def equation(self) -> Map:

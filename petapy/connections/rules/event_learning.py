@@ -1,6 +1,7 @@
 """The part that runs a spike rule, whatever holds the weights, and keeps those within their bounds."""
 
 import logging
+import math
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -112,6 +113,10 @@ class EventLearning(LearningRule, abstract=True):
         new, lowest, highest = cast(new, target.dtype), self.minWeight, self.maxWeight
         if (lowest, highest) == (-INFINITY, INFINITY):
             return [Output(target, new)]
+        # A weight that overflows must not be cut to the largest float32, which would pass for a good state.
+        lowest, highest = (
+            bound * math.inf if abs(bound) == INFINITY else bound for bound in (lowest, highest)
+        )
         changes = new != old
         return [
             Output(target, np.where(changes, np.clip(new, lowest, highest), old)),

@@ -107,7 +107,13 @@ class ListedStep:
         ]
         if outputs:
             self.ops.append(
-                VisitSynapses(spikes=occasion.spikes, lags=occasion.lags, fan=fan, outputs=tuple(outputs))
+                VisitSynapses(
+                    spikes=occasion.spikes,
+                    lags=occasion.lags,
+                    fan=fan,
+                    outputs=tuple(outputs),
+                    expect_all=occasion.event == "on_reward",
+                )
             )
 
     def _update_neurons(self, occasion: _Occasion) -> None:
