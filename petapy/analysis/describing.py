@@ -8,7 +8,7 @@ import numpy as np
 
 from petapy.analysis.checkpoint import Checkpoint
 from petapy.analysis.diagnosis import failures
-from petapy.analysis.folders import NotJoinable, Output, batch_size
+from petapy.analysis.folders import NotJoinable, Output
 from petapy.analysis.network import Network
 from petapy.analysis.run import Run
 from petapy.analysis.survey import Survey
@@ -22,6 +22,7 @@ from petapy.core.schema import Unavailable
 from petapy.engine.building import BuiltModel
 from petapy.engine.memory import needed_bytes, shortage
 from petapy.io.hdf5.codes import Codes
+from petapy.io.sparse_reading import batch_size
 from petapy.modelfile.document import Document
 from petapy.modelfile.text import value_text
 from petapy.parallel.resources import total_host_memory

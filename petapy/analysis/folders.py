@@ -15,6 +15,7 @@ from petapy.io.frames import LazyFrames
 from petapy.io.hdf5 import RUN_FILE, hdf5_names, read_hdf5
 from petapy.io.pvp import PvpFile, read_pvp
 from petapy.io.recording import HDF5_SUFFIXES, Recording, size_fields, split_member
+from petapy.io.sparse_reading import batch_size
 from petapy.paths import user_path
 from petapy.probes.state import StateProbe
 from petapy.storage.checkpoints import folders
@@ -104,12 +105,6 @@ def _may_overlap(
         return is_split_in_space or owner.is_a(SparseConn)
     neurons = beside.get(f"{owner.name}_Delays")
     return bool(is_split_in_space and neurons and neurons().values.shape[1:3] != first.values.shape[1:3])
-
-
-def batch_size(output: Output) -> int:
-    """How many frames have each time."""
-    times = output.times
-    return int(np.count_nonzero(times == times[0])) if len(times) else 1
 
 
 def _joined(blocks: dict[tuple[int, ...], Output], nbatch: int | None) -> Output:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from petapy.analysis.counting import SpikeCounter
-from petapy.analysis.folders import Output, batch_size
+from petapy.analysis.folders import Output
 from petapy.analysis.probes import ProbeFiles, ProbeRecords
 from petapy.analysis.spikes import Spikes, spikes_of
-from petapy.io.sparse_reading import frame_blocks, listed_counts, read_sparse
+from petapy.io.sparse_reading import batch_size, frame_blocks, listed_counts, read_sparse
 from petapy.storage.spike_files import origin_of
 
 MOST_ELEMENTS = 16

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from petapy.analysis.counting import SpikeCounter
-from petapy.analysis.folders import Output, batch_size
+from petapy.analysis.folders import Output
 from petapy.errors import DataError, PetapyError
-from petapy.io.sparse_reading import frame_blocks, open_frames, read_sparse
+from petapy.io.sparse_reading import batch_size, frame_blocks, open_frames, read_sparse
 from petapy.storage.spike_files import origin_of, require_every_step
 
 if TYPE_CHECKING:

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from petapy.analysis.folders import Output, batch_size
+from petapy.analysis.folders import Output
 from petapy.analysis.network import RecordedGroup
 from petapy.analysis.spikes import new_axes
+from petapy.io.sparse_reading import batch_size
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -184,3 +184,8 @@ class HyPerCol:
                     function(self)
                 except StopIteration:
                     requests.is_called_off = True
+
+
+def engine_of(column: HyPerCol) -> Simulation:
+    """For petapy's own use of a column. It is no attribute, since programs should not come to rely on it."""
+    return column._engine

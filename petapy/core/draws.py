@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from petapy.core.functions import exprel
+from petapy.core.functions import exprel, sinc_series
 from petapy.core.quantities import Quantity, computed
 from petapy.ir.expressions import cast, multiply_add, polynomial, rarely
 from petapy.ir.taus import next_word
 
-_SINE = [(-1) ** order / math.factorial(2 * order + 1) for order in range(7)]
 # How many values `_whole` has.
 _WHOLES = 2**31
 # Means up to the same one of these share their compiled code. Beyond the last, counts follow from a normal number.
@@ -36,7 +35,7 @@ def _fraction(whole: Any) -> Any:
 
 def _box_muller(first: Any, second: Any) -> Any:
     angle = (_fraction(second) - 0.5) * math.pi
-    return np.sqrt(-2 * np.log(_fraction(first))) * angle * polynomial(angle * angle, _SINE)
+    return np.sqrt(-2 * np.log(_fraction(first))) * angle * sinc_series(angle, 7)
 
 
 def normal(state: Any) -> Any:

@@ -17,7 +17,8 @@ from petapy.ir.fields import Field, View
 
 def most_exact(rounded: Any, exact: Any) -> Any:
     """The exact values count only where they round to the others, so whoever changes those need not know of them."""
-    return np.where(exact.astype(np.float32) == rounded, exact, rounded)
+    with np.errstate(over="ignore"):
+        return np.where(exact.astype(np.float32) == rounded, exact, rounded)
 
 
 @dataclass

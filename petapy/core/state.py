@@ -16,8 +16,9 @@ from petapy.io import pvp
 from petapy.ir.fields import View
 from petapy.parallel.team import Spread
 
+Chunk = bytes | memoryview
 # A file's name and its contents. Every rank must run through the chunks; only its cell's leader gets them all.
-Files = Iterator[tuple[str, Iterable[bytes]]]
+Files = Iterator[tuple[str, Iterable[Chunk]]]
 
 
 @dataclass
@@ -139,7 +140,7 @@ class Frames(StateEntry):
     def save(self, context: Context) -> Files:
         yield self.file_name, self._chunks(context)
 
-    def _chunks(self, context: Context) -> Iterator[bytes]:
+    def _chunks(self, context: Context) -> Iterator[Chunk]:
         levels, shape = self._layout()
         whole = context.ranks.cell.whole_shape(shape, self.spread)
         yield pvp.activity_header(whole[1:4], levels * whole[0], random_state=len(whole) == 5)

@@ -12,7 +12,7 @@ from petapy.errors import DataError
 from petapy.io.event_files import EventTable, table_of_hdf5, table_of_npy
 from petapy.io.pvp import PvpFile
 from petapy.io.recording import HDF5_SUFFIXES, Recording
-from petapy.io.sparse_reading import frame_blocks, open_frames, read_sparse
+from petapy.io.sparse_reading import batch_size, frame_blocks, open_frames, read_sparse
 from petapy.ir.fields import Shape
 
 _CHUNK_SPIKES = 1 << 18
@@ -143,8 +143,7 @@ def _run_source(shape: Shape, place: str) -> SpikeSource:
         raise DataError(
             f"{place} has frames of (ny, nx, nf) = {output.values.shape[1:]}, the layer {shape[1:]}"
         )
-    times = output.times
-    batch = int(np.count_nonzero(times == times[:1])) or 1
+    times, batch = output.times, batch_size(output)
     if batch not in (1, shape[0]):
         raise DataError(f"{place} has {batch} batch elements, so nbatch must be {batch}, not {shape[0]}")
 

@@ -20,6 +20,11 @@ def open_frames(place: str) -> PvpFile | Recording:
     return read_hdf5(name, member) if Path(name).suffix.lower() in HDF5_SUFFIXES else read_pvp(name)
 
 
+def batch_size(output: PvpFile | Recording) -> int:
+    """How many frames have each time."""
+    return int(np.count_nonzero(output.times == output.times[:1])) or 1
+
+
 def listed_counts(output: PvpFile | Recording) -> np.ndarray | None:
     """The entries of each frame, if the file can tell them without reading the frames."""
     return output.entry_counts() if output.kind == "sparse" and output.entry_counts is not None else None

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from petapy.core.functions import sinc_series
 from petapy.core.quantities import computed, ever
 from petapy.core.random import WORDS, Streams, threefry
 from petapy.core.schema import Real
 from petapy.core.state import RandomFrames, StateEntry
-from petapy.ir.expressions import load, polynomial
+from petapy.ir.expressions import load
 from petapy.ir.fields import Field, table
 from petapy.ir.taus import next_word
 from petapy.layers.ann import ANNLayer
@@ -32,7 +33,7 @@ def last_two_digits(word: Any) -> Any:
 def _cosine_of_turns(turns: Any) -> Any:
     """cos(2 pi turns) to 3e-7, for turns from 0 to 1. In that range it is a short series of the sine."""
     angle = (abs(turns - 0.5) - 0.25) * (2 * math.pi)
-    return angle * polynomial(angle * angle, [(-1) ** n / math.factorial(2 * n + 1) for n in range(6)])
+    return angle * sinc_series(angle, 6)
 
 
 class DropoutLayer(ANNLayer):

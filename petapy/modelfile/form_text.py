@@ -29,7 +29,7 @@ class ArrayText(FormText):
         values = real_array(array)
         values.flags.writeable = False
         digest = hashlib.sha256(repr(values.shape).encode())
-        digest.update(values)
+        digest.update(values.data)
         name = f"values-{digest.hexdigest()[:16]}.npy"
         text = cls(form_text({"file": name}))
         text.values, text.file_name = values, name

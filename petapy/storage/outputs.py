@@ -12,7 +12,7 @@ import numpy as np
 from petapy.core.state import StateEntry, attribute
 from petapy.io import pvp
 from petapy.io.durable import sync_all, sync_file, writing
-from petapy.io.pvp.encoding import dense_frames, sparse_frames
+from petapy.io.pvp.encoding import activity_frames, sparse_frames
 from petapy.io.sparse_frames import SparseFrames
 from petapy.modelfile.text import petavision_bytes
 from petapy.parallel.team import Ranks
@@ -108,7 +108,7 @@ class ActivityFile(OutputFile):
         self._write_frame_count()
 
     def write(self, frames: Iterable[tuple[float, np.ndarray]]) -> None:
-        def encoded() -> Iterator[bytes]:
+        def encoded() -> Iterator[memoryview]:
             for time, frame in frames:
                 self.frames += 1
                 yield pvp.activity_frame(time, frame, sparse=self.sparse)
@@ -118,7 +118,7 @@ class ActivityFile(OutputFile):
 
     def write_dense(self, times: np.ndarray, frames: np.ndarray) -> None:
         """Like `write`, but quick for many small frames."""
-        self._append_frames(len(times), dense_frames(times, frames))
+        self._append_frames(len(times), activity_frames(times, frames))
 
     def write_sparse(self, times: np.ndarray, frames: SparseFrames) -> None:
         self._append_frames(len(times), sparse_frames(times, frames))

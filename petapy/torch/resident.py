@@ -8,6 +8,7 @@ from petapy.api.coding import planes
 from petapy.api.coding.keeping import column_of
 from petapy.api.coding.models import CoderModel, SolverSettings
 from petapy.api.coding.solver import step_to_code
+from petapy.api.column import engine_of
 from petapy.core.context import Context
 from petapy.ir.fields import Field, View
 from petapy.ir.ops import assign
@@ -21,7 +22,7 @@ def encode_in_place(
     is_masked = planes.reaches_outside(tiling, size)
     model = CoderModel("encode", settings, len(features), data.shape[-1], len(data), size, is_masked)
     with column_of(model, owner) as column:
-        engine = column._engine
+        engine = engine_of(column)
         context, weights = engine.context, engine["Dictionary"].weights
         shown = {"Image": data, "Mask": np.ones_like(data)} if is_masked else {"Image": data}
         for name, values in shown.items():

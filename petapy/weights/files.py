@@ -9,11 +9,9 @@ import numpy as np
 
 from petapy.errors import DataError
 from petapy.io import pvp
+from petapy.io.pvp.header import PATCH_HEAD, WEIGHT_HEADER
 from petapy.parallel.team import Spread, Team
 from petapy.weights.geometry import PatchGeometry, Size
-
-_HEADER_BYTES = 104
-_PATCH_HEAD_BYTES = 8
 
 
 class PatchValues(Protocol):
@@ -81,8 +79,8 @@ def frame_bytes(weights: PatchValues, compressed: bool) -> int:
     geometry = weights.geometry
     (ny, nx, nf), (my, mx) = geometry.pre_shape, geometry.margin
     patches = math.prod(geometry.unit_cell) if weights.shared else (ny + 2 * my) * (nx + 2 * mx) * nf
-    patch = _PATCH_HEAD_BYTES + geometry.patch_size * (1 if compressed else 4)
-    return _HEADER_BYTES + weights.num_arbors * patches * patch
+    patch = PATCH_HEAD.itemsize + geometry.patch_size * (1 if compressed else 4)
+    return WEIGHT_HEADER.size + weights.num_arbors * patches * patch
 
 
 def encode(

@@ -13,7 +13,7 @@ UNLIKELY = 1e-4
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(rules, "_BLOCK_SYNAPSES", 2**11)
+    monkeypatch.setattr(rules, "BLOCK_SYNAPSES", 2**11)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from petapy.api.coding import planes
 from petapy.api.coding.keeping import column_of
 from petapy.api.coding.models import CoderModel, SolverSettings
 from petapy.api.coding.tiling import Shape
-from petapy.api.column import HyPerCol
+from petapy.api.column import HyPerCol, engine_of
 from petapy.connections.rules.turning import TurningState
 from petapy.errors import DataError
 
@@ -50,7 +50,7 @@ class Solver:
 
     def learn(self, data: Batch, rate: float, progress: TurningState) -> Lesson:
         with self._showing(data, job="learn", learning_rate=rate) as column:
-            rule, patch = column._engine["Dictionary"].rule, self._tiling.patch
+            rule, patch = engine_of(column)["Dictionary"].rule, self._tiling.patch
             rule.progress = progress._replace(heading=planes.stacked(progress.heading))
             step_to_code(column)
             features, progress = column["Dictionary"].weights.data[0].copy(), rule.progress

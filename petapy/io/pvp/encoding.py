@@ -4,7 +4,14 @@ import math
 
 import numpy as np
 
-from petapy.io.pvp.header import DTYPES, SPARSE_ENTRY, TIME, TIME_AND_COUNT, DataType, FileType, pack_header
+from petapy.io.pvp.header import (
+    DTYPES,
+    PATCH_HEAD,
+    SPARSE_ENTRY,
+    DataType,
+    FileType,
+    pack_header,
+)
 from petapy.io.sparse_frames import SparseFrames
 
 
@@ -23,29 +30,24 @@ def activity_header(
     )
 
 
-def activity_frame(time: float, values_yxf: np.ndarray, *, sparse: bool = False) -> bytes:
-    """One batch element at one time. Values of uint32 and shape (y, x, f, 4) are random state."""
-    is_random_state = values_yxf.ndim == 4 and values_yxf.dtype == np.uint32
-    values = np.asarray(values_yxf, "<u4" if is_random_state else "<f4")
-    if not sparse:
-        return TIME.pack(time) + values.tobytes()
-    values = values.ravel()
-    active = np.flatnonzero(values != 0)
-    entries = np.empty(len(active), SPARSE_ENTRY)
-    entries["index"] = active
-    entries["value"] = values[active]
-    return TIME_AND_COUNT.pack(time, len(active)) + entries.tobytes()
+def activity_frames(times: np.ndarray, frames: np.ndarray, *, sparse: bool = False) -> memoryview:
+    """Each frame is one batch element at one time. Frames of uint32 and shape (y, x, f, 4) are random state."""
+    if sparse:
+        return sparse_frames(times, SparseFrames.of_dense(frames))
+    is_random_state = frames.ndim == 5 and frames.dtype == np.uint32
+    records = np.empty(
+        len(times), [("time", "<f8"), ("values", "<u4" if is_random_state else "<f4", frames.shape[1:])]
+    )
+    with np.errstate(over="ignore"):  # float64 beyond the range of float32 is infinite here
+        records["time"], records["values"] = times, frames
+    return records.view(np.uint8).data
 
 
-def dense_frames(times: np.ndarray, frames: np.ndarray) -> memoryview:
-    """Many frames at once, as `activity_frame` gives them one by one."""
-    records = np.empty(len(times), [("time", "<f8"), ("values", "<f4", frames.shape[1:])])
-    records["time"], records["values"] = times, frames
-    return records.data
+def activity_frame(time: float, values_yxf: np.ndarray, *, sparse: bool = False) -> memoryview:
+    return activity_frames(np.array([time]), values_yxf[np.newaxis], sparse=sparse)
 
 
 def sparse_frames(times: np.ndarray, frames: SparseFrames) -> memoryview:
-    """Many sparse frames at once."""
     # In words of four bytes, a frame has two for its time, one for its count and two for each entry.
     counts, heads = frames.counts, np.arange(0, 3 * len(times), 3)
     entries = np.repeat(heads, counts) + np.arange(3, 3 + 2 * len(frames.indices), 2)
@@ -53,7 +55,7 @@ def sparse_frames(times: np.ndarray, frames: SparseFrames) -> memoryview:
     words, halves = np.empty(3 * len(heads) + 2 * len(entries), "<u4"), np.array(times, "<f8").view("<u4")
     words[heads], words[1:][heads], words[2:][heads] = halves[::2], halves[1::2], counts
     words[entries], words[1:].view("<f4")[entries] = frames.indices, frames.values
-    return words.data
+    return words.view(np.uint8).data
 
 
 def weight_frame(
@@ -77,7 +79,7 @@ def weight_frame(
     lowest, highest = extremes(data, used)
     data_type = DataType.BYTE if compressed else DataType.FLOAT
 
-    patch = np.dtype([("size", "<u2", 2), ("offset", "<u4"), ("values", DTYPES[data_type], (nyp, nxp, nfp))])
+    patch = np.dtype([*PATCH_HEAD.descr, ("values", DTYPES[data_type], (nyp, nxp, nfp))])
     patches = np.zeros((arbors, patch_count), patch)
     patches["size"] = np.array([nxp, nyp])
     stored = compress(data, lowest, highest, to_nearest=shared) if compressed else data

@@ -27,6 +27,7 @@ TIME_OFFSET = 4 * FIELDS.index("timestamp")
 
 TIME = struct.Struct("<d")
 TIME_AND_COUNT = struct.Struct("<di")
+PATCH_HEAD = np.dtype([("size", "<u2", 2), ("offset", "<u4")])
 SPARSE_ENTRY = np.dtype([("index", "<u4"), ("value", "<f4")])
 
 

@@ -237,7 +237,7 @@ class WeightLayout(EvenLayout):
         records = self._read_records(file, frames)
         headers = list(map(self._checked_header, frames, records))
         patches = records[:, WEIGHT_HEADER.size :].reshape(len(frames), *self.frame_shape[:2], -1)
-        values = patches[..., self.head_size :].copy().view(self.stored).reshape(-1, *self.frame_shape)
+        values = patches[..., self.head_size :].view(self.stored).reshape(-1, *self.frame_shape)
         if self.stored != np.uint8:
             return values
         return np.stack(

@@ -13,10 +13,9 @@ from numpy.typing import ArrayLike
 
 from petapy.errors import DataError
 from petapy.io.frames import LazyFrames, frames_per_block
-from petapy.io.pvp.encoding import activity_frame, activity_header, dense_frames, sparse_frames, weight_frame
+from petapy.io.pvp.encoding import activity_frames, activity_header, weight_frame
 from petapy.io.pvp.header import Kind
 from petapy.io.replacing import replacing
-from petapy.io.sparse_frames import SparseFrames
 
 TimedBlocks = Iterator[tuple[np.ndarray, np.ndarray]]
 
@@ -108,12 +107,7 @@ def _write_activity(file: BinaryIO, frames: TimedBlocks, shape: tuple[int, ...],
     for times, block in frames:
         if random_state and block.dtype != np.uint32:
             raise wrong_shape
-        if len(block) == 1 or random_state:
-            file.writelines(activity_frame(*each, sparse=sparse) for each in zip(times, block, strict=True))
-        else:
-            file.write(
-                sparse_frames(times, SparseFrames.of_dense(block)) if sparse else dense_frames(times, block)
-            )
+        file.write(activity_frames(times, block, sparse=sparse))
         count += len(block)
     if 0 not in shape:
         file.seek(0)

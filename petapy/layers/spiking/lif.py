@@ -1,12 +1,12 @@
 """The conductance-based leaky integrate-and-fire neuron."""
 
-import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
+from petapy.core.functions import SERIES_REACH, exprel_series
 from petapy.core.quantities import computed, ever, fading, possibly
 from petapy.core.schema import Real, Text, unread
 from petapy.ir.expressions import multiply_add, polynomial, rarely
@@ -41,8 +41,7 @@ def _log_per_growth(a: Any, b: Any) -> Any:
 
 def _approach(time: Any) -> Any:
     """1 - exp(-time), to full precision however short the time."""
-    series = polynomial(time, [(-1) ** order / math.factorial(order + 1) for order in range(7)])
-    return rarely(abs(time) > 0.4, 1 - np.exp(-time), time * series)
+    return rarely(abs(time) > SERIES_REACH, 1 - np.exp(-time), time * exprel_series(-time))
 
 
 class LIF(Neuron, petavision_streams=True):

@@ -14,7 +14,7 @@ from petapy.core.quantities import at, computed, ever, possibly, present
 from petapy.core.random import Generators, Streams, uniform
 from petapy.core.schedules import Due
 from petapy.core.schema import Flag, Real, on, unread
-from petapy.core.state import RandomFrames, StateEntry, saved_generators
+from petapy.core.state import Chunk, RandomFrames, StateEntry, saved_generators
 from petapy.core.variation import alike_for_all
 from petapy.errors import DataError
 from petapy.io import pvp
@@ -183,7 +183,7 @@ class PaddedRandomFrames(RandomFrames):
         used = context.ranks.cell.whole_shape(self._layout()[1], self.spread)
         return used, (used[0], used[1] + 2 * self.margin[0], used[2] + 2 * self.margin[1], *used[3:])
 
-    def _chunks(self, context: Context) -> Iterator[bytes]:
+    def _chunks(self, context: Context) -> Iterator[Chunk]:
         used, padded = self._shapes(context)
         yield pvp.activity_header(padded[1:4], padded[0], random_state=True)
         if frames := list(context.ranks.cell.frames(next(self.arrays(context)), self.spread)):

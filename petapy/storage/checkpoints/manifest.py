@@ -27,7 +27,7 @@ class ManifestWriter:
         self.folder = folder
         self._files: dict[str, dict[str, Any]] = {}
 
-    def write(self, name: str, chunks: Iterable[bytes]) -> None:
+    def write(self, name: str, chunks: Iterable[bytes | memoryview]) -> None:
         digest, size = hashlib.sha256(), 0
         with writing(self.folder / name), (self.folder / name).open("wb") as file:
             for chunk in chunks:

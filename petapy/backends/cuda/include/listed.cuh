@@ -3,10 +3,6 @@
 // spike onto the tile. So the loads of a round are all under way at once. A target adds its inputs in the order
 // of projection, delay, source and synapse, as on the host, however the targets are cut into tiles.
 
-struct alignas(8) DirectoryWord {
-    unsigned delays, first_run;
-};
-
 // These three are the rows of the tables that kernels/listed.py makes. Targets count from the start of a field.
 struct TargetTile {
     float *sums;
@@ -28,10 +24,8 @@ struct Projection {
 
     __device__ __forceinline__ Span run(int neuron, int delay) const {
         const DirectoryWord word = directory[neuron * words + delay / 32];
-        const unsigned bit = 1u << delay % 32;
-        if (!(word.delays & bit)) return {0, 0};
-        const unsigned number = word.first_run + __popc(word.delays & (bit - 1));
-        return {runs[number], runs[number + 1]};
+        const int number = word.run(delay);
+        return number < 0 ? Span{0, 0} : Span{runs[number], runs[number + 1]};
     }
 
     // The two searches go together, so that they wait for memory together.

@@ -11,10 +11,8 @@ template <class T> struct Ring {
     }
 };
 
-// As petapy.ir.listed.Rows describes it. -1 if the neuron has no synapse with this delay number.
 __device__ __forceinline__ Index run_in(View<const unsigned> directory, Index neuron, Index delay) {
-    const unsigned mask = directory(0, neuron, delay / 32, 0), bit = 1u << delay % 32;
-    return mask & bit ? Index(directory(0, neuron, delay / 32, 1) + __popc(mask & (bit - 1))) : Index(-1);
+    return DirectoryWord{directory(0, neuron, delay / 32, 0), directory(0, neuron, delay / 32, 1)}.run(delay);
 }
 
 // A warp has the neurons whose number leaves its own as the remainder, and its lanes share each one's entries.

@@ -112,7 +112,7 @@ def deliver_listed(op: DeliverListed, context: LoweringContext) -> list[Launch]:
                 [sums, sums.strides[0], sums.offset, sums.shape[3], accumulates, first_delay, len(delays)]
             )
 
-    code = KernelCode("deliver_listed", "block_scan.cuh", "listed.cuh")
+    code = KernelCode("deliver_listed", "block_scan.cuh", "directory.cuh", "listed.cuh")
     code.view("tiles", AddressTable("tiles of listed synapses", tiles).view())
     code.view("delays", table("delays of listed synapses", np.array(delays, np.int32).reshape(-1), 3))
     code.view("projections", AddressTable("projections", list(map(_projection_row, projections))).view())

@@ -69,7 +69,7 @@ def _visiting(op: VisitSynapses, code: KernelCode) -> list[str]:
 
 @kernel(VisitSynapses, "cuda", types=("any",))
 def visit_synapses(op: VisitSynapses, context: LoweringContext) -> list[Launch]:
-    code, lists = KernelCode("visit_synapses", "visiting.cuh"), op.spikes.at(op.lags.start)
+    code, lists = KernelCode("visit_synapses", "directory.cuh", "visiting.cuh"), op.spikes.at(op.lags.start)
     warps = min(_MOST_WARPS, lists.neurons.shape[3] // _NEURONS_PER_WARP)
     _declare_ring(code, "counts", lists.count)
     _declare_ring(code, "neurons", lists.neurons)
