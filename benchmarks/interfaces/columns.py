@@ -256,3 +256,28 @@ def resume(scale):
     with petapy.load(model, output="run") as column:
         column.run()
     yield lambda: petapy.load(model, output="run", resume=True).close(), None
+
+
+def every_step(output_format, scale):
+    """The defaults write every layer and connection in every step."""
+    model, steps = petapy.Model(nx=8, ny=8, outputFormat=output_format), 1000 * scale
+    for name in "AB":
+        model.add(petapy.ANNLayer, name, nf=4, InitVType="UniformRandomV")
+    patch = {"nxp": 3, "nyp": 3, "normalizeMethod": "none", **GAUSSIAN}
+    model.add(petapy.HyPerConn, "AToB", channelCode=0, plasticityFlag=False, **patch)
+    image, features = noise(1, 8, 8, 4), noise(4, 3, 3, 4)
+
+    def by_hand():
+        with open("frames", "wb") as file:
+            for _ in range(steps):
+                file.writelines(
+                    x.tobytes() for x in (image, plain.correlate(image, features, 1, 1), features)
+                )
+
+    with petapy.load(model, output="run") as column:
+        yield lambda: column.step(steps), by_hand
+
+
+for name in ("PVP", "HDF5"):
+    work = "two layers of 8x8x4 and their weights, 10,000 steps"
+    case(f"Output in every step, {name}", work, "a loop that writes")(partial(every_step, name.lower()))

@@ -60,6 +60,10 @@ class DerivedConnection(WeightedConnection, abstract=True):
         return self.original.arbors
 
     @property
+    def may_change(self) -> bool:
+        return self.original.may_change
+
+    @property
     def detour(self) -> Detour | None:
         detour = self.original.detour
         return detour.reversed() if detour and self.is_transposed else detour

@@ -54,6 +54,11 @@ class WeightedConnection(Connection, abstract=True):
         raise NotImplementedError
 
     @property
+    def may_change(self) -> bool:
+        """Whether any step can change the weights that it uses."""
+        raise NotImplementedError
+
+    @property
     def storage(self) -> WeightSource:
         return WeightSource(self.weights)
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from petapy.connections.parts import ConnectionPart
 from petapy.core.schedules import Due, PlannedOutput, Schedule, WriteClock
 from petapy.core.schema import Flag, Real
@@ -19,6 +21,9 @@ class WeightWriter(ConnectionPart):
     writeCompressedWeights = Flag(False, "One byte per weight in the weight file.", when=WRITES)
     writeCompressedCheckpoints = Flag(False, "One byte per weight in checkpoints.")
 
+    # Of the latest stretch.
+    _times = np.zeros(1)
+
     @property
     def is_idle(self) -> bool:
         return self.writeStep < 0
@@ -31,18 +36,23 @@ class WeightWriter(ConnectionPart):
         self._files = [(self.context.outputs.weights(name), weights) for name, weights in written.items()]
 
     def schedules(self) -> list[Schedule]:
-        return [self._clock] if self.context.outputs.enabled else []
+        """Fixed weights are the same after a stretch as in each of its steps, so their frames need not cut it."""
+        return [self._clock] if self.context.outputs.enabled and self.owner.may_change else []
 
     def planned_output(self) -> Iterator[PlannedOutput]:
         if self.context.outputs.enabled:
             size = sum(files.frame_bytes(weights, self.writeCompressedWeights) for _, weights in self._files)
             yield PlannedOutput("writeStep", self.initialWriteTime, self.writeStep, size, size)
 
+    def after_steps(self, due: Due, times: np.ndarray) -> None:
+        self._times = times
+
     def write_output(self, due: Due) -> None:
-        if self._clock in due:
+        if self.context.outputs.enabled and self._clock.due(self._times[-1]):
+            times = self._times if self._clock in due else self._times[self._clock.take_each(self._times)]
             for file, weights in self._files:
                 if frame := files.gather(weights, self.context.ranks.cell):
-                    file.write(self.context.time, compressed=self.writeCompressedWeights, **frame)
+                    file.write(times, compressed=self.writeCompressedWeights, **frame)
 
     def state(self) -> Iterator[StateEntry]:
         yield next_write(self.owner.name, self.context, self._clock)

@@ -8,6 +8,7 @@ import numpy as np
 
 from petapy.core.state import StateEntry, attribute
 from petapy.io.durable import writing
+from petapy.io.frames import frames_per_block
 from petapy.io.hdf5 import RUN_FILE, Hdf5Writer, hdf5_names, read_hdf5
 from petapy.io.pvp.encoding import compress, decompress, extremes
 from petapy.io.pvp.header import Kind
@@ -63,7 +64,7 @@ class WeightSeries(WeightFile):
             earlier = read_hdf5(writer.path, self.name)
             writer.start(self.name, earlier.kind, earlier.values.shape[1:], keep=self.frames)
 
-    def write(self, time: float, data: np.ndarray, **layout: Any) -> None:
+    def write(self, times: np.ndarray, data: np.ndarray, **layout: Any) -> None:
         if self.writer is None:
             return
         if not self._is_started:
@@ -75,8 +76,10 @@ class WeightSeries(WeightFile):
         if layout.get("compressed"):
             limits = extremes(data, used)
             data = decompress(compress(data, *limits, to_nearest=layout["shared"]), *limits)
-        self.writer.append(self.name, time, np.where(used, data, 0))
-        self.frames += 1
+        frame, together = np.where(used, data, np.float32(0)), frames_per_block(data.nbytes)
+        for some in np.split(times, range(together, len(times), together)):
+            self.writer.extend(self.name, some, np.broadcast_to(frame, (len(some), *frame.shape)))
+        self.frames += len(times)
 
     def entries(self) -> Iterator[StateEntry]:
         yield attribute(f"{self.name}_numframes", self, "frames", np.int32, optional=True)

@@ -12,7 +12,7 @@ import numpy as np
 from petapy.core.state import StateEntry, attribute
 from petapy.io import pvp
 from petapy.io.durable import sync_all, sync_file, writing
-from petapy.io.pvp.encoding import activity_frames, sparse_frames
+from petapy.io.pvp.encoding import activity_frames, at_each_time, sparse_frames
 from petapy.io.sparse_frames import SparseFrames
 from petapy.modelfile.text import petavision_bytes
 from petapy.parallel.team import Ranks
@@ -144,9 +144,9 @@ class WeightFile(OutputFile):
         super().__init__(path)
         self.name = name
 
-    def write(self, time: float, data: np.ndarray, **layout: Any) -> None:
-        """Called on the cell's leader only. `layout` is as for `pvp.weight_frame`."""
-        self.append([pvp.weight_frame(time, data, **layout)])
+    def write(self, times: np.ndarray, data: np.ndarray, **layout: Any) -> None:
+        """The same weights at each time. Called on the cell's leader only. `layout` is as for `pvp.weight_frame`."""
+        self.append(at_each_time(pvp.weight_frame(0, data, **layout), times))
 
     def entries(self) -> Iterator[StateEntry]:
         return self.state(f"{self.name}_filepos")

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from petapy import ConstantLayer, FeedbackConn, Model, load, open_run
 from petapy.connections.clocks import PLASTIC
 from petapy.connections.hyper import HyPerConn
 from petapy.connections.identity import IdentConn
@@ -147,3 +148,30 @@ def test_a_weight_file_that_cannot_fit_on_the_disk_is_foreseen(tmp_path, capsys)
     write_model(tmp_path, model(LAYERS, {"Link": connection}, stopTime=1e15))
     petapy(tmp_path, "check", "model.yaml")
     assert '"Link": it will write at least' in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("output_format", ["pvp", "hdf5"])
+def test_frames_of_weights_show_each_change_at_its_time(output_format, tmp_path):
+    weights = {
+        "nxp": 1,
+        "nyp": 1,
+        "weightInitType": "UniformWeight",
+        "normalizeMethod": "none",
+        "weightInit": 1,
+    }
+    learning = {"plasticityFlag": False, "dWMax": 1, "weightUpdatePeriod": 1}
+    built = Model(nx=1, ny=1, outputFormat=output_format)
+    built.add(ConstantLayer, "A", valueV=1)
+    built.add(HyPerConn, "AToA", channelCode=-1, writeStep=2, **weights, **learning)
+    built.add(FeedbackConn, "Back", channelCode=-1, originalConnName="AToA")
+    with load(built, backend="numpy", output=tmp_path) as column:
+        column["AToA"].weights.data = 2
+        column.step(5)
+        column["AToA"].weights.data = 3
+        column.step(3)
+        column["AToA"].plasticityFlag = True
+        column.step(4)
+    run, wanted = open_run(tmp_path), np.array([1, *[2] * 5, *[3] * 3, 4, 5, 6, 7])
+    for name, interval in [("AToA", 2), ("Back", 1)]:
+        np.testing.assert_array_equal(run[name].times, np.arange(13)[::interval])
+        np.testing.assert_array_equal(np.ravel(run[name].values), wanted[::interval])

@@ -1,6 +1,7 @@
 """Binds ops to compiled stages, and keeps packed weights fresh."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -36,7 +37,7 @@ class CpuBackend(HostBackend):
         # Their sources. A program may run every few steps, so it counts its writes only to these.
         self._sources: WeakSet[Field] = WeakSet()
         self._addresses: WeakKeyDictionary[Field, int] = WeakKeyDictionary()
-        self._adoptions = 0
+        self._adoptions = self._bindings = 0
         self._has_announced = False
         # The ops that are being bound, until their loops have been compiled ahead.
         self._binding: Sequence[Op] = ()
@@ -100,7 +101,9 @@ class CpuBackend(HostBackend):
                     )
             in_each_step.append([stage for stage in stages if stage.packing not in packers])
         run_steps = self._program(group_stages(ops, in_each_step, self.threads))
-        versions, packed, sources = self.versions, self._packed, self._sources
+        versions, packed = self.versions, self._packed
+        self._bindings += 1
+        written_sources = lru_cache(1)(lambda bindings: written.intersection(self._sources))
 
         def run(first_step: int, count: int) -> None:
             for packing, pack in packers.items():
@@ -109,7 +112,7 @@ class CpuBackend(HostBackend):
                     packed[packing.packed] = versions.of(packing.source)
                     versions.advance(packing.packed)
             # Beforehand, because Ctrl-C raises as soon as the steps return.
-            for field in written.intersection(sources):
+            for field in written_sources(self._bindings):
                 versions.advance(field)
             run_steps(first_step, count)
 

@@ -13,6 +13,7 @@ import secrets
 import struct
 import threading
 import weakref
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,18 +28,32 @@ Patch = tuple[int, bytes]
 USER_BLOCK_SIZE = 512
 COMMIT_COUNT = struct.Struct("<q")
 PATCH_HEAD = struct.Struct("<qq")  # place and length
+# A read looks only at the patches of its own pages.
+_PAGE_BYTES = 2**15
 _JOURNAL_SUFFIX = ".journal"
 # What h5py raises for a damaged file.
 HDF5_ERRORS = (OSError, KeyError, ValueError, RuntimeError, TypeError)
+
+
+def _pages(place: int, length: int) -> range:
+    return range(place // _PAGE_BYTES, -(-(place + length) // _PAGE_BYTES))
 
 
 class PatchedFile(io.RawIOBase):
     """A file as it would be with `patches` applied. Writes to its present bytes become further patches."""
 
     def __init__(self, file: BinaryIO, patches: list[Patch]) -> None:
-        self.file, self.patches, self._place = file, patches, 0
+        self.file, self.patches, self._place = file, list[Patch](), 0
+        self._by_page: dict[int, list[Patch]] = defaultdict(list)
+        for patch in patches:
+            self._hold(*patch)
         self._old_size = os.fstat(file.fileno()).st_size
         self.failure: OSError | None = None
+
+    def _hold(self, place: int, data: bytes) -> None:
+        self.patches.append((place, data))
+        for page in _pages(place, len(data)):
+            self._by_page[page].append((place, data))
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         if whence != os.SEEK_SET:
@@ -57,10 +72,12 @@ class PatchedFile(io.RawIOBase):
         if found < size:
             data[found:] = bytes(size - found)
         self._place += size
-        for place, patch in self.patches:
-            first, stop = max(place, start), min(place + len(patch), start + size)
-            if first < stop:
-                data[first - start : stop - start] = patch[first - place : stop - place]
+        for page in _pages(start, size):
+            low, high = max(start, page * _PAGE_BYTES), min(start + size, (page + 1) * _PAGE_BYTES)
+            for place, patch in self._by_page.get(page, ()):
+                first, stop = max(place, low), min(place + len(patch), high)
+                if first < stop:
+                    data[first - start : stop - start] = patch[first - place : stop - place]
         return size
 
     def write(self, buffer: Any) -> int:
@@ -68,7 +85,7 @@ class PatchedFile(io.RawIOBase):
         self._place += len(data)
         held = data[: max(self._old_size - start, 0)]
         if held:
-            self.patches.append((start, held))
+            self._hold(start, held)
         with self._deferred_failure():
             _write_at(self.file, start + len(held), data[len(held) :])
         return len(data)

@@ -1,6 +1,7 @@
 """Headers and frames as bytes, exactly as PetaVision writes them."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from petapy.io.pvp.header import (
     DTYPES,
     PATCH_HEAD,
     SPARSE_ENTRY,
+    TIME,
+    TIME_OFFSET,
     DataType,
     FileType,
     pack_header,
@@ -79,9 +82,9 @@ def weight_frame(
     lowest, highest = extremes(data, used)
     data_type = DataType.BYTE if compressed else DataType.FLOAT
 
-    patch = np.dtype([*PATCH_HEAD.descr, ("values", DTYPES[data_type], (nyp, nxp, nfp))])
+    patch = np.dtype([("head", PATCH_HEAD), ("values", DTYPES[data_type], (nyp, nxp, nfp))])
     patches = np.zeros((arbors, patch_count), patch)
-    patches["size"] = np.array([nxp, nyp])
+    patches["head"]["size"] = nxp, nyp
     stored = compress(data, lowest, highest, to_nearest=shared) if compressed else data
     patches["values"] = stored
     if in_use is not None:
@@ -108,15 +111,25 @@ def weight_frame(
     return header + patches.data
 
 
+def at_each_time(frame: bytes, times: np.ndarray) -> Iterator[bytes | memoryview]:
+    """Copies of a frame of weights."""
+    before, after = frame[:TIME_OFFSET], memoryview(frame)[TIME_OFFSET + TIME.size :]
+    for time in times.tolist():
+        yield before + TIME.pack(time)
+        yield after
+
+
 def extremes(data: np.ndarray, used: np.ndarray | bool) -> tuple[np.float32, np.float32]:
     """`used` is (patches, nyp, nxp, 1), or True. A mask is slow, so it serves only the patches that are cut."""
-    limits, mask = np.finfo(np.float32), np.broadcast_to(used, (*data.shape[1:4], 1))
-    cut = ~mask.all((1, 2, 3))
+    limits = np.finfo(np.float32)
+    if not isinstance(used, np.ndarray):
+        return data.min(initial=limits.max), data.max(initial=limits.min)
+    cut = ~used.all((1, 2, 3))
     edges = data[:, cut]
 
     def over_all(extreme: np.ufunc, start: np.float32) -> np.float32:
         by_patch = extreme.reduce(data, (0, 2, 3, 4), initial=start)
-        by_patch[cut] = extreme.reduce(edges, (0, 2, 3, 4), initial=start, where=mask[cut])
+        by_patch[cut] = extreme.reduce(edges, (0, 2, 3, 4), initial=start, where=used[cut])
         return extreme.reduce(by_patch, initial=start)
 
     return over_all(np.minimum, limits.max), over_all(np.maximum, limits.min)
