@@ -274,8 +274,11 @@ def every_step(output_format, scale):
                     x.tobytes() for x in (image, plain.correlate(image, features, 1, 1), features)
                 )
 
-    with petapy.load(model, output="run") as column:
-        yield lambda: column.step(steps), by_hand
+    def ours():
+        with petapy.load(model, output="run", overwrite=True) as column:
+            column.step(steps)
+
+    yield ours, by_hand
 
 
 for name in ("PVP", "HDF5"):

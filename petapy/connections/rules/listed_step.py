@@ -142,7 +142,7 @@ class ListedStep:
         return self._traced.bound(occasion.event, names, partial(self._meaning, occasion))
 
     def _meaning(self, occasion: _Occasion, symbol: str) -> Any:
-        if symbol == "spike":
+        if symbol == ("reward" if occasion.event == "on_reward" else "spike"):
             return spike_value(occasion.spikes, occasion.lags)
         if symbol == "t":
             return load(self._rule.time)

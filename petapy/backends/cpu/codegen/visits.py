@@ -10,6 +10,7 @@ from petapy.backends.cpu.codegen.arguments import STAGE_PARAMETERS, Call, ViewSl
 from petapy.backends.cpu.codegen.assembly import ADDRESS, Function, Value
 from petapy.backends.cpu.codegen.elementary import seldom
 from petapy.backends.cpu.codegen.signatures import BoundMap
+from petapy.backends.cpu.machine import LANES
 from petapy.ir.expressions import Apply, ConstantNode, Expression, Load
 from petapy.ir.fields import View
 from petapy.ir.listed import DELAYS_PER_WORD
@@ -122,6 +123,8 @@ class VisitWriter:
         if is_scattered := "synapses" in self.fan:
             with self.code.loop(first, self.code.intrinsic("smin", first + _AHEAD, end)) as early:
                 self._fetch(early)
+        elif runs and self._reads_only_synapses:
+            first = self._visit_vectors(first, end)
         with self.code.loop(first, end) as entry:
             if is_scattered:
                 self._fetch(self.code.intrinsic("smin", entry + _AHEAD, end - 1))
@@ -132,6 +135,20 @@ class VisitWriter:
             self._compute(_ENTRY)
             self._store()
 
+    @property
+    def _reads_only_synapses(self) -> bool:
+        leaves = (x for x in self.bound.op.nodes if isinstance(x, Visited) and self.depths[id(x)] == _ENTRY)
+        return all(x.place == "synapse" and not x.delayed for x in leaves)
+
+    def _visit_vectors(self, first: Value, end: Value) -> Value:
+        """For synapses that lie side by side. Returns the first that is left."""
+        rest, lanes = first + (end - first & -LANES), memory.Lanes(LANES)
+        with self.code.loop(first, rest, LANES) as entry:
+            self.places["synapse"] = entry
+            self._compute(_ENTRY, lanes)
+            self._store(lanes)
+        return rest
+
     def _fetch(self, entry: Value) -> None:
         """For synapses that do not lie side by side, which the processor cannot foresee."""
         op, synapse = self.bound.op, self.fan["synapses"].index(entry)
@@ -140,27 +157,29 @@ class VisitWriter:
         for view in dict.fromkeys([*read, *(output.target for output in op.outputs if not output.reduction)]):
             self.code.call("llvm.prefetch.p0", [self.items[view].address(synapse), *hints], None)
 
-    def _compute(self, depth: int) -> None:
+    def _compute(self, depth: int, lanes: memory.Lanes = _ONE_LANE) -> None:
         for node in self.bound.op.nodes:
             if self.depths[id(node)] == depth:
-                self.values[id(node)] = self._value(node)
+                self.values[id(node)] = self._value(node, lanes)
 
-    def _value(self, node: Expression) -> Value:
+    def _value(self, node: Expression, lanes: memory.Lanes) -> Value:
         if isinstance(node, ConstantNode):
             return self.bound.constants[id(node)].read(self.call)
         if isinstance(node, Load):
             return self.items[node.view].load(0)
         if isinstance(node, Visited):
             delay = self.places["delay"] if node.delayed else None
-            return self.items[node.view].load(self.places[node.place], delay)
+            return memory.load(
+                self.items[node.view].address(self.places[node.place], delay), node.dtype, lanes
+            )
         assert isinstance(node, Apply)
         return arithmetic.apply(node, [self.values[id(operand)] for operand in node.operands])
 
-    def _store(self) -> None:
+    def _store(self, lanes: memory.Lanes = _ONE_LANE) -> None:
         for output in self.bound.op.outputs:
             items, value = self.items[output.target], self.values[id(output.value)]
             if output.reduction:
                 with seldom(value):
                     items.address(0).store(self.code.constant(1, items.dtype))
             else:
-                memory.store(items.address(self.places["synapse"]), items.dtype, _ONE_LANE, value)
+                memory.store(items.address(self.places["synapse"]), items.dtype, lanes, value)
