@@ -16,6 +16,7 @@ from petapy.core.distributions import Distribution
 from petapy.core.forms import Course, ValuesFile, parse_form
 from petapy.core.schema import Derived, Fixed, Param, TwoDefaults
 from petapy.core.settings import ColumnSettings
+from petapy.core.varying import with_file_read
 from petapy.engine.keywords import built_in_keywords
 from petapy.layers.inputs.base import InputLayer
 from petapy.layers.lca import DescendingLayer
@@ -33,6 +34,7 @@ class RecordedGroup:
     """The column, or one of its layers, connections or probes."""
 
     group: Group
+    document: Document
 
     @property
     def name(self) -> str:
@@ -59,6 +61,10 @@ class RecordedGroup:
         declared, entry = getattr(self._class, parameter, None), self.group.entries.get(parameter)
         if not isinstance(declared, Param):
             return otherwise if entry is None or entry.value is None else self._undeclared(entry.value)
+        try:
+            entry = entry and with_file_read(declared, entry, self.document)
+        except ValueError:
+            return self._undeclared(self.group.entries[parameter].value)
         try:
             value = declared.convert(entry) if entry and not isinstance(declared, Fixed) else declared.default
         except ValueError:
@@ -115,7 +121,7 @@ class Reconstruction(NamedTuple):
 class Network:
     def __init__(self, document: Document, were_set: Collection[str] = ()) -> None:
         self._were_set = were_set
-        self.column, *members = map(RecordedGroup, document.groups)
+        self.column, *members = (RecordedGroup(group, document) for group in document.groups)
         self.members = {member.name: member for member in members}
         self.layers, self.connections, self.probes = (
             {member.name: member for member in members if member.section == section}

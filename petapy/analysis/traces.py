@@ -8,6 +8,7 @@ import numpy as np
 from petapy.analysis.folders import Output
 from petapy.analysis.network import RecordedGroup
 from petapy.analysis.spikes import new_axes
+from petapy.errors import DataError
 from petapy.io.sparse_reading import batch_size
 
 if TYPE_CHECKING:
@@ -51,6 +52,8 @@ def read_trace(output: Output, probe: RecordedGroup, most_values: int | None = N
     stop = len(output) // batch
     start = 0 if most_values is None else max(0, stop - max(2, most_values // (batch * width)))
     frames = slice(start * batch, stop * batch)
-    neurons = np.array(probe.get("neurons") or range(width), np.int64)
+    if isinstance(listed := probe.get("neurons"), dict):
+        raise DataError(f"{listed['file']}, which lists the neurons of {probe.name}, is not beside pv.params")
+    neurons = np.array(listed or range(width), np.int64)
     values = output.values[frames].reshape(-1, batch, width)
     return Trace(output.times[frames][::batch], values, neurons, probe.get("variable"))

@@ -22,7 +22,7 @@ from petapy.engine.keyword_table import MODULE_OF_KEYWORD
 from petapy.errors import Findings, Location
 from petapy.io.replacing import replacing
 from petapy.modelfile.document import INFINITY, Document, Entry, Group, Value
-from petapy.modelfile.form_text import ArrayText, is_array
+from petapy.modelfile.form_text import ArrayText, is_array, shortened
 from petapy.modelfile.overrides import SHORT_FORMS, python_node
 from petapy.modelfile.reading import YAML_SUFFIXES
 from petapy.modelfile.structure import check_structure
@@ -66,7 +66,7 @@ class Model:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Check the model, and write it as YAML. The files that define your own classes become its plugins.
 
-        Each array that is a parameter's value goes into a .npy file beside it.
+        Each array or long list that is a parameter's value goes into a .npy file beside it.
         """
         path, findings = user_path(path), Findings()
         if path.suffix.lower() not in YAML_SUFFIXES:
@@ -79,6 +79,7 @@ class Model:
                 own = [x for _, x in declarations_of(built.readers[group.name].owner) if x.name == name]
                 if isinstance(entry.value, ArrayText) and any(isinstance(x, NumberList) for x in own):
                     entry = Entry(own[0].convert(entry), entry.location)
+                entry = replace(entry, value=shortened(entry.value))
                 group.entries[name] = moved_entry(entry, own, document, there, findings)
         files = dict.fromkeys(filter(None, map(_plugin_file, classes.values())))
         there.plugins = [Entry(os.path.relpath(file, there.folder.resolve()), there.source) for file in files]

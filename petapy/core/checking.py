@@ -22,9 +22,10 @@ from petapy.core.schema import (
     declared,
 )
 from petapy.core.variation import FREELY, Variation
-from petapy.core.varying import VaryingParameter
+from petapy.core.varying import VaryingParameter, with_file_read
 from petapy.errors import Findings, Location, ModelError, Problem, suggestion, suggestion_or_choices
 from petapy.modelfile.document import OVERRIDING_FLAGS, Entry, Group
+from petapy.modelfile.form_text import shortened
 
 # The one flag that a program can change between steps.
 SWITCH = "plasticityFlag"
@@ -138,7 +139,7 @@ class GroupReader:
         ):  # a default that follows a varying parameter, as it will in the record
             return value
         if value is not None and value != () and not isinstance(parameter, Refused):
-            self.record.entries[name] = Entry(parameter.recorded(value), self.owner.location(name))
+            self.record.entries[name] = Entry(shortened(parameter.recorded(value)), self.owner.location(name))
         if isinstance(parameter, Real) and isinstance(value, Form):
             return VaryingParameter(target, parameter, value)
         if isinstance(parameter, Variant):
@@ -152,7 +153,7 @@ class GroupReader:
         name, owner = parameter.name, self.owner
         if owner.given(name):
             try:
-                return parameter.convert(owner.group.entries[name])
+                return parameter.convert(self._entry(target, parameter))
             except ValueError as error:
                 if self._is_strict(name) or parameter.default is REQUIRED or not isinstance(error, WrongType):
                     owner.report(f"{name} {error}", name)
@@ -166,6 +167,12 @@ class GroupReader:
                 return parameter.convert(self._before.entries[name])
             return parameter.default.petavision
         return parameter.default_for(target, self.strict)
+
+    def _entry(self, target: Any, parameter: Param[Any]) -> Entry:
+        entry = self.owner.group.entries[parameter.name]
+        return (
+            with_file_read(parameter, entry, target.context.document) if hasattr(target, "context") else entry
+        )
 
     def _check_reference(self, parameter: Reference, value: str) -> None:
         if not value and parameter.default is not REQUIRED:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar, overload
 
+import numpy as np
+
 from petapy.core.forms import Course, Form, parse_form, text_of
 from petapy.core.variation import FREELY, SHAPES_MODEL, Variation
 from petapy.errors import suggestion
@@ -159,6 +161,12 @@ class _Number(Param[T]):
             raise ValueError(f"must be {self.range_text or 'a number'}, not {value:.10g}")
         return value
 
+    def all_checked(self, values: tuple[float, ...]) -> tuple[float, ...]:
+        numbers = np.array(values, float).clip(-INFINITY, INFINITY)
+        for extreme in (numbers.min(), numbers.max()) if values else ():
+            self.checked(float(extreme))
+        return tuple(numbers.tolist())
+
     def number(self, entry: Entry) -> float:
         # In .params files true is 1. In YAML, `writeStep: false` must not quietly mean every step.
         if isinstance(entry.value, bool) and entry.spelling is not None:
@@ -205,13 +213,13 @@ class Integer(_Number[int]):
 
 
 class NumberList(_Number[tuple[float, ...]]):
-    """A list. A single number serves as a list of one."""
+    """A list. A single number serves as a list of one. `with_file_read` turns a file into one."""
 
     type_name = "list of numbers"
 
     def convert(self, entry: Entry) -> tuple[float, ...]:
         value = as_listed(entry.value)
-        return tuple(map(self.checked, value if isinstance(value, tuple) else [value]))
+        return self.all_checked(value) if isinstance(value, tuple) else (self.checked(value),)
 
 
 class PerSynapse(_Number[Any]):
@@ -225,7 +233,7 @@ class PerSynapse(_Number[Any]):
                 raise ValueError("cannot vary in time, because the synapses are made from it once")
             return form
         if isinstance(entry.value, tuple):
-            return tuple(map(self.checked, entry.value))
+            return self.all_checked(entry.value)
         return (self.number(entry),) if isinstance(self.default, tuple) else self.number(entry)
 
     def recorded(self, value: Any) -> Value:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from petapy.core.distributions import Distribution
-from petapy.core.forms import Course, Form, ValuesFile, text_of
+from petapy.core.forms import Course, Form, ValuesFile, parse_form, text_of
 from petapy.core.quantities import Quantity
-from petapy.core.schema import Real
+from petapy.core.schema import NumberList, Param, Real
 from petapy.errors import Location, reason_of
-from petapy.modelfile.document import INFINITY
-from petapy.modelfile.form_text import ArrayText, real_array
+from petapy.modelfile.document import INFINITY, Document, Entry
+from petapy.modelfile.form_text import ArrayText, may_be_form, real_array
 
 # Checking a model draws the values of a layer up to this size. Larger ones wait until it is known to fit in memory.
 _MOST_DRAWN_EARLY = 1 << 22
@@ -109,3 +109,11 @@ def read_values(path: Any) -> np.ndarray:
         raise ValueError(
             f"needs a .npy file of numbers, but {path} cannot be read as one: {reason_of(error)}"
         ) from None
+
+
+def with_file_read(parameter: Param[Any], entry: Entry, document: Document) -> Entry:
+    """For a list that is given as {file: NAME}. Raises ValueError as `read_values` does."""
+    is_form = isinstance(parameter, NumberList) and may_be_form(entry.value)
+    if is_form and isinstance(form := parse_form(entry.value), ValuesFile):  # type: ignore[arg-type]
+        return Entry(ArrayText.of(read_values(document.find(form.path))), entry.location)
+    return entry

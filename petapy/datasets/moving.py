@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from petapy.core.forms import ValuesFile, parse_form, text_of
-from petapy.core.schema import InputPath, Param, PerSynapse, Real
+from petapy.core.schema import InputPath, NumberList, Param, PerSynapse, Real
 from petapy.datasets.lists import read_list
 from petapy.errors import DataError, Findings
 from petapy.modelfile.document import Document, Entry
@@ -22,7 +22,7 @@ def moved_entry(
     for parameter in declarations:
         if isinstance(parameter, InputPath):
             return _moved_input(entry, here, there, findings)
-        if isinstance(parameter, Real | PerSynapse) and isinstance(entry.value, FormText):
+        if isinstance(parameter, Real | PerSynapse | NumberList) and isinstance(entry.value, FormText):
             if isinstance(form := parse_form(entry.value), ValuesFile):
                 path = relocated(Entry(form.path, entry.location), here, there, findings).value
                 return Entry(text_of(ValuesFile(str(path))), entry.location)

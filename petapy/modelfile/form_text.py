@@ -11,6 +11,8 @@ from petapy.modelfile.text import BadValueError, number_text
 
 TIME_FORMS = ("ramp", "steps")
 DISTRIBUTIONS = ("normal", "uniform", "lognormal")
+# As text, longer lists would soon make a model too large to read.
+_LONGEST_WRITTEN_LIST = 10_000
 FORMS = (*TIME_FORMS, *DISTRIBUTIONS, "file")
 
 
@@ -83,3 +85,8 @@ def _flow(value: Any, is_key: bool = False) -> str:
 def as_listed(value: Any) -> Any:
     """For a parameter that takes a list, an array with one axis is one."""
     return tuple(value.values.tolist()) if isinstance(value, ArrayText) and value.values.ndim == 1 else value
+
+
+def shortened(value: Any) -> Any:
+    """A long list goes into a file."""
+    return ArrayText.of(value) if isinstance(value, tuple) and len(value) > _LONGEST_WRITTEN_LIST else value

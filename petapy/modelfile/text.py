@@ -8,6 +8,8 @@ from petapy.errors import Location, ModelError, Problem
 from petapy.modelfile.document import INFINITY, Value
 
 MAX_FILE_BYTES = 8 * 2**20
+# How the record of a run begins. Its defaults are spelt out, so it may be far larger than its model.
+RECORD_OPENING = "Every parameter that petapy"
 NUMBER_PATTERN = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 
 NOT_UTF8 = "is not UTF-8 text; save it as UTF-8"
@@ -32,6 +34,8 @@ def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
+            if content.startswith(f"// {RECORD_OPENING}".encode()):
+                return content + file.read()
     except OSError as error:
         raise fatal(Location(str(path)), f"cannot be read: {error.strerror}") from None
     if len(content) > MAX_FILE_BYTES:

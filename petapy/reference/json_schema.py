@@ -65,6 +65,8 @@ def _forms(parameter: Param[Any]) -> list[Schema]:
     ]
     if isinstance(parameter, schema.NumberList | schema.PerSynapse):
         forms.append({"type": "array", "items": {"anyOf": [*forms, _COMPUTED]}})
+    if isinstance(parameter, schema.NumberList):
+        forms.append({"type": "object", "properties": {"file": {"type": "string"}}, "required": ["file"]})
     if isinstance(parameter, schema.PerSynapse):
         forms.append({"$ref": "#/definitions/values"})
     if isinstance(parameter, schema.Real):

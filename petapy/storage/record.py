@@ -8,7 +8,7 @@ from petapy.errors import Findings, ModelError
 from petapy.modelfile.document import Document, Group, Value
 from petapy.modelfile.form_text import ArrayText
 from petapy.modelfile.reading import read_model
-from petapy.modelfile.text import petavision_bytes, value_text
+from petapy.modelfile.text import RECORD_OPENING, petavision_bytes, value_text
 from petapy.modelfile.writers import lua_text, params_text
 from petapy.storage.checkpoints.folders import parts
 from petapy.storage.set_values import SUFFIX, SetValues, set_value_files
@@ -18,7 +18,6 @@ RECORD = "pv.params"
 # Marks a group whose keyword has the name of a built-in one, but is a plugin's.
 FROM_PLUGIN = "fromPlugin"
 CONVERTED = "Converted from"
-_OPENING = "Every parameter that petapy"
 _BACKEND = "Back end: "
 
 
@@ -32,7 +31,7 @@ def record_texts(
     groups: list[Group], name: str, set_values: SetValues | None = None, backend: str = ""
 ) -> dict[str, bytes]:
     """By file name. The groups keep their order, since it decides their seeds."""
-    comment = f"{_OPENING} {__version__} read, with defaults filled in."
+    comment = f"{RECORD_OPENING} {__version__} read, with defaults filled in."
     comment += f"\n{_BACKEND}{backend}" if backend else ""
     for target, value in sorted((set_values or {}).items()):
         comment += f"\nA program changed this between steps: {target} was {value}. See {name}{SUFFIX}."
@@ -52,7 +51,7 @@ def find_record(folder: Path) -> Path | None:
 
 def is_petapys(record: Path) -> bool:
     """As opposed to PetaVision's, or a user's."""
-    return _opens_with(record, _OPENING)
+    return _opens_with(record, RECORD_OPENING)
 
 
 def _opens_with(path: Path, words: str) -> bool:

@@ -1,5 +1,6 @@
 """What a run's record says about a layer's file, and whether that file can hold all spikes."""
 
+import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from petapy.modelfile.params_reader import parse_params
 from petapy.storage.checkpoints.folders import blocks
 from petapy.storage.record import find_record, meant_keyword, recorded_groups, recorded_value
 from petapy.storage.set_values import read_set_values
+
+log = logging.getLogger("petapy")
 
 
 class FileOrigin(NamedTuple):
@@ -33,6 +36,10 @@ def origin_of(output: PvpFile | Recording) -> FileOrigin:
     groups = recorded_groups(record)
     if not groups and path.suffix.lower() in HDF5_SUFFIXES and (text := hdf5_model(path)):
         groups = parse_params(text, str(path), path.parent, Findings()).groups
+    if record and not groups:
+        log.warning(
+            "%s cannot be read, so each frame counts as a step, and any activity as one spike", record
+        )
     if not (layer := next((group for group in groups[1:] if group.name == name), None)):
         return FileOrigin()
     was_set = read_set_values(record).keys() & {f"{name}.spikeValue", f"{name}.VThresh"}

@@ -103,3 +103,40 @@ def test_a_file_that_lacks_steps_is_not_played(tmp_path):
         petapy.load(model, backend="numpy", set={"Again.inputPath": str(tmp_path / "N.pvp")})
     with petapy.load(model, backend="numpy") as column, pytest.raises(petapy.DataError, match="are missing"):
         column["Again"].feed(petapy.read_spikes(tmp_path / "N.pvp"))
+
+
+@pytest.mark.parametrize("given", [np.array, np.ndarray.tolist])
+def test_long_lists_leave_the_record_short_and_whole(given, tmp_path):
+    random, count = np.random.default_rng(0), 12_000
+    times, neurons = random.uniform(0, 3, count), random.integers(count, size=count)
+    model = petapy.Model(nx=1, ny=1, stopTime=3)
+    model.add(petapy.SpikeLayer, "N", nf=count, times=given(times), neurons=given(neurons))
+    model.add(petapy.StateProbe, "Seen", targetLayer="N", variable="activity", neurons=given(neurons))
+    model.add(
+        petapy.SparseConn, "NToN", channelCode=-1, sources=given(neurons), targets=given(neurons), weight=1
+    )
+    model.save(tmp_path / "saved/m.yaml")
+    for source, folder in [(model, "a"), (tmp_path / "saved/m.yaml", "b"), (tmp_path / "a/pv.params", "c")]:
+        with petapy.load(source, backend="numpy", output=tmp_path / folder) as column:
+            column.run()
+        assert (tmp_path / folder / "pv.params").stat().st_size < 10_000
+        spikes = petapy.read_spikes(tmp_path / folder / "N.pvp")
+        np.testing.assert_array_equal(np.sort(spikes.neurons), np.sort(neurons))
+        np.testing.assert_array_equal(petapy.open_run(tmp_path / folder)["Seen"].neurons, neurons)
+    assert (tmp_path / "saved/m.yaml").stat().st_size < 10_000
+
+
+def test_a_record_may_be_larger_than_any_model(tmp_path, monkeypatch):
+    monkeypatch.setattr("petapy.modelfile.text.MAX_FILE_BYTES", 100)
+    model = petapy.Model(nx=1, ny=1)
+    model.add(Burster, "N")
+    assert len(recorded_and_read(model, tmp_path, 3)[1]) == 3 + 3 + 1
+
+
+def test_a_record_that_cannot_be_read_is_not_passed_over(tmp_path, caplog):
+    model = petapy.Model(nx=1, ny=1)
+    model.add(Burster, "N")
+    recorded_and_read(model, tmp_path, 2)
+    (tmp_path / "pv.params").write_text("damaged")
+    petapy.read_spikes(tmp_path / "N.pvp")
+    assert "pv.params cannot be read" in caplog.text
