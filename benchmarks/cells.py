@@ -13,6 +13,7 @@ CASES = {
     "  with a drive of 20 kHz": (petapy.CurrentLIF, {"poissonRate": 2e4}),
     "  with a drive of 1 MHz": (petapy.CurrentLIF, {"poissonRate": 1e6}),
     "  with 20 kHz given by neuron": (petapy.CurrentLIF, {"poissonRate": np.full(1, 2e4)}),
+    "  with a long time constant": (petapy.CurrentLIF, {"current": 500, "tau": 1e4}),
     "ConductanceLIF": (petapy.ConductanceLIF, {"current": 500}),
     "Izhikevich": (petapy.Izhikevich, {"current": 10}),
     "AdEx": (petapy.AdEx, {"current": 800}),
