@@ -14,7 +14,7 @@ def fields_after_replanning(column):
     column.stepper.forget_plans()
     column.step(12)
     gc.collect()
-    return sum(isinstance(x, Field) for x in gc.get_objects())
+    return sum(issubclass(type(x), Field) for x in gc.get_objects())
 
 
 @pytest.mark.slow
