@@ -204,6 +204,17 @@ def test_a_plain_data_set_gives_its_frames_in_any_order_and_holds_no_file_open(p
     assert len(os.listdir("/dev/fd")) <= descriptors
 
 
+@pytest.mark.parametrize("user_block", [0, 512])
+@pytest.mark.parametrize("dtype", ["<f4", ">f8", ">i2", "u1", bool])
+def test_a_data_set_in_one_piece_reads_as_in_h5py(path, dtype, user_block):
+    with h5py.File(path, "w", userblock_size=user_block) as file:
+        file.create_dataset("empty", (5, 2, 3), dtype, fillvalue=1)
+        file["full"] = np.random.default_rng(0).integers(3, size=(5, 2, 3)).astype(dtype)
+        wanted = {name: file[name][:] for name in file}
+    for name, frames in wanted.items():
+        np.testing.assert_array_equal(read_hdf5(path, name).values[[4, 0, 2]][..., 0], frames[[4, 0, 2]])
+
+
 def test_other_files_are_refused_by_name(path):
     path.write_bytes(b"not HDF5" * 100)
     with pytest.raises(DataError, match=r"run\.h5: cannot be read as HDF5"):

@@ -92,7 +92,7 @@ class Codes:
 
     @cached_property
     def _reader(self) -> ConsistentReader:
-        return ConsistentReader(self.path, lambda hdf5: (hdf5["data"], hdf5["indices"]))
+        return ConsistentReader(self.path, lambda hdf5, file: (hdf5["data"], hdf5["indices"]))
 
     def _read_index(self, hdf5: Any) -> None:
         if str(hdf5.attrs.get("format")) != FORMAT:

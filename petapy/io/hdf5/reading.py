@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from petapy.errors import DataError
-from petapy.io.frames import LazyFrames, frames_per_block
+from petapy.io.frames import LazyFrames, ReadSpan, frames_per_block
 from petapy.io.hdf5.layout import frame_dtype, is_ours, read_listed
-from petapy.io.hdf5.transactions import ConsistentReader, read_consistently
+from petapy.io.hdf5.transactions import ConsistentReader, PatchedFile, read_consistently
 from petapy.io.recording import Recording, choose_member, size_fields
 from petapy.io.sparse_frames import SparseFrames
 
@@ -103,7 +103,7 @@ def _recording(path: Path, name: str, group: Any) -> Recording:
         return Recording(
             path, kind, times, _rows(path, f"{name}/values", group["values"], shape), header, name
         )
-    reader = ConsistentReader(path.absolute(), lambda hdf5: dict(hdf5[name]))
+    reader = ConsistentReader(path.absolute(), lambda hdf5, file: dict(hdf5[name]))
 
     def entry_counts() -> np.ndarray:
         return reader(lambda lists: np.diff(lists["indptr"][: len(times) + 1]))
@@ -125,11 +125,30 @@ def _plain_data_set(path: Path, name: str, dataset: Any) -> Recording:
 
 def _rows(path: Path, name: str, dataset: Any, shape: tuple[int, ...]) -> LazyFrames:
     """A block holds whole chunks if it can, since each is unpacked as a whole."""
-    reader = ConsistentReader(path.absolute(), lambda hdf5: hdf5[name])
+    reader = ConsistentReader(path.absolute(), lambda hdf5, file: _row_reader(hdf5[name], file))
     frame_bytes = max(math.prod(shape[1:]) * dataset.dtype.itemsize, 1)
     chunk = min(dataset.chunks[0] if dataset.chunks else 1, max(MOST_BLOCK_BYTES // frame_bytes, 1))
-    spans = _Spans(path, name, shape, reader, lambda rows, start, stop: rows[start:stop])
+    spans = _Spans(path, name, shape, reader, lambda read, start, stop: read(start, stop))
     return spans.frames(dataset.dtype, max(frames_per_block(frame_bytes) // chunk, 1) * chunk)
+
+
+def _row_reader(dataset: Any, file: PatchedFile) -> ReadSpan:
+    """Plain numbers that lie in one piece are read without the library, which takes three times as long."""
+    import h5py
+
+    offset, dtype, (count, *shape) = dataset.id.get_offset(), dataset.dtype, dataset.shape
+    is_plain = dtype.kind in "iuf" and dataset.id.get_type() == h5py.h5t.py_create(dtype)
+    # With a user block, a data set that was never written has an offset all the same.
+    if offset is None or not is_plain or not dataset.id.get_storage_size():
+        return lambda start, stop: dataset[start:stop]
+
+    def read(start: int, stop: int) -> np.ndarray:
+        rows = np.empty((len(range(count)[start:stop]), *shape), dtype)
+        file.seek(offset + start * math.prod(shape) * dtype.itemsize)
+        file.readinto(rows.reshape(-1).view(np.uint8))
+        return rows
+
+    return read
 
 
 class _Spans:

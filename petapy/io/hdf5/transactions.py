@@ -150,7 +150,9 @@ class ConsistentReader:
     It holds no file of the system's between reads, so there is nothing to close. `look_up` finds what is to be read.
     """
 
-    def __init__(self, path: Path, look_up: Callable[[Any], Any] = lambda hdf5: hdf5) -> None:
+    def __init__(
+        self, path: Path, look_up: Callable[[Any, PatchedFile], Any] = lambda hdf5, file: hdf5
+    ) -> None:
         self._path, self._look_up = path, look_up
         self._lock = threading.Lock()
         self._version: Any = None
@@ -182,7 +184,7 @@ class ConsistentReader:
             hdf5 = h5py.File(self._patched, "r")
             # Also at exit: the library must not call a file object once the interpreter is gone.
             self.close = weakref.finalize(self, hdf5.close)
-            self._found, self._version = self._look_up(hdf5), version
+            self._found, self._version = self._look_up(hdf5, self._patched), version
         self._patched.file = file
         return self._found
 
