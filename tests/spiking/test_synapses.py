@@ -130,6 +130,26 @@ def test_a_restart_keeps_every_bit(backend_name, tmp_path):
         np.testing.assert_equal(outcome(column), whole)
 
 
+@pytest.mark.parametrize("rewarded", [1, 45])
+def test_long_runs_of_synapses_agree_with_numpy(rewarded):
+    """The CPU takes those a vector at a time."""
+
+    def outcome(backend):
+        model = petapy.Model(nx=1, ny=1, nbatch=2, randomSeed=1234567890)
+        model.add(Listener, "Pre", nf=45)
+        model.add(Listener, "Post", nf=45, phase=1)
+        model.add(petapy.Retina, "Reward", nf=rewarded, backgroundRate=300, **POISSON)
+        wiring = {"numSynapses": 3000, "weight": 1e-3, "delay": [0, 1, 3]}
+        model.add(Everything, "PreToPost", channelCode=0, rewardLayerName="Reward", **wiring)
+        with petapy.load(model, backend=backend) as column:
+            column.step(12)
+            return column["PreToPost"].matrix.data, column["PreToPost"].variable("tag")[1].data
+
+    found, wanted = outcome("cpu"), outcome("numpy")
+    assert np.ptp(wanted[0]) > 0.01
+    np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-5)
+
+
 @pytest.mark.slow
 def test_threads_change_no_bit():
     def outcome(threads):

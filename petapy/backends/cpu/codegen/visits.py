@@ -120,34 +120,27 @@ class VisitWriter:
         runs = self.fan.get("runs")
         first, end = (runs.index(run), runs.index(run + 1)) if runs else (run, run + 1)
         self._compute(_RUN)
-        if is_scattered := "synapses" in self.fan:
+        if "synapses" in self.fan:
             with self.code.loop(first, self.code.intrinsic("smin", first + _AHEAD, end)) as early:
                 self._fetch(early)
-        elif runs and self._reads_only_synapses:
-            first = self._visit_vectors(first, end)
-        with self.code.loop(first, end) as entry:
-            if is_scattered:
-                self._fetch(self.code.intrinsic("smin", entry + _AHEAD, end - 1))
+        rest = first + (end - first & -LANES) if runs else first
+        if runs:
+            self._visit_entries(first, rest, end, memory.Lanes(LANES))
+        self._visit_entries(rest, end, end, _ONE_LANE)
+
+    def _visit_entries(self, first: Value, stop: Value, end: Value, lanes: memory.Lanes) -> None:
+        """No synapse stands twice in a run, so several can be visited at once."""
+        with self.code.loop(first, stop, lanes.width) as entry:
+            for lane in range(lanes.width if "synapses" in self.fan else 0):
+                self._fetch(self.code.intrinsic("smin", entry + _AHEAD + lane, end - 1))
             self.places.update(other=entry, synapse=entry)
             for place, name in [("other", "others"), ("synapse", "synapses"), ("delay", "delays")]:
-                if name in self.fan:
-                    self.places[place] = self.fan[name].index(entry)
-            self._compute(_ENTRY)
-            self._store()
-
-    @property
-    def _reads_only_synapses(self) -> bool:
-        leaves = (x for x in self.bound.op.nodes if isinstance(x, Visited) and self.depths[id(x)] == _ENTRY)
-        return all(x.place == "synapse" and not x.delayed for x in leaves)
-
-    def _visit_vectors(self, first: Value, end: Value) -> Value:
-        """For synapses that lie side by side. Returns the first that is left."""
-        rest, lanes = first + (end - first & -LANES), memory.Lanes(LANES)
-        with self.code.loop(first, rest, LANES) as entry:
-            self.places["synapse"] = entry
+                if items := self.fan.get(name):
+                    self.places[place] = arithmetic.cast(
+                        memory.load(items.address(entry), items.dtype, lanes), _INDEX
+                    )
             self._compute(_ENTRY, lanes)
             self._store(lanes)
-        return rest
 
     def _fetch(self, entry: Value) -> None:
         """For synapses that do not lie side by side, which the processor cannot foresee."""
