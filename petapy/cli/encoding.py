@@ -74,7 +74,7 @@ def encode_files(arguments: argparse.Namespace, world: World) -> int:
     total, done, skipped = sum(source.count for _, source in sources), 0, 0
     items = (_Input(_name(word, x, number), x, number) for word, x in sources for number in range(x.count))
     with ExitStack() as stack:
-        _warn_only_once(stack)
+        _say_only_once(stack)
         add = stack.enter_context(writing_codes(output, settings)) if leads else None
         bar = stack.enter_context(_bar(total, leads))
         while done < total:
@@ -203,12 +203,12 @@ def _encoded(coder: SparseCoder, items: Sequence[_Input]) -> list[NamedCode | _U
     return [result for item in items for result in _encoded(coder, [item])]
 
 
-def _warn_only_once(stack: ExitStack) -> None:
-    """The coder has the same doubts in every round."""
+def _say_only_once(stack: ExitStack) -> None:
+    """The coder has the same doubts in every round, and may compile for each size of picture."""
     seen: set[str] = set()
 
     def is_new(record: logging.LogRecord) -> bool:
-        if record.levelno != logging.WARNING:
+        if record.levelno > logging.WARNING:
             return True
         count = len(seen)
         seen.add(record.getMessage())
@@ -222,5 +222,6 @@ def _bar(total: int, is_shown: bool) -> Any:
     from tqdm import tqdm
 
     seconds = _BAR_SECONDS if sys.stderr.isatty() else _LINE_SECONDS
-    console().write = lambda line, stream: tqdm.write(line, stream)
+    if sys.stderr.isatty():
+        console().write = lambda line, stream: tqdm.write(line, stream)
     return tqdm(total=total, unit="item", delay=seconds, mininterval=seconds, disable=not is_shown)
