@@ -46,6 +46,7 @@ class Model:
         column = Group("HyPerCol", "column", here, _entries(parameters, here), "column")
         self._document = Document([column], Location(here.file), Path.cwd(), strict=True)
         self._classes: dict[str, type[Component]] = {}
+        self._names = {column.name}
 
     def __repr__(self) -> str:
         return f"<Model of {', '.join(group.name for group in self._document.groups[1:]) or 'nothing'}>"
@@ -55,12 +56,13 @@ class Model:
         keyword, here = keyword_of(kind), _caller()
         if not isinstance(name, str):
             raise TypeError(f"the name of a {keyword} must be text, not {name!r}")
-        if any(group.name == name for group in self._document.groups):
+        if name in self._names:
             raise ValueError(f"the model has an object named {name!r} already")
         entries = _entries(parameters, here)
         if self._classes.setdefault(keyword, kind) is not kind:
             raise ValueError(f"the model has another class named {keyword} already")
         self._document.groups.append(Group(keyword, name, here, entries, kind.section))
+        self._names.add(name)
         return name
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -70,8 +72,8 @@ class BuiltModel:
 
     @cached_property
     def phases(self) -> dict[int, list[Layer]]:
-        numbers = sorted({layer.phase for layer in self.layers})
-        return {phase: [layer for layer in self.layers if layer.phase == phase] for phase in numbers}
+        by_phase = attrgetter("phase")
+        return {phase: list(layers) for phase, layers in groupby(sorted(self.layers, key=by_phase), by_phase)}
 
     @contextmanager
     def blaming_plugins(self) -> Iterator[None]:
