@@ -18,6 +18,8 @@ from petapy.backends.cpu.delivery.toom_cook import OUTPUTS, POINTS, matrices
 from petapy.backends.cpu.machine import LANES
 from petapy.backends.registry import kernels, select
 from petapy.ir.delivery import Deliver, Gradient, TapAxis
+from petapy.ir.expressions import load
+from petapy.ir.ops import assign
 from tests.support.deliveries import (
     MANY_FEATURES,
     assert_close,
@@ -57,12 +59,12 @@ def force(monkeypatch):
     forget_plans()
 
 
-def convolution(size, channels, features, patch, stride=1, densities=(1.0,)):
+def convolution(size, channels, features, patch, stride=1, densities=(1.0,), batch=1):
     rng = np.random.default_rng(0)
     axis = TapAxis(1, stride, patch, (patch + stride) // 2 - 1)
     geometry = {
-        "source": random_activity(rng, (1, size, size, channels), densities),
-        "target": random_activity(rng, (1, size // stride, size // stride, features)),
+        "source": random_activity(rng, (batch, size, size, channels), densities),
+        "target": random_activity(rng, (batch, size // stride, size // stride, features)),
         "y": axis,
         "x": axis,
     }
@@ -259,3 +261,26 @@ def test_a_sparse_source_leaves_exact_zeros_whatever_was_expected(expect_sparse)
     found, wanted = (result_of(op, name) == 0 for name in ("cpu", "numpy"))
     assert wanted.sum() > math.prod(op.target.shape) / 2
     np.testing.assert_array_equal(found, wanted)
+
+
+@pytest.mark.parametrize("changed_by", ["the host", "an op"])
+def test_weights_that_are_packed_on_demand_are_never_stale(changed_by, monkeypatch):
+    op = replace(convolution(64, 8, 32, 3, batch=2), expect_sparse=False)
+    weights, random = op.weights.field.view(), np.random.default_rng(0)
+    dense = random.standard_normal(op.source.shape)
+    last_is_sparse = dense * (random.random(dense.shape) < np.reshape([1, 0.002], (2, 1, 1, 1)))
+
+    def results(least):
+        monkeypatch.setattr("petapy.backends.cpu.kernels.delivery.LEAST_PACKED_ON_DEMAND", least)
+        with closing(CpuBackend(2)) as backend:
+            step = backend.compile([op, *[assign(weights, load(weights) * 2)] * (changed_by == "an op")])
+            for source in (dense, last_is_sparse, dense, last_is_sparse, last_is_sparse):
+                backend.write(op.source, source)
+                step(0, 1)
+                yield backend.read(op.target)
+                if changed_by == "the host":
+                    backend.write(weights, backend.read(weights) * 2)
+
+    on_demand, beforehand = list(results(0)), list(results(math.inf))
+    assert (beforehand[-1][1] == 0).mean() > 0.5
+    np.testing.assert_array_equal(on_demand, beforehand)

@@ -7,9 +7,11 @@ from petapy.backends.cpu.delivery.blocks import Blocks
 from petapy.backends.cpu.delivery.direct import Direct
 from petapy.backends.cpu.delivery.events import MANY_FEATURES, Events, Sample
 from petapy.backends.cpu.delivery.geometry import Fold
+from petapy.backends.cpu.delivery.panels import Panels
 from petapy.backends.cpu.loops.areas import area_of, clear_area, receive_area
 from petapy.backends.cpu.loops.calling import compiled, inlined, receive
 from petapy.backends.cpu.loops.events import is_sparse, scatter_positions
+from petapy.backends.cpu.loops.packing import pack_panel
 from petapy.backends.cpu.loops.products import multiply
 from petapy.backends.cpu.loops.spikes import scatter_neurons
 from petapy.backends.cpu.loops.vectors import at
@@ -132,6 +134,30 @@ def _scatter_on_canvas(source: Plane, plan: Events, area: Area, pixel: int) -> N
     else:
         out, right = at(plan.sums, canvas.margin), canvas.stride - canvas.margin
         scatter_neurons(source, plan, weights, area, out, canvas.stride, -canvas.margin, right)
+
+
+@compiled
+def note_change(task: int, is_fresh: Pointer) -> None:
+    is_fresh[task] = 0
+
+
+@compiled
+def pack_if_sparse(
+    task: int,
+    tasks: int,
+    source: Plane,
+    sample: Sample,
+    is_fresh: Pointer,
+    weights: Pointer,
+    panels: Panels,
+    elements: Pointer,
+    packed: Pointer,
+) -> None:
+    for element in range(source.batch):
+        if not is_fresh[task] and is_sparse(at(source.data, element * source.batch_stride), sample):
+            is_fresh[task] = 1
+            for panel in range(task * panels.panels // tasks, (task + 1) * panels.panels // tasks):
+                pack_panel(weights, panels, panel, elements, at(packed, panel * panels.depth * panels.width))
 
 
 def deliver(method: str) -> Any:
