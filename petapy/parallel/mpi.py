@@ -20,6 +20,7 @@ from petapy.parallel.team import Combination, Ranks, Team
 from petapy.parallel.world import (
     JobFailed,
     World,
+    hydra_has_crowded_the_host,
     is_under_bare_srun,
     is_under_open_mpi,
     launched_rank,
@@ -33,8 +34,9 @@ _MPICH_LIBRARIES = ("libmpi.so.12", "libmpi.12.dylib")
 
 
 def _import_mpi() -> Any:
-    # Waiting ranks would otherwise spin, and starve the working ones when cores are few.
-    os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
+    # Waiting ranks then sleep, so as not to starve the working ones. That adds some 100 µs to each exchange.
+    if hydra_has_crowded_the_host():
+        os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
     if is_under_open_mpi() and "MPI4PY_LIBMPI" not in os.environ:
         _prefer_open_mpi()
     try:

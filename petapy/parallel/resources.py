@@ -41,12 +41,15 @@ def allowed_cores() -> set[int]:
     return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
 
 
-def available_cores(others: Sequence[set[int]] = ()) -> int:
+def granted_cores(others: Sequence[set[int]] = ()) -> int:
     """This process's share, beside other ranks of the host that are allowed these cores."""
     shares = [math.fsum(1 / (1 + sum(core in cores for cores in others)) for core in allowed_cores())]
     for quota, period in _limits("cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
         shares.append(math.ceil(quota / period) / (1 + len(others)))
-    # joblib tells each of its workers its share in this way.
-    if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(limit):
-        shares.append(int(limit))
     return max(1, math.floor(round(min(shares), 6)))
+
+
+def available_cores(others: Sequence[set[int]] = ()) -> int:
+    """Those that it should use. joblib tells each of its workers its share by OMP_NUM_THREADS."""
+    cores, limit = granted_cores(others), os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, int(limit)) if limit.isdecimal() and int(limit) else cores

@@ -7,7 +7,7 @@ from typing import Any
 
 from petapy.parallel.grid import Grid
 from petapy.parallel.layout import LayoutRequest, NeuronSplit, choose_grid
-from petapy.parallel.resources import available_cores
+from petapy.parallel.resources import available_cores, granted_cores
 from petapy.parallel.team import Ranks, Result, led
 
 # Each launcher's variable for the number of ranks. PMIx alone, and Hydra over a port, give only the rank.
@@ -39,6 +39,11 @@ def launched_size() -> int | None:
         return None
     size = size or _first_number(_SIZE_VARIABLES)
     return None if size is None and "PMIX_RANK" in os.environ else size or 1
+
+
+def hydra_has_crowded_the_host() -> bool:
+    """Whether MPICH's launcher has started more ranks here than there are cores."""
+    return (_first_number(("MPI_LOCALNRANKS",)) or 1) > granted_cores()
 
 
 def is_under_open_mpi() -> bool:

@@ -3,6 +3,7 @@
 import pytest
 
 from petapy.parallel import resources
+from petapy.parallel.world import hydra_has_crowded_the_host
 
 MIB = 2**20
 
@@ -54,3 +55,10 @@ def test_ranks_divide_only_the_cores_that_they_share(limit):
     assert resources.available_cores([set(range(12, 24))]) == 12
     assert resources.available_cores([set(range(12)), set(range(12, 24)), set(range(12, 24))]) == 6
     assert resources.available_cores([set(range(12))] * 20) == 1
+
+
+@pytest.mark.parametrize(("more_than_cores", "is_crowded"), [(0, False), (1, True)])
+def test_ranks_sleep_only_where_they_outnumber_the_cores(more_than_cores, is_crowded, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setenv("MPI_LOCALNRANKS", str(resources.granted_cores() + more_than_cores))
+    assert hydra_has_crowded_the_host() == is_crowded

@@ -26,7 +26,8 @@ CASES = {
     for p in sorted(CONFORMANCE.glob("cases/*/*/case.json"))
 }
 PETAPY = [sys.executable, "-m", "petapy"]
-ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT)}
+# Tests run side by side, so MPICH's ranks should sleep while they wait.
+ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT), "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1"}
 MPIEXEC = shutil.which(
     "mpiexec", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 )
