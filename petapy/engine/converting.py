@@ -10,6 +10,7 @@ from typing import Any
 from petapy.core.checking import parameters_of
 from petapy.core.random import effective_seed
 from petapy.core.schema import Derived, NumberList, Param, TwoDefaults
+from petapy.core.varying import with_file_read
 from petapy.datasets.moving import moved_entry
 from petapy.engine.building import build_model
 from petapy.engine.keywords import built_in_keywords
@@ -135,10 +136,16 @@ def _is_read(key: Key, entry: Entry, meaning: _Meaning) -> bool:
 
 
 def _with_plain_values(document: Document, meaning: _Meaning) -> Document:
-    """Spell each value as its type suggests: a flag as true, a choice in its own case, text in quotes."""
+    """Spell each value as its type suggests: a flag as true, a choice in its own case, text in quotes.
+
+    A list that comes from a file is written out.
+    """
 
     def plain(key: Key, entry: Entry) -> Entry:
         try:
+            for parameter in meaning.declarations.get(key, [])[:1]:
+                if (listed := with_file_read(parameter, entry, document)) is not entry:
+                    return Entry(parameter.convert(listed), entry.location)
             value = _converted(key, entry, meaning)
         except ValueError:
             return entry

@@ -196,3 +196,11 @@ def test_the_last_checkpoint_of_a_converted_model_follows_its_output(folder, tmp
     assert petapy(tmp_path, "convert", "m.yaml", "m.params") == 0
     assert petapy(tmp_path, "run", "m.params", "-o", "other", "--backend", "numpy") == 0
     assert list(tmp_path.glob("*/Last")) == [tmp_path / "other/Last"]
+
+
+def test_a_list_in_a_file_is_written_out(tmp_path):
+    np.save(tmp_path / "times.npy", [1, 2.5])
+    layers = {"A": {"type": "SpikeLayer", "times": {"file": "times.npy"}, "neurons": 0}}
+    write_model(tmp_path, {"column": {"nx": 1, "ny": 1, "stopTime": 1}, "layers": layers})
+    assert petapy(tmp_path, "convert", "model.yaml", "other/m.params") == 0
+    assert read_model(tmp_path / "other/m.params", Findings()).groups[1].entries["times"].value == (1, 2.5)
