@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any, ClassVar
 
 from petapy.core.forms import Form
@@ -30,9 +29,6 @@ from petapy.modelfile.form_text import shortened
 
 # The one flag that a program can change between steps.
 SWITCH = "plasticityFlag"
-
-# Only for classes that have instances: while a class is being made, its parameters still change.
-_declared_by: Callable[[Any], dict[str, Param[Any]]] = lru_cache(maxsize=256)(declared)
 
 
 class Configured:
@@ -75,7 +71,7 @@ class Configured:
 
 def declarations_of(owner: Configured) -> Iterator[tuple[Any, Param[Any]]]:
     """An object's declarations, and then those of the variants that it chose, each after the one that has it."""
-    own = _declared_by(type(owner)).values()
+    own = declared(type(owner)).values()
     yield from ((owner, parameter) for parameter in own)
     for parameter in own:
         if isinstance(parameter, Variant) and (variant := getattr(owner, parameter.name)) is not None:
@@ -113,7 +109,7 @@ class GroupReader:
         self._has_switched = False
 
     def read(self, target: Configured) -> None:
-        for name, parameter in _declared_by(type(target)).items():
+        for name, parameter in declared(type(target)).items():
             try:
                 vars(target)[name] = self._value(target, parameter)
             except Unavailable:
